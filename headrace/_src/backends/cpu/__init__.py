@@ -1,0 +1,1 @@
+"""The CPU back end: vectorised LLVM IR, a thread pool and a code cache."""

@@ -1,0 +1,97 @@
+"""From fetches and feeds to a list of instructions over numbered slots.
+
+Every read of a variable becomes an instruction of its own, so later passes see only plain values
+and explicit state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from headrace._src.compiler import ordering
+from headrace._src.compiler.instruction import Instruction
+from headrace._src.graph.building import CONST
+from headrace._src.graph.registry import OPS, Effect
+from headrace._src.graph.tensor import Operation, Tensor
+
+
+@dataclass
+class Schedule:
+    """The feeds are in the first slots, in the order given."""
+
+    slot_count: int
+    instructions: list[Instruction] = field(default_factory=list)
+    constants: dict[int, np.ndarray] = field(default_factory=dict)
+    states: dict[int, Operation] = field(default_factory=dict)
+    """The variable or random op whose state each of these slots holds."""
+    fetches: list[int] = field(default_factory=list)
+
+
+def make_schedule(
+    feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
+) -> Schedule:
+    dataflow = ordering.Dataflow(feeds)
+    builder = _Builder(dataflow, feeds)
+    ops = dataflow.prune(fetches, targets)
+    for op in dataflow.order(ops):
+        builder.add(op)
+    # A reference variable that is fetched gives its value at the step's end.
+    builder.schedule.fetches = [builder.value_of(tensor, []) for tensor in fetches]
+    return builder.schedule
+
+
+class _Builder:
+    def __init__(self, dataflow: ordering.Dataflow, feeds: Sequence[Tensor]) -> None:
+        self.schedule = Schedule(len(feeds))
+        self._dataflow = dataflow
+        self._slots = {tensor: slot for slot, tensor in enumerate(feeds)}
+        self._state_slots: dict[Operation, int] = {}
+        self._done: dict[Operation, Instruction] = {}
+
+    def add(self, op: Operation) -> None:
+        definition = op.definition
+        if definition.effect is Effect.VARIABLE or self._dataflow.is_alias(op):
+            return
+        if definition is CONST:
+            slot = self._slots.setdefault(op.outputs[0], self._new_slot())
+            self.schedule.constants[slot] = op.attrs["value"]
+            if not op.control_inputs:
+                return
+        after = [self._done[d] for d in self._dataflow.dependencies(op) if d in self._done]
+        inputs = [self._state_slot(op)] if definition.effect is Effect.RANDOM else []
+        for argument, tensor in zip(
+            definition.arguments_for(len(op.inputs)), op.inputs, strict=True
+        ):
+            if argument.is_variable:
+                inputs.append(self._state_slot(self._dataflow.variable(op, tensor)))
+            else:
+                inputs.append(self.value_of(tensor, after))
+        outputs = [self._new_slot() for _ in op.outputs]
+        for tensor, slot in zip(op.outputs, outputs, strict=True):
+            self._slots.setdefault(tensor, slot)
+        self._done[op] = Instruction(op, definition, op.attrs, inputs, outputs, after)
+        self.schedule.instructions.append(self._done[op])
+
+    def value_of(self, tensor: Tensor, after: list[Instruction]) -> int:
+        """The slot with a tensor's value. A reference variable is read here and now."""
+        source = self._dataflow.resolve(tensor)
+        if source in self._slots:
+            return self._slots[source]
+        variable, slot = source.op, self._new_slot()
+        read = OPS["ReadVariableOp"]
+        inputs, attrs = [self._state_slot(variable)], {"dtype": (source.spec.held or source).dtype}
+        self.schedule.instructions.append(Instruction(variable, read, attrs, inputs, [slot], after))
+        return slot
+
+    def _state_slot(self, op: Operation) -> int:
+        if op not in self._state_slots:
+            self._state_slots[op] = self._new_slot()
+            self.schedule.states[self._state_slots[op]] = op
+        return self._state_slots[op]
+
+    def _new_slot(self) -> int:
+        self.schedule.slot_count += 1
+        return self.schedule.slot_count - 1

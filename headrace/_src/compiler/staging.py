@@ -1,0 +1,116 @@
+"""Cutting a schedule into as few stages as it allows: native ones, with host ones between.
+
+Most steps are one native stage. A cut falls at an op that does not compile, and at an op whose
+output's shape depends on a value that the step itself computes.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from headrace._src.compiler.instruction import Instruction
+from headrace._src.compiler.schedule import Schedule
+from headrace._src.graph.registry import Effect
+from headrace._src.graph.tensor import Tensor
+
+
+@dataclass
+class Stage:
+    instructions: list[Instruction]
+    native: bool
+    inputs: list[int]
+    """The slots of the arrays that it takes from feeds and earlier stages."""
+    static_inputs: list[int]
+    """Those of the inputs whose values, and not just shapes, compiled code is specialised on."""
+    states: list[int]
+    outputs: list[int]
+    spent: list[int]
+    """The inputs that nothing needs afterwards."""
+
+
+def make_stages(schedule: Schedule, feeds: Sequence[Tensor]) -> list[Stage]:
+    levels = _levels(schedule, feeds)
+    groups: dict[int, list[Instruction]] = defaultdict(list)
+    for instruction in schedule.instructions:
+        groups[levels[instruction]].append(instruction)
+    stages = []
+    needed_later = set(schedule.fetches)
+    for level in sorted(groups, reverse=True):
+        stages.append(_stage(groups[level], level % 2 == 0, schedule, needed_later))
+        needed_later.update(stages[-1].inputs)
+    return stages[::-1]
+
+
+def _levels(schedule: Schedule, feeds: Sequence[Tensor]) -> dict[Instruction, int]:
+    """Each instruction's stage number: even if it is native, and odd if not."""
+    edges = dict(_edges(schedule, feeds))
+    levels: dict[Instruction, int] = {}
+    for instruction, sources in edges.items():
+        level = max((levels[source] + gap for source, gap in sources), default=0)
+        levels[instruction] = level + (level % 2 != (0 if instruction.compiles else 1))
+    # Native work moves as late as it can, so that values are not made early only to be passed on.
+    last = max((level for level in levels.values() if level % 2 == 0), default=0)
+    latest = dict.fromkeys(levels, last)
+    for instruction in reversed(edges):
+        if levels[instruction] % 2 == 0:
+            levels[instruction] = latest[instruction] // 2 * 2
+        for source, gap in edges[instruction]:
+            latest[source] = min(latest[source], levels[instruction] - gap)
+    return levels
+
+
+def _edges(
+    schedule: Schedule, feeds: Sequence[Tensor]
+) -> Iterator[tuple[Instruction, list[tuple[Instruction, int]]]]:
+    """What each instruction follows, and whether by a whole stage (1) or not (0)."""
+    counts = (n for n, t in enumerate(feeds) if t.dtype.is_integer and t.spec.shape == ())
+    known_when_traced = {*schedule.constants, *counts}
+    producers: dict[int, Instruction] = {}
+    last_write: dict[int, list[Instruction]] = defaultdict(list)
+    reads_since: dict[int, list[Instruction]] = defaultdict(list)
+    for instruction in schedule.instructions:
+        sources = [
+            *instruction.after,
+            *(producers[s] for s in instruction.inputs if s in producers),
+        ]
+        for state in instruction.states:
+            sources += last_write[state]
+            if instruction.writes:
+                sources += reads_since.pop(state, [])
+                last_write[state] = [instruction]
+            else:
+                reads_since[state].append(instruction)
+        computed = (set(instruction.static_inputs) - known_when_traced) & producers.keys()
+        edges = [(source, 0) for source in sources if source is not instruction]
+        yield instruction, edges + [(producers[slot], 1) for slot in computed]
+        definition = instruction.definition
+        folds = definition.effect is Effect.PURE and known_when_traced.issuperset(
+            instruction.inputs
+        )
+        if folds or definition.reads_shape_only:
+            known_when_traced.update(instruction.outputs)
+        producers.update(dict.fromkeys(instruction.outputs, instruction))
+
+
+def _stage(
+    instructions: list[Instruction], native: bool, schedule: Schedule, needed_later: set[int]
+) -> Stage:
+    made = {slot for instruction in instructions for slot in instruction.outputs}
+    used = {slot for instruction in instructions for slot in instruction.inputs}
+    inputs = used - made - schedule.constants.keys() - schedule.states.keys()
+    static: set[int] = set()
+    for instruction in reversed(instructions):
+        static.update(instruction.static_inputs)
+        if static.intersection(instruction.outputs) and not instruction.definition.reads_shape_only:
+            static.update(instruction.inputs)
+    return Stage(
+        instructions,
+        native,
+        inputs=sorted(inputs),
+        static_inputs=sorted(inputs & static),
+        states=sorted(used & schedule.states.keys()),
+        outputs=sorted(made & needed_later),
+        spent=sorted(inputs - needed_later),
+    )

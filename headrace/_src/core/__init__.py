@@ -1,0 +1,1 @@
+"""Dtypes, shapes, device names and errors."""

@@ -1,0 +1,114 @@
+"""Python and NumPy values as arrays of a tensor dtype, by TensorFlow's rules.
+
+Python floats become float32 and Python ints int32 where they fit. NumPy values keep their type.
+Strings are object arrays of bytes.
+"""
+
+from __future__ import annotations
+
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from headrace._src.core import dtypes
+from headrace._src.core.dtypes import DType
+from headrace._src.core.tensor_shape import Dimension, TensorShape
+
+# The dtypes that a Python value of each NumPy kind may take without losing its meaning.
+_TARGETS = {
+    "b": frozenset({dtypes.bool_}),
+    "i": dtypes.NUMBERS,
+    "u": dtypes.NUMBERS,
+    "f": dtypes.INEXACT,
+    "V": dtypes.INEXACT,  # bfloat16
+    "c": dtypes.COMPLEX,
+}
+
+
+def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
+    """`value` as an array, which may share its memory."""
+    if isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__array__"):
+        return _from_numpy(np.asarray(value), dtype)
+    if isinstance(value, (TensorShape, Dimension)):
+        return _from_numpy(_from_shape(value), dtype)
+    if isinstance(value, (str, bytes)):
+        return _strings(value, dtype)
+    return _from_python(value, dtype)
+
+
+def to_fed_array(value: Any, dtype: DType) -> np.ndarray:
+    """A fed value as a contiguous, aligned array. Feeds are cast as freely as NumPy casts."""
+    if dtype is dtypes.string:
+        return _strings(value, dtype)
+    try:
+        array = np.asarray(value, dtype.numpy, order="C")
+    except OverflowError as error:
+        raise TypeError(f"{reprlib.repr(value)} does not fit in {dtype.name}") from error
+    return array if array.flags.aligned else array.copy()
+
+
+def _from_shape(shape: TensorShape | Dimension) -> np.ndarray:
+    dims = shape.value if isinstance(shape, Dimension) else shape._dims
+    if dims is None or (isinstance(dims, tuple) and None in dims):
+        raise ValueError(f"Cannot convert the partly known shape {shape} to a tensor.")
+    return np.asarray(dims, np.int32 if np.max(dims, initial=0) < 2**31 else np.int64)
+
+
+def _from_numpy(array: np.ndarray, dtype: DType | None) -> np.ndarray:
+    if array.dtype.kind == "O" and array.size and not isinstance(array.flat[0], (str, bytes)):
+        return _from_python(array.tolist(), dtype)
+    if array.dtype.kind in "OSUT" or dtype is dtypes.string:
+        return _strings(array, dtype)
+    return array.astype((dtype or dtypes.as_dtype(array.dtype)).numpy, copy=False)
+
+
+def _from_python(value: Any, dtype: DType | None) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"Cannot convert {reprlib.repr(value)}: it is not rectangular.") from None
+    if array.dtype.kind in "SU":
+        return _strings(value, dtype)
+    if array.dtype.kind == "O":
+        return _from_objects(array, dtype)
+    if dtype is None:
+        dtype = _default_dtype(array)
+    elif array.size and dtype not in _TARGETS.get(array.dtype.kind, ()):
+        raise TypeError(f"Expected {dtype.name}, but got {reprlib.repr(value)}.")
+    with np.errstate(over="ignore"):
+        return array.astype(dtype.numpy, copy=False)
+
+
+def _from_objects(array: np.ndarray, dtype: DType | None) -> np.ndarray:
+    """Python values that NumPy has no type for."""
+    items = [item.value if isinstance(item, Dimension) else item for item in array.flat]
+    if all(isinstance(item, (str, bytes)) for item in items):
+        return _strings(array, dtype)
+    if array.ndim == 0 and array[()] is None:
+        raise ValueError("None values not supported.")
+    plain = np.asarray(items)
+    if plain.dtype.kind == "O":
+        raise TypeError(f"Cannot convert {reprlib.repr(array.tolist())} to a tensor.")
+    return _from_python(plain.reshape(array.shape).tolist(), dtype)
+
+
+def _default_dtype(array: np.ndarray) -> DType:
+    if array.dtype == np.float64:
+        return dtypes.float32
+    if array.dtype == np.int64 and np.array_equal(array.astype(np.int32), array):
+        return dtypes.int32
+    return dtypes.as_dtype(array.dtype)
+
+
+def _strings(value: Any, dtype: DType | None) -> np.ndarray:
+    if dtype not in (None, dtypes.string):
+        assert dtype is not None
+        raise TypeError(f"Expected {dtype.name}, but got {reprlib.repr(value)}.")
+    array = np.array(value, dtype=object, order="C")
+    items = array.reshape(-1)
+    for position, item in enumerate(items):
+        if not isinstance(item, (str, bytes)):
+            raise TypeError(f"Expected a string, but got {reprlib.repr(item)}.")
+        items[position] = item.encode() if isinstance(item, str) else bytes(item)
+    return array

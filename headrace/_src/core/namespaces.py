@@ -1,0 +1,51 @@
+"""What makes a public module: submodules that load on use, and plain words for a missing name."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def tensorflow_name(module_name: str) -> str:
+    return "tf" + module_name.removeprefix("headrace")
+
+
+def hooks(
+    module_name: str, *submodules: str
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` of a public module."""
+
+    def names() -> list[str]:
+        return sorted({*vars(sys.modules[module_name]), *submodules})
+
+    def public_names() -> list[str]:
+        return [name for name in names() if not name.startswith("_")]
+
+    def find(name: str) -> Any:
+        if name in submodules:
+            return importlib.import_module(f"{module_name}.{name}")
+        if name == "__all__":
+            return public_names()
+        message = f"headrace does not have {tensorflow_name(module_name)}.{name}."
+        if not name.startswith("_"):
+            message += _advice(module_name, name, public_names())
+        # With no `name` and `obj`, Python would add a suggestion of its own.
+        raise AttributeError(message, name=None, obj=object())
+
+    return find, names
+
+
+def _advice(module_name: str, name: str, names: list[str]) -> str:
+    if ".compat.v1" not in module_name:
+        in_v1 = "headrace.compat.v1" + module_name.removeprefix("headrace")
+        try:
+            if name in dir(importlib.import_module(in_v1)):
+                return f" It is a TF1 name: use {tensorflow_name(in_v1)}.{name}."
+        except ImportError:
+            pass
+    close = difflib.get_close_matches(name, names, n=1, cutoff=0.85)
+    advice = " If TensorFlow has it, it is not implemented here yet."
+    return advice + (f" Did you mean {close[0]}?" if close else "")

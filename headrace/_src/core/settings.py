@@ -1,0 +1,43 @@
+"""Process-wide switches: the HEADRACE_* variables, and TF1 against TF2 behaviour."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass
+
+
+@dataclass
+class Behavior:
+    """What `disable_v2_behavior` and its finer-grained relatives switch."""
+
+    v2_tensorshape: bool = True
+    resource_variables: bool = True
+
+
+behavior = Behavior()
+
+
+def jit_mode() -> str:
+    """When steps are compiled: "auto" (once their work justifies it), "always" or "never"."""
+    mode = os.environ.get("HEADRACE_JIT") or "auto"
+    if mode not in ("auto", "always", "never"):
+        raise ValueError(f"HEADRACE_JIT must be auto, always or never, but is {mode!r}.")
+    return mode
+
+
+def disabled_passes() -> frozenset[str]:
+    """The compiler passes that HEADRACE_DISABLE switches off."""
+    return frozenset(os.environ.get("HEADRACE_DISABLE", "").replace(",", " ").split())
+
+
+def debug_level() -> int:
+    """1 shows plans, 2 adds loop nests, 3 adds LLVM IR, and 4 adds assembly."""
+    level = os.environ.get("HEADRACE_DEBUG") or "0"
+    if not level.isdecimal():
+        raise ValueError(f"HEADRACE_DEBUG must be a number from 0 to 4, but is {level!r}.")
+    return int(level)
+
+
+def debug(text: object) -> None:
+    print(f"[headrace] {text}", file=sys.stderr)

@@ -1,0 +1,29 @@
+"""The line of the user's program that called into the library."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_LIBRARY_FILES = (_PACKAGE, contextlib.__file__)
+
+
+class UserLine(NamedTuple):
+    filename: str
+    number: int
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.filename, self.number).strip()
+        return f"{self.filename}:{self.number}" + (f": {source}" if source else "")
+
+
+def current() -> UserLine:
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARY_FILES):
+        frame = frame.f_back
+    return UserLine(frame.f_code.co_filename, frame.f_lineno)

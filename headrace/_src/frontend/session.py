@@ -1,0 +1,156 @@
+"""Sessions: running parts of a graph, and keeping its variables between runs."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Self
+
+from headrace._src.core import errors, nest
+from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
+from headrace._src.graph import defaults
+from headrace._src.graph.graph import Graph, get_default_graph
+from headrace._src.runtime.plan import Executor
+
+_KEPT_CALLS = 512
+"""A program that makes a new op for every run would otherwise keep a plan for each."""
+
+
+class _Call:
+    """One flat list of fetches and one of feed keys, planned."""
+
+    def __init__(
+        self, graph: Graph, executor: Executor, fetches: Sequence[Any], keys: Sequence[Any]
+    ) -> None:
+        self._fetches = Fetches(graph, fetches)
+        self._feeds = [Feed(graph, key) for key in keys]
+        fed = [feed.tensor for feed in self._feeds]
+        self.plan = executor.plan(fed, list(self._fetches.tensors), self._fetches.targets)
+
+    def run(self, values: Any, deadline: float | None) -> list[Any]:
+        arrays = list(map(Feed.array, self._feeds, values))
+        return self._fetches.results(self.plan.run(arrays, deadline))
+
+
+class Session:
+    """Runs ops of one graph. Several threads may run it at once."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        self._executor: Executor | None = None
+        self._calls: dict[Any, _Call] = {}
+        self._lock = threading.Lock()
+        if target not in ("", b"", None, "local"):
+            problem = f"Cannot connect to {target!r}: headrace has only in-process sessions so far."
+            raise errors.UnimplementedError(None, None, problem)
+        if graph is not None and not isinstance(graph, Graph):
+            raise TypeError(f"graph must be a tf.Graph, but is a {type(graph).__name__}.")
+        if config is not None and not hasattr(config, "allow_soft_placement"):
+            raise TypeError(f"config must be a tf.ConfigProto, but is a {type(config).__name__}.")
+        self.graph = graph or get_default_graph()
+        self.sess_str = target
+        self._timeout_ms = getattr(config, "operation_timeout_in_ms", 0)
+        self._executor = Executor(
+            threads=getattr(config, "intra_op_parallelism_threads", 0),
+            soft_placement=getattr(config, "allow_soft_placement", False),
+            log_placement=getattr(config, "log_device_placement", False),
+        )
+
+    def run(
+        self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
+    ) -> Any:
+        """Computes `fetches`: a tensor, an op, a name, or lists, tuples and dicts of those.
+
+        The result has the same structure, with arrays for tensors and None for ops. `feed_dict`
+        replaces the value of any tensor. Only the ops that are needed run.
+        """
+        feeds = feed_dict or {}
+        flat = nest.leaves(fetches)
+        call = self._cached_call(flat, feeds)
+        if call is None:
+            if any(map(is_compound, feeds)):
+                return self.run(fetches, flatten_feeds(feeds), options, run_metadata)
+            call = self._new_call(flat, feeds)
+        deadline = self._deadline(options) if options is not None or self._timeout_ms else None
+        results = call.run(feeds.values(), deadline)
+        if type(fetches) is list and flat == fetches:
+            return results
+        remaining = iter(results)
+        return nest.map_leaves(lambda _: next(remaining), fetches)
+
+    def _cached_call(self, fetches: list[Any], feeds: Any) -> _Call | None:
+        try:
+            return self._calls.get((*fetches, None, *feeds))
+        except TypeError:  # Something unhashable, which planning will refuse in better words.
+            return None
+
+    def _new_call(self, fetches: list[Any], feeds: Any) -> _Call:
+        if self._executor is None:
+            raise RuntimeError("Attempted to use a closed Session.")
+        call = _Call(self.graph, self._executor, fetches, list(feeds))
+        with self._lock:
+            if len(self._calls) >= _KEPT_CALLS:
+                del self._calls[next(iter(self._calls))]
+            return self._calls.setdefault((*fetches, None, *feeds), call)
+
+    def _deadline(self, options: Any) -> float | None:
+        if getattr(options, "trace_level", 0):
+            raise errors.UnimplementedError(None, None, "headrace cannot trace a run yet.")
+        timeout_ms = getattr(options, "timeout_in_ms", 0) or self._timeout_ms
+        return time.monotonic() + timeout_ms / 1000 if timeout_ms > 0 else None
+
+    def make_callable(
+        self, fetches: Any, feed_list: Any = None, accept_options: bool = False
+    ) -> Callable[..., Any]:
+        """A function that runs `fetches`, and takes one argument for each of `feed_list`."""
+        if not isinstance(feed_list, (list, tuple, type(None))):
+            raise TypeError(f"feed_list must be a list, but is a {type(feed_list).__name__}.")
+        keys = list(feed_list or ())
+        Fetches(self.graph, nest.leaves(fetches))  # A bad fetch is refused now, not at the call.
+
+        def call(*values: Any, **run_arguments: Any) -> Any:
+            if len(values) != len(keys):
+                raise TypeError(f"Expected {len(keys)} values to feed, but got {len(values)}.")
+            if run_arguments and not accept_options:
+                raise TypeError("Pass accept_options=True to make_callable to use options.")
+            return self.run(fetches, dict(zip(keys, values, strict=True)), **run_arguments)
+
+        return call
+
+    def as_default(self) -> AbstractContextManager[Self]:
+        """Makes `eval` and `run` use this session. Leaving the block does not close it."""
+        return defaults.sessions.pushed(self)
+
+    def close(self) -> None:
+        """Frees the variables and the compiled code."""
+        self._executor = None
+        self._calls = {}
+
+    def __enter__(self) -> Self:
+        defaults.graphs.items.append(self.graph)
+        defaults.sessions.items.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        defaults.sessions.remove(self)
+        defaults.graphs.remove(self.graph)
+        self.close()
+
+
+class InteractiveSession(Session):
+    """A session that is the default from when it is made until it is closed."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        super().__init__(target, graph, config)
+        self._sets_graph = graph is not None
+        defaults.sessions.items.append(self)
+        if self._sets_graph:
+            defaults.graphs.items.append(graph)
+
+    def close(self) -> None:
+        if self._executor is not None:
+            defaults.sessions.remove(self)
+            if self._sets_graph:
+                defaults.graphs.remove(self.graph)
+        super().close()

@@ -1,0 +1,1 @@
+"""Graphs, tensors, the op record and its registry."""

@@ -1,0 +1,296 @@
+"""The graph: its ops, their names, its collections, and the scopes that new ops are made in."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from headrace._src.core import devices
+from headrace._src.graph import defaults
+from headrace._src.graph.registry import OpDef, Spec
+from headrace._src.graph.tensor import Operation, Tensor
+
+_TOP_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
+_INNER_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
+
+
+class _Scopes(threading.local):
+    """What one thread's `with` blocks have set."""
+
+    name = ""
+    control_inputs: tuple[Operation, ...] = ()
+    devices: tuple[str | Callable[[Operation], Any], ...] = ()
+    colocated_with: Operation | None = None
+    gradient_overrides: Mapping[str, str] = {}
+
+
+class Graph:
+    """A dataflow graph. It only grows, so whatever has been planned from it stays valid."""
+
+    def __init__(self) -> None:
+        self.seed: int | None = None
+        self._ops: dict[str, Operation] = {}
+        self._name_counts: dict[str, int] = {}
+        self._collections: dict[Any, list[Any]] = {}
+        self._unfeedable: set[Tensor] = set()
+        self._unfetchable: set[Operation] = set()
+        self._finalized = False
+        self._scopes = _Scopes()
+        self._lock = threading.RLock()
+
+    def as_default(self) -> AbstractContextManager[Graph]:
+        return defaults.graphs.pushed(self)
+
+    @property
+    def version(self) -> int:
+        return len(self._ops)
+
+    @property
+    def building_function(self) -> bool:
+        return False
+
+    @property
+    def finalized(self) -> bool:
+        return self._finalized
+
+    def finalize(self) -> None:
+        """Makes the graph read-only."""
+        self._finalized = True
+
+    def _check_not_finalized(self) -> None:
+        if self._finalized:
+            raise RuntimeError("Graph is finalized and cannot be modified.")
+
+    # Ops
+
+    def add_op(
+        self,
+        name: str,
+        definition: OpDef,
+        inputs: Sequence[Tensor],
+        attrs: Mapping[str, Any],
+        outputs: Sequence[Spec],
+    ) -> Operation:
+        """Adds an op under this thread's scopes. `name` is whole, and already unique."""
+        self._check_not_finalized()
+        op = Operation(self, name, definition, inputs, attrs, outputs)
+        op.control_inputs = list(self._scopes.control_inputs)
+        op.gradient_name = self._scopes.gradient_overrides.get(op.type, op.type)
+        self._assign_device(op)
+        with self._lock:
+            if name in self._ops:
+                raise ValueError(f"The graph already has an op named {name!r}.")
+            op.serial = len(self._ops)
+            self._ops[name] = op
+        for tensor in inputs:
+            tensor._consumers.append(op)
+        return op
+
+    def _assign_device(self, op: Operation) -> None:
+        for request in reversed(self._scopes.devices):
+            if isinstance(request, str):
+                op.device = devices.merge(request, op.device)
+            else:
+                op.device = _device_name(request(op) or "")
+        if self._scopes.colocated_with is not None:
+            op.device = self._scopes.colocated_with.device or op.device
+
+    def get_operations(self) -> list[Operation]:
+        return list(self._ops.values())
+
+    def get_operation_by_name(self, name: str) -> Operation:
+        return self.as_graph_element(_text(name), allow_tensor=False)
+
+    def get_tensor_by_name(self, name: str) -> Tensor:
+        return self.as_graph_element(_text(name), allow_operation=False)
+
+    def as_graph_element(
+        self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True
+    ) -> Any:
+        """The tensor or op of this graph that `obj` is, names or stands for."""
+        wanted = " or ".join(["Tensor"] * allow_tensor + ["Operation"] * allow_operation)
+        if isinstance(obj, (str, bytes)):
+            name = _text(obj)
+            if not (allow_tensor if ":" in name else allow_operation):
+                raise ValueError(
+                    f"{name!r} is not the name of a {wanted}. A tensor's name is its op's, "
+                    "then a colon and the output's index."
+                )
+            return self._find(name)
+        element = obj._as_graph_element() if hasattr(obj, "_as_graph_element") else None
+        if element is None or not (
+            allow_tensor if isinstance(element, Tensor) else allow_operation
+        ):
+            raise TypeError(f"Cannot convert a {type(obj).__name__} into a {wanted}.")
+        if element.graph is not self:
+            raise ValueError(f"{element!r} is not an element of this graph.")
+        return element
+
+    def _find(self, name: str) -> Tensor | Operation:
+        op_name, colon, index = name.partition(":")
+        if colon and not index.isdecimal():
+            raise ValueError(f"{name!r} is not a tensor's name, which is '<op>:<output index>'.")
+        if op_name not in self._ops:
+            raise KeyError(f"The graph has no op named {op_name!r}.")
+        op = self._ops[op_name]
+        if colon and int(index) >= len(op.outputs):
+            raise KeyError(f"There is no tensor {name!r}: its op has {len(op.outputs)} outputs.")
+        return op.outputs[int(index)] if colon else op
+
+    def prevent_feeding(self, tensor: Tensor) -> None:
+        self._unfeedable.add(tensor)
+
+    def is_feedable(self, tensor: Tensor) -> bool:
+        return tensor not in self._unfeedable
+
+    def prevent_fetching(self, op: Operation) -> None:
+        self._unfetchable.add(op)
+
+    def is_fetchable(self, tensor_or_op: Tensor | Operation) -> bool:
+        return _op_of(tensor_or_op) not in self._unfetchable
+
+    # Names
+
+    def unique_name(self, name: str, mark_as_used: bool = True) -> str:
+        """`name` in the current scope, with a suffix if it is taken. Case does not distinguish."""
+        if self._scopes.name:
+            name = f"{self._scopes.name}/{name}"
+        key = name.lower()
+        with self._lock:
+            count = self._name_counts.get(key, 0)
+            if mark_as_used:
+                self._name_counts[key] = count + 1
+            if count == 0:
+                return name
+            while f"{key}_{count}" in self._name_counts:
+                count += 1
+            if mark_as_used:
+                self._name_counts[f"{key}_{count}"] = 1
+        return f"{name}_{count}"
+
+    def get_name_scope(self) -> str:
+        return self._scopes.name
+
+    @contextmanager
+    def name_scope(self, name: str | None) -> Iterator[str]:
+        """Prefixes new ops' names. A name that ends in "/" re-enters that very scope."""
+        name = _text(name or "")
+        if name and not (_INNER_NAME if self._scopes.name else _TOP_NAME).fullmatch(name):
+            raise ValueError(f"{name!r} is not a valid scope name.")
+        scope = name[:-1] if not name or name.endswith("/") else self.unique_name(name)
+        with self._setting(name=scope):
+            yield f"{scope}/" if scope else ""
+
+    # Other scopes
+
+    @contextmanager
+    def _setting(self, **values: Any) -> Iterator[None]:
+        previous = {key: getattr(self._scopes, key) for key in values}
+        vars(self._scopes).update(values)
+        try:
+            yield
+        finally:
+            vars(self._scopes).update(previous)
+
+    @contextmanager
+    def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Iterator[None]:
+        """Makes new ops run after `control_inputs`. None clears the enclosing dependencies."""
+        ops: list[Operation] = []
+        if control_inputs is not None:
+            ops = [*self._scopes.control_inputs, *map(self._op_for, control_inputs)]
+        with self._setting(control_inputs=tuple(dict.fromkeys(ops))):
+            yield
+
+    def _op_for(self, value: Any) -> Operation:
+        op = getattr(value, "op", value)
+        return _op_of(self.as_graph_element(op))
+
+    @contextmanager
+    def device(self, device_name_or_function: Any) -> Iterator[None]:
+        """Asks for new ops to be on a device. None clears the enclosing requests."""
+        request = device_name_or_function
+        stack: tuple[Any, ...] = ()
+        if request is not None:
+            stack = (*self._scopes.devices, request if callable(request) else _device_name(request))
+        with self._setting(devices=stack):
+            yield
+
+    @contextmanager
+    def colocate_with(self, op: Any, ignore_existing: bool = False) -> Iterator[None]:
+        """Gives new ops the device of `op`."""
+        if op is None and not ignore_existing:
+            raise ValueError("colocate_with(None) needs ignore_existing=True.")
+        with self._setting(colocated_with=None if op is None else self._op_for(op), devices=()):
+            yield
+
+    @contextmanager
+    def gradient_override_map(self, op_type_map: Mapping[str, str]) -> Iterator[None]:
+        """Gives new ops of some types the gradients registered under other names."""
+        if not all(isinstance(name, str) for pair in op_type_map.items() for name in pair):
+            raise TypeError("op_type_map must map strings to strings.")
+        with self._setting(gradient_overrides={**self._scopes.gradient_overrides, **op_type_map}):
+            yield
+
+    # Collections
+
+    @property
+    def collections(self) -> list[Any]:
+        return list(self._collections)
+
+    def get_all_collection_keys(self) -> list[str]:
+        return [key for key in self._collections if isinstance(key, str)]
+
+    def add_to_collection(self, name: Any, value: Any) -> None:
+        self._check_not_finalized()
+        self.get_collection_ref(name).append(value)
+
+    def add_to_collections(self, names: Any, value: Any) -> None:
+        for name in [names] if isinstance(names, str) else dict.fromkeys(names):
+            self.add_to_collection(name, value)
+
+    def get_collection_ref(self, name: Any) -> list[Any]:
+        return self._collections.setdefault(name, [])
+
+    def get_collection(self, name: Any, scope: str | None = None) -> list[Any]:
+        """A copy of a collection, or of its items whose names start with the pattern `scope`."""
+        items = self._collections.get(name, [])
+        if scope is None:
+            return list(items)
+        return [item for item in items if hasattr(item, "name") and re.match(scope, item.name)]
+
+    def clear_collection(self, name: Any) -> None:
+        self._check_not_finalized()
+        self._collections.pop(name, None)
+
+
+def _op_of(element: Tensor | Operation) -> Operation:
+    return element.op if isinstance(element, Tensor) else element
+
+
+def _text(name: Any) -> str:
+    if not isinstance(name, (str, bytes)):
+        raise TypeError(f"A name must be a string, but is {name!r}.")
+    return name.decode() if isinstance(name, bytes) else name
+
+
+def _device_name(device: Any) -> str:
+    return devices.merge("", device if isinstance(device, str) else device.to_string())
+
+
+_global_graph = Graph()
+
+
+def get_default_graph() -> Graph:
+    """The graph that this thread's new ops go into."""
+    return defaults.graphs.top() or _global_graph
+
+
+def reset_default_graph() -> None:
+    """Replaces the global default graph with an empty one."""
+    global _global_graph
+    if defaults.graphs.items:
+        raise AssertionError("Cannot reset the default graph inside `with graph.as_default():`.")
+    _global_graph = Graph()

@@ -1,0 +1,165 @@
+"""The primitives that every compiled op is made of.
+
+A node is an array of known shape and dtype, defined by its inputs. No primitive can touch memory
+outside its operands: a gather clamps its indices, and a scatter skips those out of range.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+Extents = tuple[int, ...]
+
+_serials = itertools.count()
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    inputs: tuple[Node, ...]
+    shape: Extents
+    dtype: np.dtype[Any]
+    serial: int = field(default_factory=lambda: next(_serials), init=False)
+    """Creation order, which is program order and so a topological order."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}#{self.serial}:{self.dtype}{list(self.shape)}"
+
+
+primitive = dataclass(eq=False, repr=False)
+
+
+@primitive
+class Input(Node):
+    """An array that the caller passes: a feed, a variable, or an earlier stage's result."""
+
+
+@primitive
+class Constant(Node):
+    value: np.ndarray
+
+
+@primitive
+class Empty(Node):
+    """Memory that holds anything. Only elements that a scatter has written may be read."""
+
+
+@primitive
+class Iota(Node):
+    """0, 1, 2, ..."""
+
+
+@primitive
+class Map(Node):
+    """A scalar function of inputs that all have this node's shape."""
+
+    function: str
+
+
+@primitive
+class View(Node):
+    """The input read at an affine function of the index: transpose, slice, broadcast or window.
+
+    The input's index on axis `a` is `starts[a] + sum(steps[a][i] * index[i])`.
+    """
+
+    starts: Extents
+    steps: tuple[Extents, ...]
+
+
+@primitive
+class Reshape(Node):
+    """The same elements in the same row-major order."""
+
+
+@primitive
+class Pad(Node):
+    """The first input, placed at `before`, and surrounded by the second, a scalar."""
+
+    before: Extents
+
+
+@primitive
+class Concat(Node):
+    axis: int
+
+
+@primitive
+class Gather(Node):
+    """Slices of the first input along `axis`, chosen by the second."""
+
+    axis: int
+
+
+@primitive
+class Scatter(Node):
+    """(base, indices, updates): base with each row of updates combined, in order, into a row."""
+
+    function: str
+    """A scalar function of the old and the new value, or "replace"."""
+
+
+@primitive
+class Reduce(Node):
+    function: str
+    axes: Extents
+
+
+@primitive
+class Contract(Node):
+    """out[batch, rows, columns] = sum over depth of a[batch, rows, depth] * b[batch, depth, columns].
+
+    Each of the four stands for any number of axes. With a window view for `a`, it is a convolution.
+    """
+
+    batch_rank: int
+    depth_rank: int
+
+
+@primitive
+class Check(Node):
+    """Stops the step unless the first input, a scalar, is true.
+
+    `explain` takes the other inputs' values, and says what was wrong.
+    """
+
+    explain: Callable[..., str]
+
+
+@dataclass
+class Program:
+    """What one native call computes."""
+
+    inputs: list[Node]
+    outputs: list[Node]
+    updates: dict[int, Node]
+    """The value to leave in the memory of each input that is written, by the input's position."""
+    checks: list[Node]
+
+    def nodes(self) -> list[Node]:
+        """Every node that matters, in program order."""
+        return reachable([*self.inputs, *self.outputs, *self.updates.values(), *self.checks])
+
+
+def reachable(roots: Iterable[Node]) -> list[Node]:
+    seen = set(roots)
+    pending = list(seen)
+    while pending:
+        for node in pending.pop().inputs:
+            if node not in seen:
+                seen.add(node)
+                pending.append(node)
+    return sorted(seen, key=lambda node: node.serial)

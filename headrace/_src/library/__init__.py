@@ -1,0 +1,1 @@
+"""What is built from ops: optimizers, initializers, layers of the API."""

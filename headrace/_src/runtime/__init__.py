@@ -1,0 +1,1 @@
+"""Plans, the interpreter, compiled steps and variable storage."""

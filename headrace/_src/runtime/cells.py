@@ -1,0 +1,102 @@
+"""Where a session keeps its variables and random streams."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import sys
+import threading
+from typing import Any
+
+import numpy as np
+
+from headrace._src.core import errors, shapes
+from headrace._src.graph.registry import Spec
+from headrace._src.graph.tensor import Operation
+from headrace._src.ir import primitives
+
+CACHE_LINE = 64
+
+_ranks = itertools.count()
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    block = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % CACHE_LINE)
+
+
+class Cell:
+    """One piece of state. Hold `lock` to use it, and take several locks in order of `rank`.
+
+    Reading shares the array, and writing in place first copies it if anyone still shares it. So a
+    value once read never changes, and a reader holds the lock only for an instant.
+    """
+
+    __slots__ = ("_declared_shape", "device", "dtype", "lock", "name", "rank", "value")
+
+    def __init__(self, name: str, dtype: np.dtype[Any], shape: shapes.Shape, device: str) -> None:
+        self.name = name
+        self.dtype = dtype
+        self.device = device
+        self.value: Any = None
+        self.lock = threading.Lock()
+        self.rank = next(_ranks)
+        self._declared_shape = shape
+
+    @classmethod
+    def for_op(cls, op: Operation, device: str) -> Cell:
+        if op.definition.new_state is None:
+            spec: Spec = op.outputs[0].spec.held or op.outputs[0].spec
+            return cls(op.name, spec.dtype.numpy, spec.shape, device)
+        state = op.definition.new_state(**op.attrs)
+        cell = cls(op.name, state.dtype, state.shape, device)
+        cell.write(state)
+        return cell
+
+    @property
+    def initialized(self) -> bool:
+        return self.value is not None
+
+    @property
+    def shape(self) -> shapes.Shape:
+        return self._declared_shape if self.value is None else self.value.shape
+
+    def read(self) -> np.ndarray:
+        if self.value is None:
+            problem = (
+                f"Attempting to use uninitialized value {self.name}. Run its initializer first"
+            )
+            raise errors.FailedPreconditionError(None, None, problem)
+        return self.value  # type: ignore[no-any-return]
+
+    def write(self, value: Any) -> None:
+        if self.dtype.hasobject:
+            self.value = np.array(value, self.dtype)[...]
+        else:
+            copy = aligned_empty(np.shape(value), self.dtype)
+            np.copyto(copy, value, casting="unsafe")
+            self.value = copy
+
+    def writable(self) -> np.ndarray:
+        """The value, in memory that nothing else refers to."""
+        if self.value is None or self._references() > _UNSHARED:
+            self.write(self.read())
+        return self.value  # type: ignore[no-any-return]
+
+    def scatter(self, function: str, indices: Any, updates: Any) -> None:
+        primitives.scatter_in_place(function, self.writable(), indices, updates)
+
+    def _references(self) -> int:
+        # A view of the value refers to the block that owns its memory, and not to the value.
+        return sys.getrefcount(self.value) + sys.getrefcount(self.value.base)
+
+
+def _count_unshared() -> int:
+    cell = Cell("", np.dtype(np.uint8), (), "")
+    cell.write(0)
+    return cell._references()
+
+
+_UNSHARED = _count_unshared()

@@ -1,0 +1,94 @@
+"""A plan runs one combination of feeds, fetches and targets. An executor makes a session's plans."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.compiler import placement
+from headrace._src.compiler.schedule import Schedule, make_schedule
+from headrace._src.compiler.staging import make_stages
+from headrace._src.core import settings
+from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.runtime.cells import Cell
+from headrace._src.runtime.interpreter import Interpreter
+
+
+class Plan:
+    def __init__(
+        self, schedule: Schedule, feeds: Sequence[Tensor], cells: dict[int, Cell], threads: int
+    ) -> None:
+        preset: dict[int, Any] = {**schedule.constants, **cells}
+        self._later_slots = [preset.get(slot) for slot in range(len(feeds), schedule.slot_count)]
+        self._fetches = schedule.fetches
+        self.stages = make_stages(schedule, feeds)
+        self.runners: list[Any] = [Interpreter(stage) for stage in self.stages]
+
+    def run(self, feeds: list[np.ndarray], deadline: float | None = None) -> list[Any]:
+        """The fetched values: NumPy scalars, and arrays that nothing else refers to."""
+        slots = feeds + self._later_slots
+        for stage, runner in zip(self.stages, self.runners):  # noqa: B905
+            runner.run(slots, deadline)
+            for slot in stage.spent:
+                if slot >= len(feeds):
+                    slots[slot] = None
+        results: list[Any] = []
+        for slot in self._fetches:
+            value = slots[slot]
+            results.append(_owned(value, feeds, results) if value.ndim else value[()])
+        return results
+
+    def __str__(self) -> str:
+        lines = []
+        for stage in self.stages:
+            lines.append("native stage" if stage.native else "host stage")
+            lines += [f"  {instruction}" for instruction in stage.instructions]
+        return "\n".join(lines)
+
+
+def _owned(value: np.ndarray, feeds: list[np.ndarray], results: list[Any]) -> np.ndarray:
+    flags = value.flags
+    if flags.owndata and flags.writeable and flags.c_contiguous:
+        if id(value) not in map(id, feeds) and id(value) not in map(id, results):
+            return value
+    return value.copy()
+
+
+class Executor:
+    """One session's state, and the settings that its plans are made with."""
+
+    def __init__(self, threads: int, soft_placement: bool, log_placement: bool) -> None:
+        self._threads = threads
+        self._soft_placement = soft_placement
+        self._log_placement = log_placement
+        self._devices: dict[Operation, str] = {}
+        self._cells: dict[Operation, Cell] = {}
+        self._lock = threading.Lock()
+
+    def plan(
+        self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
+    ) -> Plan:
+        schedule = make_schedule(feeds, fetches, targets)
+        with self._lock:
+            for instruction in schedule.instructions:
+                self._device(instruction.op)
+            cells = {slot: self._cell(op) for slot, op in schedule.states.items()}
+        plan = Plan(schedule, feeds, cells, self._threads)
+        if settings.debug_level() >= 1:
+            settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
+        return plan
+
+    def _device(self, op: Operation) -> str:
+        if op not in self._devices:
+            self._devices[op] = placement.place(op, self._soft_placement)
+            if self._log_placement:
+                print(f"{op.name}: ({op.type}): {self._devices[op]}")
+        return self._devices[op]
+
+    def _cell(self, op: Operation) -> Cell:
+        if op not in self._cells:
+            self._cells[op] = Cell.for_op(op, self._device(op))
+        return self._cells[op]

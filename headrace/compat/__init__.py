@@ -1,0 +1,9 @@
+"""`tf.compat`."""
+
+from headrace._src.core import namespaces as _namespaces
+from headrace._src.core.tensor_shape import (
+    dimension_at_index as dimension_at_index,
+    dimension_value as dimension_value,
+)
+
+__getattr__, __dir__ = _namespaces.hooks(__name__, "v1", "v2")

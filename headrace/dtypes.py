@@ -1,0 +1,25 @@
+"""`tf.dtypes`."""
+
+from headrace._src.core import namespaces as _namespaces
+from headrace._src.core.dtypes import (
+    DType as DType,
+    as_dtype as as_dtype,
+    bfloat16 as bfloat16,
+    complex64 as complex64,
+    complex128 as complex128,
+    float32 as float32,
+    half as half,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    resource as resource,
+    string as string,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
+    variant as variant,
+)
+
+__getattr__, __dir__ = _namespaces.hooks(__name__)
