@@ -56,6 +56,8 @@ class Row:
     """Whether the step must be one compiled call, for dtypes that compile."""
     tolerance: float = 1.0
     """A factor on the usual tolerances."""
+    needs_static: str = ""
+    """What the op or its gradient must know of the inputs to be built: "", "rank" or "shape"."""
 
     def arrays(self, dtype):
         rng = np.random.default_rng(zlib.crc32(self.name.encode()))

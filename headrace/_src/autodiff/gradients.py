@@ -1,0 +1,188 @@
+"""Symbolic gradients: finding the ops between two sets of tensors, and sweeping back over them."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+from headrace._src.autodiff.sweep import Gradient, Totals, carries_gradient, sweep, value_spec
+from headrace._src.core import shapes
+from headrace._src.graph.building import convert, op_scope
+from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.ops import filling, joining, shaping, sources
+
+
+class UnconnectedGradients(enum.Enum):
+    """What the gradient is for a tensor that the outputs do not depend on."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+class AggregationMethod:
+    """Ways to trade memory for time in summing gradients. Here the compiler makes that choice."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
+
+
+def gradients_v1(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """The derivative of the sum of `ys`, weighted by `grad_ys`, with respect to each of `xs`.
+
+    Gradients are always gated: a step reads a variable before any write that could race with it.
+    """
+    if aggregation_method not in (None, 0, 1, 2):
+        raise ValueError(f"{aggregation_method!r} is not an AggregationMethod.")
+    zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    ys, xs = _as_list(ys), _as_list(xs)
+    grad_ys = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    if len(grad_ys) != len(ys):
+        raise ValueError(f"There are {len(ys)} ys, but {len(grad_ys)} grad_ys.")
+    with op_scope(name, "gradients", ys, xs):
+        targets, origins = [convert(y) for y in ys], [_origin(x) for x in xs]
+        stops = {_origin(x) for x in ([] if stop_gradients is None else _as_list(stop_gradients))}
+        if len({tensor.graph for tensor in (*targets, *origins)}) > 1:
+            raise ValueError("ys and xs must all be from one graph.")
+        ops, reached = _between(origins, targets)
+        totals = Totals()
+        for position, (y, grad) in enumerate(zip(targets, grad_ys, strict=True)):
+            if y in reached:
+                totals.add(y, _seed(y, grad, f"grad_ys_{position}"))
+        sweep(reversed(ops), totals, reached, stops, partial(_scope, colocate_gradients_with_ops))
+        results = [totals.get(origin) for origin in origins]
+        pairs = zip(xs, results, strict=True)
+        return [filling.zeros_like(x) if grad is None and zero_fill else grad for x, grad in pairs]
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """The derivative of the sum of `ys`, weighted by `grad_ys`, with respect to each of `xs`."""
+    rest = gate_gradients, aggregation_method, stop_gradients, unconnected_gradients
+    return gradients_v1(ys, xs, grad_ys, name, True, *rest)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
+def _origin(x: Any) -> Tensor:
+    """The tensor that every use of `x` descends from: for a variable, its handle."""
+    return convert(getattr(x, "handle", x))
+
+
+def _between(
+    origins: Sequence[Tensor], targets: Sequence[Tensor]
+) -> tuple[list[Operation], set[Tensor]]:
+    """The ops on differentiable paths from origins to targets, in order, and what origins reach."""
+    ancestors = {tensor.op for tensor in targets}
+    pending = list(ancestors)
+    while pending:
+        fresh = {x.op for x in pending.pop().inputs if carries_gradient(x)} - ancestors
+        ancestors |= fresh
+        pending += fresh
+    reached = set(filter(carries_gradient, origins))
+    ops = []
+    for op in sorted(ancestors, key=lambda op: op.serial):
+        if not reached.isdisjoint(op.inputs):
+            ops.append(op)
+            reached.update(filter(carries_gradient, op.outputs))
+    return ops, reached
+
+
+def _seed(y: Tensor, grad: Any, name: str) -> Gradient:
+    if grad is None:
+        if y.dtype.is_complex:
+            raise TypeError(f"{y.name!r} is {y.dtype.name}, so its gradient needs grad_ys.")
+        return filling.ones_like(y, name=name)
+    if not isinstance(grad, IndexedSlices):
+        grad = convert(grad, hint=y.dtype)
+    if grad.dtype is not y.dtype:
+        raise TypeError(f"{y.name!r} is {y.dtype.name}, but its grad_ys is {grad.dtype.name}.")
+    if isinstance(grad, IndexedSlices):
+        return grad
+    if not shapes.compatible(grad.spec.shape, y.spec.shape):
+        grad = shaping.broadcast_to(grad, shaping.shape(y))
+    seed = sources.identity(grad, name)  # A tensor of our own, whose shape may be sharpened.
+    seed.set_shape(y.spec.shape)
+    return seed
+
+
+@contextmanager
+def _scope(colocate: bool, op: Operation) -> Iterator[None]:
+    with op.graph.name_scope(f"{op.name}_grad"):
+        with op.graph.colocate_with(op) if colocate else nullcontext():
+            yield
+
+
+def hessians_v1(
+    ys: Any,
+    xs: Any,
+    name: str = "hessians",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+) -> list[Tensor]:
+    """The second derivatives of the sum of `ys`, of shape `x.shape + x.shape` for each of `xs`."""
+    differentiate = partial(
+        gradients_v1,
+        colocate_gradients_with_ops=colocate_gradients_with_ops,
+        gate_gradients=gate_gradients,
+        aggregation_method=aggregation_method,
+    )
+    xs = _as_list(xs)
+    with op_scope(name, "hessians", ys, xs):
+        pairs = zip(xs, differentiate(ys, xs), strict=True)
+        return [_hessian(x, grad, differentiate) for x, grad in pairs]
+
+
+def hessians(
+    ys: Any,
+    xs: Any,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+    name: str = "hessians",
+) -> list[Tensor]:
+    """The second derivatives of the sum of `ys`, of shape `x.shape + x.shape` for each of `xs`."""
+    return hessians_v1(ys, xs, name, True, gate_gradients, aggregation_method)
+
+
+def _hessian(x: Any, grad: Gradient | None, differentiate: Any) -> Tensor:
+    """One backward pass for each element of `x`, unrolled."""
+    spec = value_spec(_origin(x))
+    if grad is None:
+        raise ValueError(f"ys have no gradient with respect to {x.name!r}.")
+    if not shapes.is_known(spec.shape):
+        shape = shapes.describe(spec.shape)
+        raise ValueError(f"hessians needs a known shape for {x.name!r}, but it is {shape}.")
+    if 0 in spec.shape:
+        return filling.zeros(spec.shape * 2, spec.dtype)
+    flat = shaping.reshape(grad, [-1])
+    rows = [
+        convert(differentiate(flat[position], x, unconnected_gradients="zero")[0])
+        for position in range(math.prod(spec.shape))
+    ]
+    return shaping.reshape(joining.stack(rows), spec.shape * 2)

@@ -1,0 +1,127 @@
+"""The backward sweep: the chain rule over ops that someone else has put in order."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.graph import registry
+from headrace._src.graph.building import convert
+from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.registry import Spec
+from headrace._src.graph.tensor import Operation, Tensor, describe_failure
+from headrace._src.ops import binary, casts, filling, joining, sources
+
+Gradient = Tensor | IndexedSlices
+
+
+def value_spec(tensor: Tensor) -> Spec:
+    """The Spec that a tensor's gradient has: for a variable's handle, that of what it holds."""
+    return tensor.spec.held or tensor.spec
+
+
+def carries_gradient(tensor: Tensor) -> bool:
+    return value_spec(tensor).dtype in dtypes.INEXACT
+
+
+class Totals:
+    """The gradient that has reached each tensor. Terms are added when the sum is first needed."""
+
+    def __init__(self) -> None:
+        self._terms: dict[Tensor, list[Gradient]] = defaultdict(list)
+
+    def add(self, tensor: Tensor, term: Gradient) -> None:
+        self._terms[tensor].append(term)
+
+    def get(self, tensor: Tensor) -> Gradient | None:
+        terms = self._terms[tensor]
+        if len(terms) > 1:
+            terms[:] = [_sum(terms)]
+        return terms[0] if terms else None
+
+
+def _sum(terms: Sequence[Gradient]) -> Gradient:
+    sparse = [term for term in terms if isinstance(term, IndexedSlices)]
+    if len(sparse) < len(terms):
+        return binary.add_n([convert(term) for term in terms])
+    indices = [term.indices for term in sparse]
+    if len({part.dtype for part in indices}) > 1:
+        indices = [casts.cast(part, dtypes.int64) for part in indices]
+    values = joining.concat([term.values for term in sparse], 0)
+    return IndexedSlices(values, joining.concat(indices, 0), sparse[0].dense_shape)
+
+
+def sweep(
+    ops: Iterable[Operation],
+    totals: Totals,
+    wanted: Container[Tensor],
+    stops: Container[Tensor],
+    scope_for: Callable[[Operation], AbstractContextManager[Any]],
+) -> None:
+    """Carries `totals` back to the `wanted` inputs of `ops`, but not past `stops`.
+
+    Each op comes before those that made its inputs.
+    """
+    for op in ops:
+        grads = [None if output in stops else totals.get(output) for output in op.outputs]
+        if all(grad is None for grad in grads):
+            continue
+        with scope_for(op):
+            for tensor, grad in zip(op.inputs, _input_gradients(op, grads), strict=True):
+                if grad is not None and tensor in wanted:
+                    totals.add(tensor, _fitted(op, tensor, grad))
+
+
+def _input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequence[Any]:
+    function = _gradient_function(op)
+    if function is not sources.pass_gradient:  # Which alone can leave a gradient sparse.
+        grads = [_dense(*pair) for pair in zip(op.outputs, grads, strict=True)]
+    results = function(op, *grads)
+    if not isinstance(results, (list, tuple)):
+        results = [results]
+    if len(results) != len(op.inputs):
+        problem = f"it has {len(op.inputs)} inputs, but its gradient gave {len(results)} results"
+        raise ValueError(_describe(op, problem))
+    return results
+
+
+def _gradient_function(op: Operation) -> Callable[..., Any]:
+    own = op.definition.gradient if op.gradient_name == op.type else None
+    function = own or registry.find_gradient(op.gradient_name)
+    if function is None:
+        problem = (
+            f"no gradient is defined for {op.gradient_name}. "
+            "Register one, or put the op behind tf.stop_gradient"
+        )
+        raise LookupError(_describe(op, problem))
+    return function
+
+
+def _dense(output: Tensor, grad: Gradient | None) -> Tensor | None:
+    if grad is not None:
+        return convert(grad)
+    return filling.zeros_like(output) if output.dtype in dtypes.INEXACT else None
+
+
+def _fitted(op: Operation, tensor: Tensor, grad: Any) -> Gradient:
+    """`grad`, checked against the input that it is for, and with that input's static shape."""
+    spec = value_spec(tensor)
+    if not isinstance(grad, IndexedSlices):
+        grad = convert(grad, hint=spec.dtype)
+    shape = grad.spec.shape if isinstance(grad, Tensor) else None
+    if grad.dtype is not spec.dtype or not shapes.compatible(shape, spec.shape):
+        problem = (
+            f"its gradient for {tensor.name!r} is {grad.dtype.name} {shapes.describe(shape)}, "
+            f"but must be {spec.dtype.name} {shapes.describe(spec.shape)}"
+        )
+        raise ValueError(_describe(op, problem))
+    if isinstance(grad, Tensor):
+        grad.set_shape(spec.shape)
+    return grad
+
+
+def _describe(op: Operation, problem: str) -> str:
+    return describe_failure(op.type, op.name, op.line, problem)

@@ -1,0 +1,34 @@
+"""Conversions between text and bytes."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+
+def _check(value: Any) -> None:
+    if not isinstance(value, (str, bytes, bytearray)):
+        raise TypeError(f"Expected bytes or text, but got {value!r}.")
+
+
+def as_bytes(bytes_or_text: Any, encoding: str = "utf-8") -> bytes:
+    """Bytes as they are, and text encoded."""
+    _check(bytes_or_text)
+    is_text = isinstance(bytes_or_text, str)
+    return bytes_or_text.encode(encoding) if is_text else bytes(bytes_or_text)
+
+
+def as_text(bytes_or_text: Any, encoding: str = "utf-8") -> str:
+    """Text as it is, and bytes decoded."""
+    _check(bytes_or_text)
+    return bytes_or_text if isinstance(bytes_or_text, str) else bytes_or_text.decode(encoding)
+
+
+def as_str_any(value: Any, encoding: str = "utf-8") -> str:
+    """`str(value)`, except that bytes are decoded."""
+    return value.decode(encoding) if isinstance(value, bytes) else str(value)
+
+
+def path_to_str(path: Any) -> Any:
+    """A path object as text, and anything else as it is."""
+    return as_str_any(os.fspath(path)) if isinstance(path, os.PathLike) else path

@@ -1,0 +1,33 @@
+import pytest
+
+from headrace._src.core import settings
+from headrace._src.graph import defaults, graph
+
+
+def pytest_ignore_collect(collection_path, config):
+    """tests/compat needs real TensorFlow, so it runs only when it is named."""
+    if collection_path == config.rootpath / "tests" / "compat":
+        named = (config.invocation_params.dir / arg.partition("::")[0] for arg in config.args)
+        return None if any(path.is_relative_to(collection_path) for path in named) else True
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HEADRACE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def fresh_defaults():
+    defaults.sessions.items.clear()
+    defaults.graphs.items.clear()
+    graph.reset_default_graph()
+    vars(settings.behavior).update(vars(settings.Behavior()))
+
+
+@pytest.fixture(params=["never", "always"])
+def jit(request, monkeypatch):
+    """Runs a test in the interpreter, and again compiled."""
+    monkeypatch.setenv("HEADRACE_JIT", request.param)
+    return request.param
