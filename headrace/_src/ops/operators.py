@@ -1,0 +1,50 @@
+"""What Python's operators do to tensors. `==` and `!=` compare identity, as graphs need them to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from headrace._src.graph.building import convert, convert_all, op_scope
+from headrace._src.graph.tensor import OPERATORS, Tensor
+from headrace._src.ops import binary, logic, matmul, segments, slicing, unary
+
+Function = Callable[..., Tensor]
+
+
+def _logical_or_bitwise(name: str, logical: Function, bitwise: Function, x: Any, y: Any) -> Tensor:
+    with op_scope(None, name, x, y) as scope:
+        x, y = convert_all(x, y, names="xy")
+        return logical(x, y, scope) if x.dtype.is_bool else bitwise(x, y)
+
+
+def _invert(x: Any) -> Tensor:
+    x = convert(x)
+    return logic.logical_not(x) if x.dtype.is_bool else logic.invert(x)
+
+
+# The lambdas put off looking into the other families until all are imported.
+OPERATORS.update(
+    {
+        "add": lambda x, y: binary.add(x, y, "add"),
+        "sub": lambda x, y: binary.subtract(x, y, "sub"),
+        "mul": lambda x, y: binary.multiply(x, y, "mul"),
+        "truediv": lambda x, y: binary.truediv(x, y),
+        "floordiv": lambda x, y: binary.floordiv(x, y),
+        "mod": lambda x, y: binary.floormod(x, y, "mod"),
+        "pow": lambda x, y: binary.pow(x, y, "pow"),
+        "matmul": lambda x, y: matmul.matmul(x, y, name="matmul"),
+        "and": lambda x, y: _logical_or_bitwise("and", logic.logical_and, logic.bitwise_and, x, y),
+        "or": lambda x, y: _logical_or_bitwise("or", logic.logical_or, logic.bitwise_or, x, y),
+        "xor": lambda x, y: _logical_or_bitwise("xor", logic.logical_xor, logic.bitwise_xor, x, y),
+        "lt": lambda x, y: logic.less(x, y),
+        "le": lambda x, y: logic.less_equal(x, y),
+        "gt": lambda x, y: logic.greater(x, y),
+        "ge": lambda x, y: logic.greater_equal(x, y),
+        "neg": lambda x: unary.negative(x),
+        "abs": lambda x: unary.abs(x),
+        "invert": _invert,
+        "getitem": lambda x, key: slicing.getitem(x, key),
+        "densify": lambda slices: segments.densify(slices),
+    }
+)
