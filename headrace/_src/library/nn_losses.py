@@ -1,0 +1,84 @@
+"""The losses of `tf.nn` that are built from other ops."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.core.arguments import renamed
+from headrace._src.graph.building import convert, convert_all, op_scope
+from headrace._src.graph.tensor import Tensor
+from headrace._src.ops import binary, casts, filling, logic, reductions, softmax, sources, unary
+
+
+def _alike(logits: Any, labels: Any, names: tuple[str, str] = ("logits", "labels")) -> list[Tensor]:
+    softmax.check_given(labels, logits)
+    logits, labels = convert_all(logits, labels, names=names)
+    shapes.merge(logits.spec.shape, labels.spec.shape, f"The shapes of {' and '.join(names)}")
+    return [logits, labels]
+
+
+def _softplus_parts(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Two terms that sum to `log(1 + exp(x))` and cannot overflow.
+
+    Both branch the same way at 0, where `maximum` and `abs` would give the wrong gradient.
+    """
+    positive = x >= 0
+    large = logic.where(positive, x, filling.zeros([], x.dtype))
+    return large, unary.log1p(unary.exp(logic.where(positive, -x, x)))
+
+
+def sigmoid_cross_entropy_with_logits(
+    labels: Any = None, logits: Any = None, name: str | None = None
+) -> Tensor:
+    """The cross entropy of each `sigmoid(logits)` against its probability in `labels`."""
+    with op_scope(name, "logistic_loss", logits, labels) as scope:
+        logits, labels = _alike(logits, labels)
+        large, small = _softplus_parts(logits)
+        return binary.add(large - logits * labels, small, name=scope)
+
+
+def weighted_cross_entropy_with_logits(
+    labels: Any, logits: Any, pos_weight: Any, name: str | None = None
+) -> Tensor:
+    """`sigmoid_cross_entropy_with_logits`, with its positive term scaled by `pos_weight`."""
+    with op_scope(name, "logistic_loss", logits, labels) as scope:
+        logits, labels = _alike(logits, labels)
+        large, small = _softplus_parts(-logits)
+        weight = 1 + labels * (pos_weight - 1)
+        return binary.add((1 - labels) * logits, weight * (large + small), name=scope)
+
+
+def weighted_cross_entropy_with_logits_v1(
+    labels: Any = None,
+    logits: Any = None,
+    pos_weight: Any = None,
+    name: str | None = None,
+    targets: Any = None,
+) -> Tensor:
+    labels = renamed("labels", labels, "targets", targets)
+    return weighted_cross_entropy_with_logits(labels, logits, pos_weight, name)
+
+
+def log_poisson_loss(
+    targets: Any, log_input: Any, compute_full_loss: bool = False, name: str | None = None
+) -> Tensor:
+    """The Poisson negative log likelihood. The full loss adds Stirling's `log(targets!)`."""
+    with op_scope(name, "log_poisson_loss", log_input, targets):
+        log_rate, counts = _alike(log_input, targets, ("log_input", "targets"))
+        loss = unary.exp(log_rate) - log_rate * counts
+        if not compute_full_loss:
+            return loss
+        exact = (counts >= 0) & (counts <= 1)
+        n = logic.where(exact, filling.ones_like(counts), counts)
+        stirling = n * unary.log(n) - n + 0.5 * unary.log(2 * math.pi * n)
+        return loss + logic.where(exact, filling.zeros_like(counts), stirling)
+
+
+def zero_fraction(value: Any, name: str | None = None) -> Tensor:
+    """The fraction of the items that are zero, as a float32. NaN if there are none at all."""
+    with op_scope(name, "zero_fraction", value):
+        x = convert(value, name="value")
+        is_zero = casts.cast(logic.equal(x, filling.zeros([], x.dtype)), dtypes.float32)
+        return sources.identity(reductions.reduce_mean(is_zero), "fraction")
