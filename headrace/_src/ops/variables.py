@@ -1,11 +1,16 @@
-"""Variables, and the ops that read and assign them."""
+"""Variables, and the ops that read them."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.graph.building import apply, convert
+from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
+from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.ir import primitives
+from headrace._src.ops import filling, joining, logic, shaping
 from headrace._src.ops.sources import pass_gradient
 
 VARIABLE = define(
@@ -40,27 +45,88 @@ READ = define(
 )
 
 
-def _infer_assign(variable: Spec, value: Spec, validate_shape: bool, use_locking: bool) -> Spec:
-    if not validate_shape:
-        return Spec(value.dtype, value.shape)
-    what = "the variable's shape and the value's"
-    return Spec(value.dtype, shapes.merge(variable.shape, value.shape, what))
+def is_resource(variable: Any) -> bool:
+    """Whether a variable, or the tensor behind one, is a resource and not a TF1 reference."""
+    handle = getattr(variable, "handle", variable)
+    return isinstance(handle, Tensor) and handle.spec.held is not None
 
 
-def _assign(variable: State, value: Any, validate_shape: bool, use_locking: bool) -> Any:
-    variable.write(value)
-    return value
+def read(handle: Tensor, name: str | None = None) -> Tensor:
+    return apply(READ, handle, name=name, dtype=(handle.spec.held or handle.spec).dtype)
 
 
-ASSIGN = define(
+def _define_is_initialized(op_type: str, argument: str) -> OpDef:
+    return define(
+        OpDef(
+            op_type,
+            f"{argument}: variable T",
+            lambda variable: Spec(dtypes.bool_, ()),
+            lambda variable: variable.initialized,
+            no_gradient,
+            effect=Effect.READS,
+        )
+    )
+
+
+IS_INITIALIZED = _define_is_initialized("IsVariableInitialized", "ref")
+RESOURCE_IS_INITIALIZED = _define_is_initialized("VarIsInitializedOp", "resource")
+
+
+def is_variable_initialized(variable: Any) -> Tensor:
+    """Whether the variable has been given a value."""
+    return apply(RESOURCE_IS_INITIALIZED if is_resource(variable) else IS_INITIALIZED, variable)
+
+
+def _initialized_value_gradient(op: Operation, grad: Any) -> list[Tensor]:
+    was_read, zeros = is_variable_initialized(op.inputs[0]), filling.zeros_like(grad)
+    return [logic.where(was_read, grad, zeros), logic.where(was_read, zeros, grad)]
+
+
+# TensorFlow builds this from a conditional.
+INITIALIZED_VALUE = define(
     OpDef(
-        "Assign",
-        "ref: variable T, value: T",
-        _infer_assign,
-        _assign,
-        no_gradient,
-        attrs={"validate_shape": True, "use_locking": True},
-        effect=Effect.WRITES,
+        "InitializedValue",
+        "ref: variable T, initial_value: T",
+        lambda variable, initial: Spec(
+            variable.dtype, shapes.common(variable.shape, initial.shape)
+        ),
+        lambda variable, initial: variable.read() if variable.initialized else initial,
+        _initialized_value_gradient,
+        effect=Effect.READS,
         moves_data=True,
+    )
+)
+
+
+def _infer_gather(variable: Spec, indices: Spec) -> Spec:
+    shape = shapes.with_rank_at_least(variable.shape, 1, "the variable")
+    if shape is None or indices.shape is None:
+        return Spec(variable.dtype, None)
+    return Spec(variable.dtype, indices.shape + shape[1:])
+
+
+def _gather(variable: State, indices: Any) -> Any:
+    table = variable.read()
+    primitives.require_in_range(indices, len(table))
+    return primitives.gather(table, indices)
+
+
+def _gather_gradient(op: Operation, grad: Any) -> list[Any]:
+    handle, indices = op.inputs
+    shape = (handle.spec.held or handle.spec).shape
+    known = shapes.is_known(shape)
+    dense_shape = convert(shape, dtypes.int32) if known else shaping.shape(read(handle))
+    values = shaping.reshape(grad, joining.concat([[shaping.size(indices)], dense_shape[1:]], 0))
+    return [IndexedSlices(values, shaping.reshape(indices, [-1]), dense_shape), None]
+
+
+GATHER = define(
+    OpDef(
+        "ResourceGather",
+        "resource: variable T, indices: index",
+        _infer_gather,
+        _gather,
+        _gather_gradient,
+        effect=Effect.READS,
     )
 )

@@ -1,0 +1,59 @@
+"""Letting a variable's initial value depend on other variables that are initialised with it."""
+
+from __future__ import annotations
+
+from headrace._src.graph.building import apply
+from headrace._src.graph.registry import Effect
+from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.ops import assignments, gathering, variables
+
+
+def initialized_value(handle: Tensor) -> Tensor:
+    """A variable's value if it has one, and else what its initializer would give it."""
+    # The initializer is the first assignment that a variable is given.
+    initializer = next(op for op in handle.consumers() if op.definition in assignments.ASSIGN)
+    return apply(variables.INITIALIZED_VALUE, handle, initializer.inputs[1])
+
+
+def guarded(value: Tensor) -> Tensor:
+    """`value`, but taking the initial value of each variable that it finds uninitialised.
+
+    The ops between those variables and `value` are copied, since the originals have other uses.
+    """
+    copies: dict[Tensor, Tensor] = {}
+    for op in _ancestors(value.op):
+        inputs = [copies.get(tensor, tensor) for tensor in op.inputs]
+        if op.definition is variables.VARIABLE:
+            copies[op.outputs[0]] = initialized_value(op.outputs[0])
+        elif op.definition is variables.READ:
+            copies[op.outputs[0]] = initialized_value(op.inputs[0])
+        elif op.definition is variables.GATHER:
+            copies[op.outputs[0]] = gathering.gather(initialized_value(op.inputs[0]), inputs[1])
+        elif tuple(inputs) != op.inputs:
+            copies.update(zip(op.outputs, _copy(op, inputs).outputs, strict=True))
+    return copies.get(value, value)
+
+
+def _ancestors(last: Operation) -> list[Operation]:
+    """The ops that compute `last` from variables' plain values, in the order they were made."""
+    found: set[Operation] = set()
+    pending = [last]
+    while pending:
+        op = pending.pop()
+        if op not in found and not _is_explicit_access(op):
+            found.add(op)
+            pending += [tensor.op for tensor in op.inputs]
+    return sorted(found, key=lambda op: op.serial)
+
+
+def _is_explicit_access(op: Operation) -> bool:
+    """Whether `op` writes a variable, asks after its state, or reads it at a chosen moment."""
+    if op.definition in (variables.READ, variables.GATHER):
+        return bool(op.control_inputs) or op.inputs[0].op.definition.effect is not Effect.VARIABLE
+    return op.definition.effect in (Effect.READS, Effect.WRITES)
+
+
+def _copy(op: Operation, inputs: list[Tensor]) -> Operation:
+    graph, specs = op.graph, [tensor.spec for tensor in op.outputs]
+    with graph.control_dependencies(op.control_inputs):
+        return graph.add_op(graph.unique_name(op.name), op.definition, inputs, op.attrs, specs)

@@ -1,0 +1,269 @@
+"""The base class of TF1's optimizers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from headrace._src.autodiff.gradients import gradients_v1
+from headrace._src.core import dtypes, nest
+from headrace._src.frontend.variables import Variable, VariableV1
+from headrace._src.graph.building import convert, graph_of, op_scope
+from headrace._src.graph.graph import Graph, get_default_graph
+from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.scopes import GraphKeys
+from headrace._src.graph.tensor import Operation
+from headrace._src.library import slots
+from headrace._src.ops import grouping, partitions, segments, shaping, variables
+
+
+class Optimizer:
+    """Turns gradients into updates of variables.
+
+    A subclass defines `_apply_dense` and, for IndexedSlices, `_apply_sparse`. It may also define
+    `_create_slots`, `_prepare` and `_finish`, and the `_resource_apply_` methods if resource
+    variables need other code.
+    """
+
+    # A step reads its variables before it writes them, so every kind of gating gives one result.
+    GATE_NONE = 0
+    GATE_OP = 1
+    GATE_GRAPH = 2
+
+    def __init__(
+        self, use_locking: bool, name: str, use_own_namescope_for_non_slot_vars: bool = False
+    ) -> None:
+        if not name:
+            raise ValueError("An optimizer needs a name.")
+        self._use_locking = use_locking
+        self._name = name
+        self._non_slot_prefix = f"{name}/" if use_own_namescope_for_non_slot_vars else ""
+        self._slots: dict[str, dict[Variable, Variable]] = {}
+        self._non_slot_dict: dict[tuple[str, Graph | None], Variable] = {}
+
+    def get_name(self) -> str:
+        return self._name
+
+    def minimize(
+        self,
+        loss: Any,
+        global_step: Variable | None = None,
+        var_list: Any = None,
+        gate_gradients: int = GATE_OP,
+        aggregation_method: Any = None,
+        colocate_gradients_with_ops: bool = False,
+        name: str | None = None,
+        grad_loss: Any = None,
+    ) -> Operation:
+        """An op that takes one step down the gradient of `loss`, and adds 1 to `global_step`."""
+        pairs = self.compute_gradients(
+            loss,
+            var_list=var_list,
+            gate_gradients=gate_gradients,
+            aggregation_method=aggregation_method,
+            colocate_gradients_with_ops=colocate_gradients_with_ops,
+            grad_loss=grad_loss,
+        )
+        return self.apply_gradients(pairs, global_step=global_step, name=name)
+
+    def compute_gradients(
+        self,
+        loss: Any,
+        var_list: Any = None,
+        gate_gradients: int = GATE_OP,
+        aggregation_method: Any = None,
+        colocate_gradients_with_ops: bool = False,
+        grad_loss: Any = None,
+    ) -> list[tuple[Any, Variable]]:
+        """(gradient, variable) pairs, by default for the trainable variables."""
+        if gate_gradients not in (self.GATE_NONE, self.GATE_OP, self.GATE_GRAPH):
+            raise ValueError(f"gate_gradients must be 0, 1 or 2, but is {gate_gradients!r}.")
+        loss = loss() if callable(loss) else loss
+        self._assert_valid_dtypes([loss] if grad_loss is None else [loss, grad_loss])
+        if var_list is None:
+            var_list = graph_of(loss).get_collection(GraphKeys.TRAINABLE_VARIABLES)
+        targets = nest.leaves(var_list)
+        if not targets:
+            raise ValueError("No variables to optimize.")
+        grads = gradients_v1(
+            loss,
+            targets,
+            grad_loss,
+            colocate_gradients_with_ops=colocate_gradients_with_ops,
+            aggregation_method=aggregation_method,
+        )
+        pairs = list(zip(grads, targets, strict=True))
+        self._assert_valid_dtypes([var for grad, var in pairs if grad is not None])
+        return pairs
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Any, Variable]],
+        global_step: Variable | None = None,
+        name: str | None = None,
+        skip_gradients_aggregation: bool = False,
+    ) -> Operation:
+        """An op that applies (gradient, variable) pairs, and then adds 1 to `global_step`."""
+        pairs = _usable_pairs(list(grads_and_vars))
+        var_list = [var for _, var in pairs]
+        graph = var_list[0].graph
+        with graph.as_default(), graph.control_dependencies(None):
+            self._create_slots(var_list)
+        with op_scope(name, self._name, var_list) as scope:
+            self._prepare()
+            updates = [self._update(grad, var) for grad, var in pairs]
+            if global_step is None:
+                step = self._finish(updates, scope)
+            else:
+                with graph.control_dependencies([self._finish(updates, "update")]):
+                    step = global_step.assign_add(1, name=scope, read_value=False)
+        op = getattr(step, "op", step)
+        if op not in graph.get_collection_ref(GraphKeys.TRAIN_OP):
+            graph.add_to_collection(GraphKeys.TRAIN_OP, op)
+        return op
+
+    def _update(self, grad: Any, var: Variable) -> Any:
+        graph = var.graph
+        with graph.name_scope(f"update_{var.op.name}"), graph.colocate_with(var):
+            if isinstance(grad, IndexedSlices):
+                if var.constraint is not None:
+                    raise RuntimeError(f"{var.name!r} has a constraint, but a sparse gradient.")
+                if variables.is_resource(var):
+                    return self._resource_apply_sparse_duplicate_indices(
+                        grad.values, var, grad.indices
+                    )
+                return self._apply_sparse_duplicate_indices(grad, var)
+            dense = self._resource_apply_dense if variables.is_resource(var) else self._apply_dense
+            update = dense(convert(grad), var)
+            if var.constraint is None:
+                return update
+            with graph.control_dependencies([update]):
+                return var.assign(var.constraint(var))
+
+    def get_slot(self, var: Variable, name: str) -> Variable | None:
+        """The variable that this optimizer keeps for `var` under `name`, if any."""
+        return self._slots.get(name, {}).get(var)
+
+    def get_slot_names(self) -> list[str]:
+        return sorted(self._slots)
+
+    def variables(self) -> list[Variable]:
+        """The variables that hold this optimizer's state in the default graph, by name."""
+        kept = [slot for by_variable in self._slots.values() for slot in by_variable.values()]
+        kept += self._non_slot_dict.values()
+        return sorted((v for v in kept if v.graph is get_default_graph()), key=lambda v: v.name)
+
+    # For subclasses to define
+
+    def _create_slots(self, var_list: list[Variable]) -> None:
+        """Makes the slots of the variables that are about to be updated."""
+
+    def _prepare(self) -> None:
+        """Makes the tensors that all of the updates share."""
+
+    def _apply_dense(self, grad: Any, var: Variable) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define _apply_dense.")
+
+    def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
+        """The update for an IndexedSlices in which no index is repeated."""
+        raise NotImplementedError(
+            f"The gradient of {var.name!r} is sparse, but {type(self).__name__} does not define "
+            "_apply_sparse."
+        )
+
+    def _resource_apply_dense(self, grad: Any, handle: Variable) -> Any:
+        return self._apply_dense(grad, handle)
+
+    def _resource_apply_sparse(self, grad: Any, handle: Variable, indices: Any) -> Any:
+        return self._apply_sparse(IndexedSlices(grad, indices, shaping.shape(handle)), handle)
+
+    def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
+        values, indices = _deduplicated(grad.values, grad.indices)
+        return self._apply_sparse(IndexedSlices(values, indices, grad.dense_shape), var)
+
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: Any, handle: Variable, indices: Any
+    ) -> Any:
+        values, indices = _deduplicated(grad, indices)
+        return self._resource_apply_sparse(values, handle, indices)
+
+    def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
+        """One op, named `name_scope`, that does the whole step."""
+        return grouping.group(*update_ops, name=name_scope)
+
+    def _valid_dtypes(self) -> Any:
+        return set(dtypes.FLOATS)
+
+    # For subclasses to call
+
+    def _assert_valid_dtypes(self, tensors: Iterable[Any]) -> None:
+        for tensor in tensors:
+            if tensor.dtype not in (valid := frozenset(self._valid_dtypes())):
+                raise ValueError(
+                    f"{tensor.name!r} is {tensor.dtype.name}, but {type(self).__name__} needs one "
+                    f"of {dtypes.describe(valid)}."
+                )
+
+    def _call_if_callable(self, param: Any) -> Any:
+        return param() if callable(param) else param
+
+    def _slot(self, var: Variable, slot_name: str, create: Callable[[], Variable]) -> Variable:
+        by_variable = self._slots.setdefault(slot_name, {})
+        if var not in by_variable:
+            by_variable[var] = create()
+        return by_variable[var]
+
+    def _filled_slot(self, var: Variable, value: float, slot_name: str, op_name: str) -> Variable:
+        return self._slot(var, slot_name, lambda: slots.create_filled_slot(var, value, op_name))
+
+    def _zeros_slot(self, var: Variable, slot_name: str, op_name: str) -> Variable:
+        return self._filled_slot(var, 0, slot_name, op_name)
+
+    def _get_or_make_slot(self, var: Variable, val: Any, slot_name: str, op_name: str) -> Variable:
+        return self._slot(var, slot_name, lambda: slots.create_slot(var, convert(val), op_name))
+
+    def _get_or_make_slot_with_initializer(
+        self, var: Variable, initializer: Any, shape: Any, dtype: Any, slot_name: str, op_name: str
+    ) -> Variable:
+        shape = shape if callable(initializer) else None
+        return self._slot(
+            var, slot_name, lambda: slots.create_slot(var, initializer, op_name, shape, dtype)
+        )
+
+    def _create_non_slot_variable(
+        self, initial_value: Any, name: str, colocate_with: Variable
+    ) -> Variable:
+        """A variable that belongs to the optimizer as a whole, made once for each graph."""
+        graph = colocate_with.graph
+        if (name, graph) not in self._non_slot_dict:
+            with graph.colocate_with(colocate_with):
+                self._non_slot_dict[name, graph] = VariableV1(
+                    initial_value,
+                    trainable=False,
+                    name=self._non_slot_prefix + name,
+                    use_resource=variables.is_resource(colocate_with),
+                )
+        return self._non_slot_dict[name, graph]
+
+    def _get_non_slot_variable(self, name: str, graph: Graph | None = None) -> Variable | None:
+        return self._non_slot_dict.get((name, graph))
+
+
+def _usable_pairs(pairs: list[tuple[Any, Variable]]) -> list[tuple[Any, Variable]]:
+    if not pairs:
+        raise ValueError("No variables provided.")
+    usable = [(grad, var) for grad, var in pairs if grad is not None]
+    if not usable:
+        raise ValueError(
+            f"No gradients provided for any variable: the loss does not depend on "
+            f"{[var.name for _, var in pairs]} through ops that have gradients."
+        )
+    for _, var in usable:
+        if not isinstance(var, Variable):
+            raise NotImplementedError(f"Cannot update {var!r}, which is not a variable.")
+    return usable
+
+
+def _deduplicated(values: Any, indices: Any) -> tuple[Any, Any]:
+    distinct, positions = partitions.unique(indices)
+    return segments.unsorted_segment_sum(values, positions, shaping.size(distinct)), distinct
