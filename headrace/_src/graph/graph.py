@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -32,6 +33,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.seed: int | None = None
+        self._op_seeds = itertools.count()
         self._ops: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
         self._collections: dict[Any, list[Any]] = {}

@@ -1,0 +1,112 @@
+"""The Philox4x32-10 generator (Salmon et al., 2011), and numbers made from its words.
+
+A stream is three uint64s: the low and high halves of the next counter, and the key. Each counter
+gives four words, which stay four arrays until the end so that all the work fuses into one loop.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from headrace._src.graph.registry import State
+from headrace._src.ir import primitives
+from headrace._src.ir.primitives import Array
+
+_ROUNDS = 10
+_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+_SMALLEST_UNIFORM = 1e-7
+"""Keeps the logarithm in the Box-Muller transform finite."""
+
+COUNTERS_PER_ELEMENT = 256
+"""What TensorFlow sets aside for each number drawn. The same gaps give the same later draws."""
+
+
+def new_stream(seed: int, seed2: int, **other_attrs: Any) -> np.ndarray:
+    """The stream for a pair of seeds. Two zeros mean that the op is unseeded."""
+    if seed == 0 and seed2 == 0:
+        seed, seed2 = (int.from_bytes(os.urandom(8)) for _ in range(2))
+    return np.array([0, seed2 % 2**64, seed % 2**64], np.uint64)
+
+
+def reserve(state: State, counters: int) -> Array:
+    """The stream as it stands. The next run starts `counters` further on."""
+    stream = state.read()
+    state.write(stream + np.array([counters, 0, 0], np.uint64))
+    return stream
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    return x.astype(np.uint32), (x >> 32).astype(np.uint32)
+
+
+def words_at(stream: Array, offsets: Array) -> list[Array]:
+    """The four words of each counter that is `offsets` past the stream's next."""
+    if offsets.dtype == np.uint32:
+        low, high = _halves(stream[0:1])
+        a = low + offsets
+        b = high + (a < low).astype(np.uint32)
+    else:
+        a, b = _halves(stream[0:1] + offsets)
+    c, d = _halves(stream[1:2])
+    key = _halves(stream[2:3])
+    for number in range(_ROUNDS):
+        first, second = (k + number * step % 2**32 for k, step in zip(key, _KEY_STEPS, strict=True))
+        low_a, high_a = _halves(a.astype(np.uint64) * _MULTIPLIERS[0])
+        low_c, high_c = _halves(c.astype(np.uint64) * _MULTIPLIERS[1])
+        a, b, c, d = high_c ^ b ^ first, low_c, high_a ^ d ^ second, low_a
+    return [a, b, c, d]
+
+
+def per_counter(dtype: np.dtype[Any]) -> int:
+    """How many numbers of a dtype one counter gives."""
+    return 2 if dtype.itemsize == 8 else 4
+
+
+def words(stream: Array, count: int, dtype: np.dtype[Any]) -> list[Array]:
+    """Enough words for `count` numbers of `dtype`."""
+    counters = -(-count // per_counter(dtype))
+    offsets = primitives.iota(counters, np.uint32 if counters < 2**32 else np.uint64, like=stream)
+    return words_at(stream, offsets)
+
+
+def interleaved(columns: Sequence[Array], shape: Sequence[int]) -> Array:
+    """Each counter's numbers in turn, as many as fill `shape`."""
+    return np.stack(columns, -1).reshape(-1)[: math.prod(shape)].reshape(shape)
+
+
+def unsigned(words: Sequence[Array], dtype: np.dtype[Any]) -> Sequence[Array]:
+    """Unsigned integers as wide as `dtype`."""
+    if dtype.itemsize < 8:
+        return words
+    wide = [word.astype(np.uint64) for word in words]
+    return [wide[0] | (wide[1] << 32), wide[2] | (wide[3] << 32)]
+
+
+def uniform(words: Sequence[Array], dtype: np.dtype[Any]) -> list[Array]:
+    """Floats in [0, 1) that `dtype` holds exactly: random mantissas, under the exponent of 1."""
+    if dtype == np.float64:
+        pairs = unsigned([words[1], words[0], words[3], words[2]], dtype)
+        return [((bits & (2**52 - 1)) | (1023 << 52)).view(np.float64) - 1 for bits in pairs]
+    width = ml_dtypes.finfo(dtype).nmant
+    mantissas = [word & (2**width - 1) for word in words]
+    if width < 23:
+        mantissas = [mantissa << (23 - width) for mantissa in mantissas]
+    return [(mantissa | (127 << 23)).view(np.float32) - 1 for mantissa in mantissas]
+
+
+def normal(words: Sequence[Array], dtype: np.dtype[Any]) -> list[Array]:
+    """Standard normal floats, by the Box-Muller transform."""
+    fractions = uniform(words, dtype if dtype == np.float64 else np.dtype(np.float32))
+    columns = []
+    for first, second in zip(fractions[::2], fractions[1::2], strict=True):
+        radius = np.sqrt(-2 * np.log(np.maximum(first, _SMALLEST_UNIFORM)))
+        angle = 2 * math.pi * second
+        columns += [radius * np.sin(angle), radius * np.cos(angle)]
+    return columns

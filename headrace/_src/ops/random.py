@@ -1,0 +1,283 @@
+"""Random ops. Once seeded, each draws the numbers that TensorFlow does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.core.dtypes import DType
+from headrace._src.graph import seeds
+from headrace._src.graph.building import apply, convert, op_scope
+from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
+from headrace._src.graph.tensor import Tensor
+from headrace._src.ir import primitives
+from headrace._src.ir.primitives import Array
+from headrace._src.ops import binary, philox
+
+_TRUNCATION = 2.0
+_FLOAT64 = np.dtype(np.float64)
+
+
+def _define(
+    name: str, inputs: str, infer: Callable[..., Spec], kernel: Callable[..., Any], **fields: Any
+) -> OpDef:
+    """A random op. Its seeds choose its stream, and are hidden from `infer` and `kernel`."""
+    return define(
+        OpDef(
+            name,
+            inputs,
+            lambda *specs, seed, seed2, **attrs: infer(*specs, **attrs),
+            lambda *values, seed, seed2, **attrs: kernel(*values, **attrs),
+            no_gradient,
+            effect=Effect.RANDOM,
+            new_state=philox.new_stream,
+            **fields,
+        )
+    )
+
+
+def _apply(definition: OpDef, *inputs: Any, seed: int | None, **attrs: Any) -> Tensor:
+    first, second = seeds.get_seed(seed)
+    return apply(definition, *inputs, seed=first or 0, seed2=second or 0, **attrs)
+
+
+def _reserve(state: State, count: int) -> Array:
+    return philox.reserve(state, count * philox.COUNTERS_PER_ELEMENT)
+
+
+def _sample(state: State, shape: np.ndarray, dtype: Any, transform: Callable[..., Any]) -> Array:
+    dims = shape.tolist()
+    count = math.prod(dims)
+    if count == 0:
+        return np.zeros(dims, dtype)
+    words = philox.words(_reserve(state, count), count, dtype)
+    return philox.interleaved(transform(words, dtype), dims)
+
+
+def _drawn_shape(shape: Spec) -> shapes.Shape:
+    shapes.with_rank(shape.shape, 1, "shape")
+    return shape.as_shape()
+
+
+def _infer_floats(shape: Spec, dtype: DType) -> Spec:
+    if not dtype.is_floating:
+        raise TypeError(
+            f"dtype is {dtype.name}, but must be one of {dtypes.describe(dtypes.FLOATS)}"
+        )
+    return Spec(dtype, _drawn_shape(shape))
+
+
+UNIFORM = _define(
+    "RandomUniform",
+    "shape: static index",
+    _infer_floats,
+    lambda state, shape, dtype: _sample(state, shape, dtype.numpy, philox.uniform),
+)
+NORMAL = _define(
+    "RandomStandardNormal",
+    "shape: static index",
+    _infer_floats,
+    lambda state, shape, dtype: _sample(state, shape, dtype.numpy, philox.normal),
+)
+
+
+def _infer_integers(shape: Spec, minval: Spec, maxval: Spec) -> Spec:
+    shapes.with_rank(minval.shape, 0, "minval")
+    shapes.with_rank(maxval.shape, 0, "maxval")
+    return Spec(minval.dtype, _drawn_shape(shape))
+
+
+def _uniform_integers(state: State, shape: np.ndarray, minval: Array, maxval: Array) -> Array:
+    def in_range(words: list[Array], dtype: np.dtype[Any]) -> list[Array]:
+        explain = "minval must be less than maxval, but they are {} and {}".format
+        primitives.require(minval < maxval, explain, minval, maxval)
+        columns = philox.unsigned(words, dtype)
+        # Unsigned, since the span may not fit the signed type.
+        low, high = (bound.reshape(1).astype(columns[0].dtype) for bound in (minval, maxval))
+        return [(low + np.fmod(column, high - low)).astype(dtype) for column in columns]
+
+    return _sample(state, shape, minval.dtype, in_range)
+
+
+UNIFORM_INT = _define(
+    "RandomUniformInt",
+    "shape: static index, minval: T, maxval: T",
+    _infer_integers,
+    _uniform_integers,
+    accepts=dtypes.INDICES,
+)
+
+
+def _truncated_normal(state: State, shape: np.ndarray, dtype: DType) -> np.ndarray:
+    """Each group of a few elements takes the first draws that fit, from counters of its own."""
+    count, width = math.prod(shape.tolist()), philox.per_counter(dtype.numpy)
+    stream = _reserve(state, count)
+    groups = np.empty((-(-count // width), width), dtype.numpy)
+    filled = np.zeros(len(groups), np.intp)
+    unfinished = np.arange(len(groups))
+    offsets = unfinished.astype(np.uint64) * (width * philox.COUNTERS_PER_ELEMENT // 4)
+    while unfinished.size:
+        for column in philox.normal(philox.words_at(stream, offsets), dtype.numpy):
+            fits = (np.abs(column) < _TRUNCATION) & (filled[unfinished] < width)
+            rows = unfinished[fits]
+            groups[rows, filled[rows]] = column[fits]
+            filled[rows] += 1
+        short = filled[unfinished] < width
+        unfinished, offsets = unfinished[short], offsets[short] + 1
+    return groups.reshape(-1)[:count].reshape(shape.tolist())
+
+
+TRUNCATED_NORMAL = _define(
+    "TruncatedNormal", "shape: static index", _infer_floats, _truncated_normal, compiles=False
+)
+
+
+def _shuffle(state: State, value: np.ndarray) -> np.ndarray:
+    if value.size <= 1 or len(value) <= 1:
+        return value
+    swaps = len(value) - 1
+    words = philox.words(philox.reserve(state, -(-swaps // 4)), swaps, np.dtype(np.uint32))
+    order = list(range(len(value)))
+    for here, word in enumerate(philox.interleaved(words, [swaps]).tolist()):
+        there = here + word % (len(order) - here)
+        order[here], order[there] = order[there], order[here]
+    return value[order]
+
+
+SHUFFLE = _define(
+    "RandomShuffle",
+    "value: T",
+    lambda value: Spec(value.dtype, value.shape),
+    _shuffle,
+    compiles=False,
+    moves_data=True,
+)
+
+
+def _infer_multinomial(logits: Spec, num_samples: Spec, output_dtype: DType) -> Spec:
+    if output_dtype not in dtypes.INDICES:
+        raise ValueError(f"dtype is {output_dtype.name}, but must be int32 or int64")
+    batch, classes = shapes.with_rank(logits.shape, 2, "logits")
+    if classes == 0:
+        raise ValueError("logits must have at least one class")
+    shapes.with_rank(num_samples.shape, 0, "num_samples")
+    return Spec(output_dtype, (batch, *(num_samples.as_shape() or (None,))))
+
+
+def _multinomial(
+    state: State, logits: np.ndarray, num_samples: np.ndarray, output_dtype: DType
+) -> np.ndarray:
+    shape = len(logits), int(num_samples)
+    stream = _reserve(state, shape[0] * 8 * -(-shape[1] // 4))
+    words = philox.words(stream, math.prod(shape), _FLOAT64)
+    fractions = philox.interleaved(philox.uniform(words, _FLOAT64), shape)
+    finite = np.where(np.isfinite(logits), logits.astype(np.float64), -np.inf)
+    weights = np.nan_to_num(np.exp(finite - finite.max(1, keepdims=True)))
+    pairs = zip(np.cumsum(weights, 1), fractions, strict=True)
+    classes = [np.searchsorted(sums, row * sums[-1], "right") for sums, row in pairs]
+    return np.reshape(classes, shape)
+
+
+MULTINOMIAL = _define(
+    "Multinomial",
+    "logits: T, num_samples: static int32",
+    _infer_multinomial,
+    _multinomial,
+    accepts=dtypes.REALS,
+    compiles=False,
+)
+
+
+def _shape_tensor(shape: Any) -> Tensor:
+    is_empty = isinstance(shape, (list, tuple)) and not shape
+    return convert(shape, dtypes.int32 if is_empty else None, "shape")
+
+
+def _is_int(value: Any, number: int) -> bool:
+    return isinstance(value, int) and value == number
+
+
+def uniform(
+    shape: Any,
+    minval: Any = 0,
+    maxval: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Draws from [minval, maxval). For floats, `maxval` defaults to 1."""
+    dtype = dtypes.as_dtype(dtype)
+    if dtype not in dtypes.FLOATS | dtypes.INDICES:
+        raise ValueError(f"dtype must be a float, int32 or int64, but is {dtype.name}.")
+    if maxval is None and dtype.is_integer:
+        raise ValueError(f"Drawing {dtype.name} needs a maxval.")
+    maxval = 1 if maxval is None else maxval
+    with op_scope(name, "random_uniform", shape, minval, maxval) as scope:
+        shape = _shape_tensor(shape)
+        if dtype.is_floating and _is_int(minval, 0) and _is_int(maxval, 1):
+            return _apply(UNIFORM, shape, seed=seed, dtype=dtype)
+        low, high = convert(minval, dtype, "min"), convert(maxval, dtype, "max")
+        if dtype.is_integer:
+            return _apply(UNIFORM_INT, shape, low, high, seed=seed, name=scope)
+        unit = _apply(UNIFORM, shape, seed=seed, dtype=dtype)
+        if _is_int(minval, 0):
+            return binary.multiply(unit, high)
+        return binary.add(unit * (high - low), low, scope)
+
+
+def _gaussian(definition: OpDef, default_name: str) -> Callable[..., Tensor]:
+    def function(
+        shape: Any,
+        mean: Any = 0.0,
+        stddev: Any = 1.0,
+        dtype: Any = dtypes.float32,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        with op_scope(name, default_name, shape, mean, stddev) as scope:
+            shape = _shape_tensor(shape)
+            mean, stddev = convert(mean, dtype, "mean"), convert(stddev, dtype, "stddev")
+            unit = _apply(definition, shape, seed=seed, dtype=dtypes.as_dtype(dtype))
+            return binary.add(unit * stddev, mean, scope)
+
+    return function
+
+
+normal = _gaussian(NORMAL, "random_normal")
+normal.__doc__ = "Draws from a normal distribution."
+truncated_normal = _gaussian(TRUNCATED_NORMAL, "truncated_normal")
+truncated_normal.__doc__ = "Draws from a normal distribution, within two deviations of its mean."
+
+
+def shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
+    """`value` with its rows in a random order."""
+    return _apply(SHUFFLE, value, seed=seed, name=name)
+
+
+def categorical(
+    logits: Any,
+    num_samples: Any,
+    dtype: Any = None,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """For each row of unnormalised log probabilities, `num_samples` classes drawn from it."""
+    dtype = dtypes.as_dtype(dtypes.int64 if dtype is None else dtype)
+    with op_scope(name, "categorical", logits):
+        logits = convert(logits, name="logits")
+        return _apply(MULTINOMIAL, logits, num_samples, seed=seed, output_dtype=dtype)
+
+
+def multinomial(
+    logits: Any,
+    num_samples: Any,
+    seed: int | None = None,
+    name: str | None = None,
+    output_dtype: Any = None,
+) -> Tensor:
+    """TF1's spelling of `categorical`."""
+    return categorical(logits, num_samples, output_dtype, seed, name or "multinomial")
