@@ -1,0 +1,26 @@
+import os
+import pickle
+import subprocess
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def ask_tensorflow(tmp_path_factory, pytestconfig):
+    """Calls a function of tests/compat/probes.py in the interpreter that has TensorFlow."""
+    python = os.environ.get("TENSORFLOW_PYTHON")
+    if not python:
+        pytest.fail("Set TENSORFLOW_PYTHON to a Python that has TensorFlow.", pytrace=False)
+
+    def ask(probe, questions):
+        answers = tmp_path_factory.mktemp("tensorflow") / "answers.pickle"
+        done = subprocess.run(
+            [python, "-m", "tests.compat.probes", probe, answers],
+            input=pickle.dumps(questions),
+            capture_output=True,
+            cwd=pytestconfig.rootpath,
+        )
+        assert done.returncode == 0, done.stderr.decode()[-4000:]
+        return dict(zip(questions, pickle.loads(answers.read_bytes()), strict=True))
+
+    return ask

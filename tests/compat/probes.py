@@ -1,0 +1,65 @@
+"""Questions for headrace and TensorFlow alike. Run as a script, this asks TensorFlow."""
+
+import functools
+import importlib
+import inspect
+import pickle
+import sys
+from pathlib import Path
+
+from tests import op_table
+from tests.row_graph import RowGraph, static_shape
+
+all_rows = functools.cache(op_table.all_rows)
+
+
+def attempt(function):
+    """The function's result, or the name and text of what it raised."""
+    try:
+        return function()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+
+
+def results(tf, case):
+    """A row's values, gradients and static shapes. A part that fails is its error's text."""
+    row, dtype = all_rows()[case[0]], case[1]
+
+    def graph(known="shape"):
+        return RowGraph(tf.compat.v1, row, dtype, known)
+
+    def values():
+        built = graph()
+        return [y.dtype.name for y in built.outputs], built.run(built.outputs)
+
+    def gradients():
+        built = graph()
+        grads = built.gradients()
+        return built.run(grads) if grads else []
+
+    def shapes(known):
+        return attempt(lambda: [static_shape(y) for y in graph(known).outputs])
+
+    levels = ("shape", "rank") if dtype == row.dtypes[0] else ()
+    return attempt(values), attempt(gradients), {known: shapes(known) for known in levels}
+
+
+def signature(tf, path):
+    """A public name's parameters and their defaults: None if it has none, and False if absent."""
+    try:
+        value = functools.reduce(getattr, path.split("."), tf)
+    except AttributeError:
+        return False
+    if not callable(value) or (isinstance(value, type) and issubclass(value, Exception)):
+        return None
+    try:
+        parameters = inspect.signature(value).parameters.values()
+    except (TypeError, ValueError):
+        return None
+    return [str(parameter.replace(annotation=parameter.empty)) for parameter in parameters]
+
+
+if __name__ == "__main__":
+    tensorflow, probe = importlib.import_module("tensorflow"), globals()[sys.argv[1]]
+    answers = [probe(tensorflow, question) for question in pickle.load(sys.stdin.buffer)]
+    Path(sys.argv[2]).write_bytes(pickle.dumps(answers))

@@ -1,0 +1,47 @@
+"""Every public name is one of TensorFlow's, with the same parameters and defaults."""
+
+import inspect
+
+import pytest
+
+import headrace
+from tests.compat import probes
+
+OUR_OWN = ("extend", "install_as_tensorflow", "compat.v1.install_as_tensorflow")
+NEVER_CONSTRUCTED = ("DType", "Operation", "Tensor")
+"""Classes whose instances only the library makes."""
+
+
+def public_paths(module, prefix, seen):
+    seen.add(module)
+    for name in module.__all__:
+        path, value = prefix + name, getattr(module, name)
+        if path not in OUR_OWN:
+            yield path
+            if inspect.ismodule(value) and value not in seen:
+                yield from public_paths(value, f"{path}.", seen)
+
+
+PATHS = list(public_paths(headrace, "", set()))
+
+
+@pytest.fixture(scope="module")
+def tensorflow_signatures(ask_tensorflow):
+    return ask_tensorflow("signature", PATHS)
+
+
+def test_no_name_that_tensorflow_lacks(tensorflow_signatures):
+    assert "compat.v1.Session" in PATHS
+    assert [path for path in PATHS if tensorflow_signatures[path] is False] == []
+
+
+def test_parameters_and_defaults(tensorflow_signatures):
+    uninformative = (False, None, ["*args", "**kwargs"])
+    differences = [
+        f"{path}\n  ours:   {ours}\n  theirs: {theirs}"
+        for path, theirs in tensorflow_signatures.items()
+        if theirs not in uninformative
+        and path.split(".")[-1] not in NEVER_CONSTRUCTED
+        and (ours := probes.signature(headrace, path)) != theirs
+    ]
+    assert not differences, "\n".join(differences)
