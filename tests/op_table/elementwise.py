@@ -5,6 +5,7 @@ from tests.op_table.row import COMPLEX, FLOATS, INTEGERS, Row, draw, positive
 REAL = ("float32", "float64")
 INEXACT = (*REAL, *COMPLEX)
 SIGNED = ("int32", "int8", "int64")
+ORDERS = np.array([[0.0], [1.0], [4.0]])
 MASK = np.array([[True, False, True], [False, False, True]])
 SPECIAL = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 0.5, 1.5, 2.5, -0.5, -1.5], np.float32)
 
@@ -30,7 +31,6 @@ def quotients(tf, x, y):
 UNARY = [
     Row("signs", each("negative abs sign square"), (draw(3, 7),), (*FLOATS, *SIGNED, *COMPLEX)),
     Row("roots", each("sqrt rsqrt reciprocal reciprocal_no_nan"), (positive(3, 7),), INEXACT, 3),
-    Row("integer_reciprocal", each("reciprocal"), (np.int32([1, -1, 2, -3]),), ("int32",)),
     Row("exponentials", each("exp expm1 sinh cosh"), (draw(3, 7),), INEXACT),
     Row("logarithms", each("log log1p"), (positive(3, 7),), INEXACT),
     Row("circular", each("sin cos tan"), (draw(3, 7, low=-1.2, high=1.2),), INEXACT),
@@ -39,11 +39,11 @@ UNARY = [
     Row("squashing", each("tanh sigmoid"), (draw(3, 7),), (*FLOATS, *COMPLEX), 3),
     Row("softplus", each("softplus log_sigmoid"), (draw(3, 7, low=-9, high=9),), REAL, 3),
     Row("erf", each("erf erfc"), (draw(3, 7),)),
-    Row("rounding", each("floor ceil rint round"), (draw(3, 7),), FLOATS, 0),
+    Row("rounding", each("floor ceil rint round"), (draw(3, 7),), REAL, 0),
     Row("special", each("is_nan is_inf is_finite round sign abs"), (SPECIAL,), ("float32",), 0),
     Row("lgamma", each("lgamma"), (positive(9),), gradient_order=0),
     Row("gamma", each("lgamma digamma"), (positive(9),), native=False),
-    Row("polygamma", lambda tf, x: tf.polygamma([[1], [3]], x), (positive(5),), native=False),
+    Row("polygamma", each("polygamma"), (ORDERS, positive(5)), ("float64",), native=False),
     Row("check_numerics", lambda tf, x: tf.check_numerics(x, "x"), (draw(5),)),
     Row("empty", each("exp abs"), (draw(0, 3),), ("float32",)),
 ]

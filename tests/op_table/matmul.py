@@ -1,3 +1,5 @@
+import numpy as np
+
 from tests.op_table.row import COMPLEX, FLOATS, Row, draw
 
 INEXACT = ("float32", "float64", "complex128")
@@ -22,16 +24,20 @@ def product(tf, a, b):
 
 
 def tensordot(name, axes, *shapes):
-    inputs = tuple(draw(*shape) for shape in shapes)
-    return Row(name, lambda tf, a, b: tf.tensordot(a, b, axes), inputs, ("float64",), **RANKED)
+    def build(tf, a, b):
+        return tf.tensordot(a, b, axes)
+
+    return Row(name, build, tuple(draw(*s) for s in shapes), ("float64",))
 
 
 def einsum(name, equation, *shapes):
-    inputs = tuple(draw(*shape) for shape in shapes)
-    return Row(name, lambda tf, *xs: tf.einsum(equation, *xs), inputs, ("float64",), **RANKED)
+    def build(tf, *inputs):
+        return tf.einsum(equation, *inputs)
+
+    needs = "rank" if "..." in equation else ""
+    return Row(name, build, tuple(draw(*s) for s in shapes), ("float64",), needs_static=needs)
 
 
-RANKED = {"needs_static": "rank"}
 ROWS = [
     Row("matmul", product, (draw(7, 5), draw(5, 19)), (*FLOATS, "int32", "int64", *COMPLEX)),
     Row("transposes", flipped("transpose"), (draw(3, 4), draw(4, 5)), INEXACT),
@@ -48,6 +54,13 @@ ROWS = [
     tensordot("tensordot_count", 2, (2, 3, 4), (3, 4, 5)),
     tensordot("tensordot_lists", [[0, -1], [2, 0]], (2, 3, 4), (4, 5, 2)),
     tensordot("tensordot_outer", 0, (2, 3), (4,)),
+    Row(
+        "tensordot_fed_axes",
+        lambda tf, a, b, axes: tf.tensordot(a, b, axes),
+        (draw(2, 3, 4), draw(5, 3), np.int32([[-2], [1]])),
+        ("float64",),
+        native=False,
+    ),
     einsum("einsum_attention", "bqhd,bkhd->bhqk", (2, 3, 2, 4), (2, 5, 2, 4)),
     einsum("einsum_implicit", "kj, ji", (2, 3), (3, 4)),
     einsum("einsum_three", "ab,bcx,cd->da", (2, 3), (3, 4, 2), (4, 5)),

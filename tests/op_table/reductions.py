@@ -52,10 +52,17 @@ ROWS = [
     Row("any", over_axes("reduce_any"), CUBE, ("bool",)),
     Row("all", over_axes("reduce_all"), CUBE, ("bool",)),
     Row("logsumexp", over_axes("reduce_logsumexp", [None]), (draw(3, 4, low=-90, high=200),)),
-    Row("spread", several("reduce_variance reduce_std"), (draw(3, 4), 1), (*REAL, "complex128")),
+    Row(
+        "spread",
+        several("reduce_variance reduce_std"),
+        (draw(3, 4), np.int32(1)),
+        (*REAL, "complex128"),
+    ),
     Row("euclidean_norm", over_axes("reduce_euclidean_norm", [None]), CUBE, (*REAL, "int32")),
     Row("count_nonzero", over_axes("count_nonzero", [None]), CUBE, ("int32", "bool")),
-    Row("long_sum", several("reduce_sum reduce_mean"), (draw(1001, 3), 0), ("float32",), 1),
+    Row(
+        "long_sum", several("reduce_sum reduce_mean"), (draw(1001, 3), np.int32(0)), ("float32",), 1
+    ),
     Row(
         "fed_axes",
         several("reduce_sum reduce_mean reduce_max"),

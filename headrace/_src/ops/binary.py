@@ -26,15 +26,16 @@ def _is_integer(x: Array) -> bool:
     return x.dtype.kind in "iu"
 
 
-def _divisor(y: Array) -> Array:
-    if _is_integer(y):
+def _divisor(x: Array, y: Array) -> Array:
+    """`y`, checked to be fit to divide `x` by."""
+    if _is_integer(y) and x.size:
         primitives.require(y != 0, lambda: "integer division by zero")
     return y
 
 
 def truncating_divide(x: Array, y: Array) -> Array:
     """The kernel of C's `/`: a quotient of integers is rounded toward zero."""
-    return (x - np.fmod(x, _divisor(y))) // y if _is_integer(y) else x / y
+    return (x - np.fmod(x, _divisor(x, y))) // y if _is_integer(y) else x / y
 
 
 def _truncate_divide(x: Array, y: Array) -> Array:
@@ -42,7 +43,7 @@ def _truncate_divide(x: Array, y: Array) -> Array:
 
 
 def _floor_divide(x: Array, y: Array) -> Array:
-    return x // _divisor(y) if _is_integer(y) else np.floor(x / y)
+    return x // _divisor(x, y) if _is_integer(y) else np.floor(x / y)
 
 
 def _power(x: Array, y: Array) -> Array:
@@ -92,8 +93,7 @@ def _routed(grad: Tensor, to_first: Tensor) -> Pair:
 
 def _scaled_log_gradient(grad: Tensor, x: Tensor, log: Tensor, argument: Tensor) -> Pair:
     """The gradient of `x * log`, where `log` is the logarithm of `argument`."""
-    for_x = logic.where(logic.equal(x, 0), 0, log)
-    return grad * casts.conj(for_x), grad * casts.conj(xdivy(x, argument))
+    return grad * casts.conj(log), grad * casts.conj(xdivy(x, argument))
 
 
 def _xdivy_gradient(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Pair:
@@ -112,13 +112,13 @@ truncatediv = families.binary("TruncateDiv", _truncate_divide, None, dtypes.REAL
 floor_div = families.binary("FloorDiv", _floor_divide, None, dtypes.REALS)
 floormod = families.binary(
     "FloorMod",
-    lambda x, y: x % _divisor(y),
+    lambda x, y: x % _divisor(x, y),
     lambda g, x, y, z: (g, -g * floor_div(x, y)),
     dtypes.REALS,
 )
 truncatemod = families.binary(
     "TruncateMod",
-    lambda x, y: np.fmod(x, _divisor(y)),
+    lambda x, y: np.fmod(x, _divisor(x, y)),
     lambda g, x, y, z: (g, -g * truncatediv(x, y)),
     dtypes.REALS,
 )

@@ -9,10 +9,20 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from headrace._src.core import shapes
+from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import convert, convert_all, is_tensor, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import filling, logic, matmul, reductions, shaping, sources
+from headrace._src.ops import (
+    casts,
+    filling,
+    gathering,
+    joining,
+    logic,
+    matmul,
+    reductions,
+    shaping,
+    sources,
+)
 
 Labels = list[Hashable]
 
@@ -53,9 +63,9 @@ def _dim(x: Tensor, axis: int) -> Any:
     return shaping.shape(x)[axis] if known is None else known
 
 
-def _rank(x: Tensor, function: str) -> int:
+def _rank(x: Tensor) -> int:
     if x.spec.rank is None:
-        raise ValueError(f"{function} needs to know the rank of {x.name!r}. Use set_shape.")
+        raise ValueError(f"The rank of {x.name!r} must be known. Use set_shape.")
     return x.spec.rank
 
 
@@ -111,22 +121,28 @@ def _labels(term: str, rank: int) -> Labels:
     return [*before, *range(-spare, 0), *after]
 
 
-def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[Labels], Labels]:
-    """The labels of each input, and of the result."""
+def _labelled(x: Tensor, term: str) -> _Labelled:
+    if x.spec.rank is None and "..." not in term:
+        x = shaping.ensure_shape(x, [None] * len(term))
+    return _Labelled(x, _labels(term, _rank(x)))
+
+
+def _parse(equation: str, tensors: Sequence[Tensor]) -> tuple[list[_Labelled], Labels]:
+    """The inputs with their labels, and the labels of the result."""
     match = _EQUATION.fullmatch(equation.replace(" ", ""))
     if match is None:
         raise ValueError(f"{equation!r} is not an einsum equation.")
     terms = match[1].split(",")
-    if len(terms) != len(ranks):
-        raise ValueError(f"{equation!r} needs {len(terms)} inputs, but got {len(ranks)}.")
-    inputs = [_labels(term, rank) for term, rank in zip(terms, ranks, strict=True)]
+    if len(terms) != len(tensors):
+        raise ValueError(f"{equation!r} needs {len(terms)} inputs, but got {len(tensors)}.")
+    inputs = list(map(_labelled, tensors, terms))
     counts = Counter(filter(str.isalpha, match[1]))
     implied = "..." + "".join(sorted(letter for letter in counts if counts[letter] == 1))
     term = implied if match[2] is None else match[2]
     letters = term.replace("...", "")
     if len(set(letters) & set(counts)) != len(letters):
         raise ValueError(f"The result of {equation!r} must have distinct labels of its inputs.")
-    spare = max(sum(isinstance(label, int) for label in labels) for labels in inputs)
+    spare = max(sum(isinstance(label, int) for label in x.labels) for x in inputs)
     return inputs, _labels(term, len(letters) + spare)
 
 
@@ -135,47 +151,67 @@ def einsum(equation: str, *inputs: Any, **kwargs: Any) -> Tensor:
     if unknown := sorted(kwargs.keys() - {"name", "optimize"}):
         raise TypeError(f"einsum has no argument named {unknown[0]!r}.")
     with op_scope(kwargs.get("name"), "einsum", *inputs):
-        tensors = convert_all(*inputs)
-        terms, output = _parse(equation, [_rank(tensor, "einsum") for tensor in tensors])
-        operands = list(map(_Labelled, tensors, terms))
+        operands, output = _parse(equation, convert_all(*inputs))
         _check_sizes(operands, "einsum")
         result = _without_repeats(operands[0])
         for position, operand in enumerate(operands[1:], 1):
-            needed = set(output).union(*terms[position + 1 :])
+            needed = set(output).union(*(later.labels for later in operands[position + 1 :]))
             result = _contract(result, _without_repeats(operand), needed)
         return result.summed(output).ordered(output)
 
 
-def _paired_axes(axes: Any, a_rank: int, b_rank: int) -> list[list[int]]:
+def _paired_axes(axes: Any) -> list[Any]:
+    """The axes of `a` and those of `b`, as two lists or two vectors."""
     if is_tensor(axes):
-        if (axes := convert(axes).spec.constant) is None:
-            raise ValueError("tensordot needs axes that are known as the graph is built.")
-        axes = axes.tolist()
+        tensor = convert(axes)
+        if tensor.spec.constant is None:
+            return [shaping.reshape(group, [-1]) for group in joining.unstack(tensor, 2)]
+        axes = tensor.spec.constant.tolist()
     if not hasattr(axes, "__len__"):
-        if not 0 <= operator.index(axes) <= min(a_rank, b_rank):
-            raise ValueError(f"Cannot contract {axes} axes of ranks {a_rank} and {b_rank}.")
-        return [list(range(a_rank - axes, a_rank)), list(range(axes))]
-    groups = [group if hasattr(group, "__len__") else [group] for group in axes]
+        if operator.index(axes) < 0:
+            raise ValueError(f"A count of axes must not be negative, but is {axes}.")
+        return [list(range(-axes, 0)), list(range(axes))]
+    groups = [list(group) if hasattr(group, "__len__") else [group] for group in axes]
     if len(groups) != 2 or len(groups[0]) != len(groups[1]):
         raise ValueError(f"axes must be a count or two lists of one length, but is {axes!r}.")
-    pairs = zip(groups, (a_rank, b_rank), strict=True)
-    paired = [[shapes.normalize_axis(axis, rank) for axis in group] for group, rank in pairs]
-    if any(len(set(group)) < len(group) for group in paired):
-        raise ValueError(f"axes must not repeat, but are {axes!r}.")
-    return paired
+    return groups
+
+
+def _static_tensordot(a: Tensor, b: Tensor, a_axes: list[int], b_axes: list[int]) -> Tensor:
+    left: Labels = [f"a{axis}" for axis in range(_rank(a))]
+    right: Labels = [f"b{axis}" for axis in range(_rank(b))]
+    for a_axis, b_axis in zip(a_axes, b_axes, strict=True):
+        label = left[shapes.normalize_axis(a_axis, len(left))]
+        right[shapes.normalize_axis(b_axis, len(right))] = label
+    if len(set(left) & set(right)) < len(a_axes):
+        raise ValueError(f"axes must not repeat, but are {a_axes} and {b_axes}.")
+    operands = _Labelled(a, left), _Labelled(b, right)
+    _check_sizes(operands, "tensordot")
+    return _contract(*operands, set(left) ^ set(right)).tensor
+
+
+def _as_matrix(x: Tensor, axes: Any) -> tuple[Tensor, Tensor]:
+    """`x` with `axes` as columns, and the sizes that make up its rows, all found as it runs."""
+    axes, rank = casts.cast(axes, dtypes.int32), shaping.rank(x)
+    axes = logic.where(axes < 0, axes + rank, axes)
+    is_free = reductions.reduce_all(logic.not_equal(filling.range(rank)[:, None], axes), 1)
+    free = casts.cast(logic.where(is_free)[:, 0], dtypes.int32)
+    rows, columns = (gathering.gather(shaping.shape(x), group) for group in (free, axes))
+    ordered = shaping.transpose(x, joining.concat([free, axes], 0))
+    sizes = [reductions.reduce_prod(dims) for dims in (rows, columns)]
+    return shaping.reshape(ordered, sizes), rows
 
 
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
     """Sums products over pairs of axes: two lists, or a count of a's last and b's first."""
     with op_scope(name, "Tensordot", a, b) as scope:
         a, b = convert_all(a, b, names="ab")
-        left: Labels = [f"a{axis}" for axis in range(_rank(a, "tensordot"))]
-        right: Labels = [f"b{axis}" for axis in range(_rank(b, "tensordot"))]
-        for a_axis, b_axis in zip(*_paired_axes(axes, len(left), len(right)), strict=True):
-            right[b_axis] = left[a_axis]
-        operands = _Labelled(a, left), _Labelled(b, right)
-        _check_sizes(operands, "tensordot")
-        return sources.identity(_contract(*operands, set(left) ^ set(right)).tensor, scope)
+        a_axes, b_axes = _paired_axes(axes)
+        if a.spec.rank is not None and b.spec.rank is not None and not is_tensor(a_axes):
+            return sources.identity(_static_tensordot(a, b, a_axes, b_axes), scope)
+        (left, rows), (right, columns) = _as_matrix(a, a_axes), _as_matrix(b, b_axes)
+        product = matmul.matmul(left, right, transpose_b=True)
+        return shaping.reshape(product, joining.concat([rows, columns], 0), scope)
 
 
 def trace(x: Any, name: str | None = None) -> Tensor:

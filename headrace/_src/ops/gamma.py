@@ -46,7 +46,8 @@ def _of_order(order: int, x: np.ndarray) -> np.ndarray:
     fraction = x - np.rint(x)
     positive = _of_positive(order, np.where(x > 0, x, 1 - x))
     reflected = (-1) ** order * positive - derivative(1 / np.tan(math.pi * fraction))
-    at_pole = math.inf if order % 2 else math.nan
+    # At an odd pole the two sides differ in sign. Only a signed zero says which is meant.
+    at_pole = math.inf if order % 2 else np.where(x == 0, -1 / x, math.nan)
     return np.where(x > 0, positive, np.where(fraction == 0, at_pole, reflected))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, logic, reductions, unary
+from headrace._src.ops import logic, reductions, unary
 
 
 def norm(
@@ -27,10 +27,12 @@ def norm(
     keepdims = bool(keepdims)
     with op_scope(name, "norm", tensor):
         x = convert(tensor, name="tensor")
+        if x.dtype.is_integer and ord not in (1, math.inf):
+            raise ValueError(f"The norm with ord={ord!r} needs floats, but got {x.dtype.name}.")
         if ord in ("euclidean", "fro", 2):
             return reductions.reduce_euclidean_norm(x, axis, keepdims)
         measure = _matrix_norm if is_matrix else _vector_norm
-        return casts.cast(measure(unary.abs(x), ord, axis, keepdims), x.dtype)
+        return measure(unary.abs(x), ord, axis, keepdims)
 
 
 def _check(ord: Any, axis: Any, is_matrix: bool) -> None:
