@@ -1,4 +1,4 @@
-"""What makes a public module: submodules that load on use, and plain words for a missing name."""
+"""What makes a public module: parts that load on use, and plain words for a missing name."""
 
 from __future__ import annotations
 
@@ -8,18 +8,29 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from headrace._src.core import module_aliases
+
+module_aliases.register()
+
 
 def tensorflow_name(module_name: str) -> str:
-    return "tf" + module_name.removeprefix("headrace")
+    """The module as a program that has imported `tensorflow as tf` spells it."""
+    root = module_aliases.ALIASES.get("tensorflow", "headrace")
+    if module_name.startswith(root):
+        return "tf" + module_name.removeprefix(root)
+    return "tf.compat.v2" + module_name.removeprefix("headrace")
 
 
 def hooks(
-    module_name: str, *submodules: str
+    module_name: str, *submodules: str, **lazy_names: str
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """The `__getattr__` and `__dir__` of a public module."""
+    """The `__getattr__` and `__dir__` of a public module.
+
+    `lazy_names` gives, for each name that is slow to import, the module under `_src` that has it.
+    """
 
     def names() -> list[str]:
-        return sorted({*vars(sys.modules[module_name]), *submodules})
+        return sorted({*vars(sys.modules[module_name]), *submodules, *lazy_names})
 
     def public_names() -> list[str]:
         return [name for name in names() if not name.startswith("_")]
@@ -27,8 +38,12 @@ def hooks(
     def find(name: str) -> Any:
         if name in submodules:
             return importlib.import_module(f"{module_name}.{name}")
+        if name in lazy_names:
+            return getattr(importlib.import_module(f"headrace._src.{lazy_names[name]}"), name)
         if name == "__all__":
             return public_names()
+        if name == "__path__":
+            return []  # Python asks importers about a submodule only if its parent has a path.
         message = f"headrace does not have {tensorflow_name(module_name)}.{name}."
         if not name.startswith("_"):
             message += _advice(module_name, name, public_names())

@@ -1,0 +1,35 @@
+"""What a program can learn of the devices that it may use: for now, one CPU."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class PhysicalDevice(NamedTuple):
+    """A device of this machine."""
+
+    name: str
+    device_type: str
+
+
+_DEVICES = (PhysicalDevice("/physical_device:CPU:0", "CPU"),)
+
+
+def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    """The devices that headrace can run on, or those of one type, such as "GPU"."""
+    return [device for device in _DEVICES if device_type in (None, device.device_type)]
+
+
+def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
+    """Whether headrace can run on a GPU here."""
+    return bool(list_physical_devices("GPU"))
+
+
+def is_built_with_cuda() -> bool:
+    """Whether headrace has a CUDA back end."""
+    return False
+
+
+def gpu_device_name() -> str:
+    """The name of a GPU, or the empty string if there is none."""
+    return "/device:GPU:0" if is_gpu_available() else ""
