@@ -1,0 +1,62 @@
+"""Making `import tensorflow` mean headrace, in this process and in those that it starts."""
+
+from __future__ import annotations
+
+import importlib
+import multiprocessing.spawn
+import sys
+from typing import Any
+
+from headrace._src.core import module_aliases
+from headrace._src.frontend import behavior
+
+
+def install_as_tensorflow(v1: bool = False) -> None:
+    """Makes `tensorflow` and its submodules mean headrace, until this process ends.
+
+    With `v1`, top-level `tensorflow` is the TF1 API, and TF1 behaviour is switched on.
+    """
+    target = "headrace.compat.v1" if v1 else "headrace"
+    installed = module_aliases.ALIASES.get("tensorflow")
+    if installed == target:
+        return
+    if installed is not None:
+        raise RuntimeError(
+            f"`tensorflow` already means {installed}. Restart Python to install it with v1={v1}."
+        )
+    if sys.modules.get("tensorflow") is not None:
+        raise RuntimeError(
+            "A real TensorFlow is already imported. Restart Python, and call "
+            "install_as_tensorflow() before anything imports tensorflow."
+        )
+    if v1:
+        _become_tensorflow_1()
+    module_aliases.ALIASES["tensorflow"] = target
+    module_aliases.register()
+    _pass_on_to_children(v1)
+
+
+def _become_tensorflow_1() -> None:
+    behavior.disable_v2_behavior()
+    api: Any = importlib.import_module("headrace.compat.v1")
+    api.__version__ = api.VERSION = api.version.VERSION = behavior.V1_VERSION
+
+
+class _InstallWhenUnpickled:
+    def __init__(self, v1: bool) -> None:
+        self._v1 = v1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return install_as_tensorflow, (self._v1,)
+
+
+def _pass_on_to_children(v1: bool) -> None:
+    """A spawned child unpickles its preparation data before it imports the main module."""
+    prepare = multiprocessing.spawn.get_preparation_data
+
+    def prepare_with_alias(name: str) -> dict[str, Any]:
+        return {**prepare(name), "headrace": _InstallWhenUnpickled(v1)}
+
+    multiprocessing.spawn.get_preparation_data = prepare_with_alias
+    # A fork server gets no such data, so it must leave the main module to its children.
+    multiprocessing.set_forkserver_preload([])
