@@ -1,0 +1,54 @@
+# Each target sets up what it needs.
+#
+#   make demo [DATA=folder]   train a small CNN
+#   make test                 run the tests
+#   make lint                 check style, types and the order of the layers
+#   make compat               compare with real TensorFlow
+#   make bench                time the workloads, side by side with real TensorFlow
+#
+# ARGS goes to the program behind the target, as in: make bench ARGS="mlp cnn --rounds 5"
+# TENSORFLOW_PYTHON names a Python that has TensorFlow. Without it, one is made in .venv-tensorflow.
+
+PYTHON ?= python3
+BIN := .venv/bin
+TENSORFLOW_VERSION := 2.22.0
+
+ifndef TENSORFLOW_PYTHON
+TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python
+TENSORFLOW_STAMP := .venv-tensorflow/installed-$(TENSORFLOW_VERSION)
+endif
+
+.PHONY: demo test lint compat bench
+.NOTPARALLEL:
+
+demo: .venv/installed-demo
+	$(BIN)/headrace run examples/train_cnn.py $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+compat: .venv/installed-dev $(TENSORFLOW_STAMP)
+	TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/pytest tests/compat $(ARGS)
+
+bench: .venv/installed-demo $(TENSORFLOW_STAMP)
+	TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/python benchmarks/compare.py $(ARGS)
+
+# venv writes this file last, so an interrupted attempt is tried again.
+$(BIN)/activate:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("headrace needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: pyproject.toml | $(BIN)/activate
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[$*]"
+	@touch $@
+
+.venv-tensorflow/installed-%:
+	$(PYTHON) -m venv .venv-tensorflow
+	.venv-tensorflow/bin/python -m pip install --quiet --disable-pip-version-check "tensorflow==$*"
+	@touch $@

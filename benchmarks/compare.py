@@ -1,0 +1,128 @@
+"""Time workloads on several engines, side by side, and print a table.
+
+Each measurement has a process of its own. The engines take turns for a few rounds, so that a busy
+spell on the machine falls on all of them, and the table gives the medians. "speed" is the first
+engine's speed as a multiple of that row's. The exit status is 1 if a workload fails, or if the
+engines' `check` values differ.
+
+An engine runs under the interpreter that TENSORFLOW_PYTHON, JAX_PYTHON or TORCH_PYTHON names, or
+else under this one.
+"""
+
+import argparse
+import json
+import math
+import os
+import re
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import specs
+
+MEASURE = Path(__file__).with_name("measure.py")
+CHECK_TOLERANCE = 1e-4
+FIGURES = ("step_us", "first_ms", "peak_mb")
+ROW = "{:<12} {:<15} {:>11} {:>7} {:>10} {:>9} {:>12}  {}"
+
+
+class NotBuiltError(Exception):
+    """The workload uses a part of the API that headrace lacks."""
+
+
+class FailedError(Exception):
+    """The measuring process did not end well."""
+
+
+def measure(engine, workload):
+    variable = engine.partition("-")[0].upper() + "_PYTHON"
+    command = [os.environ.get(variable) or sys.executable, MEASURE, engine, workload]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise FailedError(f"cannot start {command[0]}: {error.strerror}") from None
+    if done.returncode == 0:
+        return json.loads(done.stdout.splitlines()[-1])
+    if missing := re.search(r"^AttributeError: headrace does not have (\S+)\.", done.stderr, re.M):
+        raise NotBuiltError(f"not built: headrace does not have {missing[1]} yet")
+    last_line = done.stderr.strip().rpartition("\n")[2]
+    raise FailedError(f"FAILED with status {done.returncode}: {last_line}")
+
+
+def take_turns(engines, workload, rounds):
+    """Each engine's measurements, and the error that stopped each of the others."""
+    results, errors = {engine: [] for engine in engines}, {}
+    for _ in range(rounds):
+        for engine in list(results):
+            try:
+                results[engine].append(measure(engine, workload))
+            except (NotBuiltError, FailedError) as error:
+                errors[engine] = error
+                del results[engine]
+    return results, errors
+
+
+def verdict(runs, others):
+    """Whether every round of one engine gave the value that the other engines did."""
+    checks = [run["check"] for run in runs]
+    expected = [run["check"] for run in others] or checks
+    if not all(math.isclose(a, b, rel_tol=CHECK_TOLERANCE) for a in checks for b in expected):
+        return "DIFFERS"
+    return "agrees" if others else "nothing to compare with"
+
+
+def medians(runs):
+    return [statistics.median(run[figure] for run in runs) for figure in FIGURES]
+
+
+def report(engines, workload, rounds):
+    """Prints a row for each engine, and returns whether all is well."""
+    results, errors = take_turns(engines, workload, rounds)
+    is_well = not any(isinstance(error, FailedError) for error in errors.values())
+    for engine in engines:
+        if engine in errors:
+            print(f"{workload:<12} {engine:<15} {errors[engine]}", flush=True)
+            continue
+        runs = results[engine]
+        step_us, first_ms, peak_mb = medians(runs)
+        is_compared = engine != engines[0] and engines[0] in results
+        speed = f"{step_us / medians(results[engines[0]])[0]:.2f}x" if is_compared else ""
+        word = verdict(runs, [run for name in results if name != engine for run in results[name]])
+        is_well &= word != "DIFFERS"
+        cells = f"{step_us:,.1f}", speed, f"{first_ms:,.0f}", f"{peak_mb:,.0f}"
+        print(ROW.format(workload, engine, *cells, f"{runs[0]['check']:.7g}", word), flush=True)
+    return is_well
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(specs.NAMES)}")
+    parser.add_argument(
+        "--engines",
+        default="headrace,tensorflow",
+        help="some of headrace, tensorflow, tensorflow-xla, jax, torch and torch-compile, "
+        "with commas between (default: %(default)s)",
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    options = parser.parse_intermixed_args()
+    if unknown := set(options.workloads) - set(specs.NAMES):
+        parser.error(f"no workload is named {min(unknown)!r}; there are {', '.join(specs.NAMES)}")
+    if options.rounds < 1:
+        parser.error(f"--rounds must be at least 1, but is {options.rounds}")
+    return options
+
+
+def main():
+    options = parse_arguments()
+    engines = options.engines.split(",")
+    titles = "workload", "engine", "step (us)", "speed", "first (ms)", "peak (MB)", "check", ""
+    print(ROW.format(*titles).rstrip(), flush=True)
+    outcomes = [report(engines, name, options.rounds) for name in options.workloads or specs.NAMES]
+    return 0 if all(outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,77 @@
+"""The programs behind `make bench`."""
+
+import importlib
+import os
+
+import pytest
+
+from tests.processes import ROOT, output, python, write_files
+
+BENCHMARKS = ROOT / "benchmarks"
+
+
+@pytest.fixture
+def compare(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    return importlib.import_module("compare")
+
+
+def test_real_processes_fill_the_table(compare, tmp_path):
+    engines = {
+        "twin.py": "from headrace import compat",
+        "lacking.py": "import headrace; headrace.absent",
+        "broken.py": "1 / 0",
+    }
+    write_files(tmp_path, engines)
+    env = dict(os.environ, PYTHONPATH=str(tmp_path), BENCH_WARM_S="0", BENCH_TIMED_S="0")
+    options = "--engines", "headrace,twin,lacking,broken", "--rounds", 1
+    done = python(BENCHMARKS / "compare.py", "tiny", *options, env=env)
+    _, ours, twin, lacking, broken = done.stdout.splitlines()
+    (x,) = compare.specs.tiny()[1]
+    for *_, check, verdict in (ours.split(), twin.split()):
+        assert (float(check), verdict) == (pytest.approx((x * 2 + 1).sum(), rel=1e-5), "agrees")
+    assert lacking.endswith("not built: headrace does not have tf.absent yet")
+    assert broken.endswith("FAILED with status 1: ZeroDivisionError: division by zero")
+    assert done.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("check", "is_well"), [(2.00001, True), (2.01, False), (float("nan"), False)]
+)
+def test_engines_take_turns_and_every_round_must_agree(
+    compare, monkeypatch, capsys, check, is_well
+):
+    script = [
+        ("a", 10, 2),
+        ("b", 30, 2),
+        ("a", 99, 2),
+        ("b", 60, 2),
+        ("a", 20, 2),
+        ("b", 70, check),
+    ]
+
+    def measure(engine, workload):
+        expected_engine, step_us, value = script.pop(0)
+        assert engine == expected_engine
+        return {"step_us": step_us, "first_ms": 5, "peak_mb": 40, "check": value}
+
+    monkeypatch.setattr(compare, "measure", measure)
+    assert compare.report(["a", "b"], "mlp", rounds=3) is is_well
+    row = capsys.readouterr().out.splitlines()[1].split()
+    assert row == ["mlp", "b", "60.0", "3.00x", "5", "40", "2", "agrees" if is_well else "DIFFERS"]
+
+
+def test_a_workload_that_cannot_be_built_is_no_failure(compare, monkeypatch):
+    def measure(engine, workload):
+        raise compare.NotBuiltError("not built")
+
+    monkeypatch.setattr(compare, "measure", measure)
+    assert compare.report(["headrace"], "lstm", rounds=1)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it reads Linux's /proc")
+def test_memory_is_read_along_the_way():
+    _, *rows, last = output(python(BENCHMARKS / "memory.py", "tiny", "--steps", 20)).splitlines()
+    assert [int(row.split()[0]) for row in rows] == list(range(2, 21, 2))
+    assert all(10 < float(row.split()[1]) < 1000 for row in rows)
+    assert last.startswith("Growth since step 2: ")
