@@ -83,7 +83,7 @@ class Feed:
         tensor = self.tensor
         return (
             f"Cannot feed {tensor.name!r}, which is {tensor.dtype.name} and has shape "
-            f"{tensor.shape}, with {what}.\n  Made at {tensor.op.line}"
+            f"{tensor.shape}, with {what.rstrip('.')}.\n  Made at {tensor.op.line}"
         )
 
 

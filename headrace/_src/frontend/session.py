@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
@@ -34,6 +34,21 @@ class _Call:
         return self._fetches.results(self.plan.run(arrays, deadline))
 
 
+def _check_arguments(target: Any, graph: Any, config: Any) -> None:
+    if not isinstance(target, (str, bytes, type(None))):
+        advice = " Pass it as `graph=`." if isinstance(target, Graph) else ""
+        raise TypeError(f"target must be a string, but is a {type(target).__name__}.{advice}")
+    if target and target not in ("local", b"local"):
+        problem = f"Cannot connect to {target!r}: headrace has only in-process sessions so far."
+        raise errors.UnimplementedError(None, None, problem)
+    if graph is not None and not isinstance(graph, Graph):
+        raise TypeError(f"graph must be a tf.Graph, but is a {type(graph).__name__}.")
+    if config is not None and not hasattr(config, "allow_soft_placement"):
+        raise TypeError(f"config must be a tf.ConfigProto, but is a {type(config).__name__}.")
+    if (threads := getattr(config, "intra_op_parallelism_threads", 0)) < 0:
+        raise ValueError(f"intra_op_parallelism_threads must not be negative, but is {threads}.")
+
+
 class Session:
     """Runs ops of one graph. Several threads may run it at once."""
 
@@ -41,13 +56,7 @@ class Session:
         self._executor: Executor | None = None
         self._calls: dict[Any, _Call] = {}
         self._lock = threading.Lock()
-        if target not in ("", b"", None, "local"):
-            problem = f"Cannot connect to {target!r}: headrace has only in-process sessions so far."
-            raise errors.UnimplementedError(None, None, problem)
-        if graph is not None and not isinstance(graph, Graph):
-            raise TypeError(f"graph must be a tf.Graph, but is a {type(graph).__name__}.")
-        if config is not None and not hasattr(config, "allow_soft_placement"):
-            raise TypeError(f"config must be a tf.ConfigProto, but is a {type(config).__name__}.")
+        _check_arguments(target, graph, config)
         self.graph = graph or get_default_graph()
         self.sess_str = target
         self._timeout_ms = getattr(config, "operation_timeout_in_ms", 0)
@@ -69,6 +78,8 @@ class Session:
         flat = nest.leaves(fetches)
         call = self._cached_call(flat, feeds)
         if call is None:
+            if not isinstance(feeds, Mapping):
+                raise TypeError(f"feed_dict must be a dict, but is a {type(feeds).__name__}.")
             if any(map(is_compound, feeds)):
                 return self.run(fetches, flatten_feeds(feeds), options, run_metadata)
             call = self._new_call(flat, feeds)
@@ -88,6 +99,8 @@ class Session:
     def _new_call(self, fetches: list[Any], feeds: Any) -> _Call:
         if self._executor is None:
             raise RuntimeError("Attempted to use a closed Session.")
+        if not self.graph.version:
+            raise RuntimeError("The Session graph is empty. Add ops to it before calling run().")
         call = _Call(self.graph, self._executor, fetches, list(feeds))
         with self._lock:
             if len(self._calls) >= _KEPT_CALLS:
@@ -95,6 +108,8 @@ class Session:
             return self._calls.setdefault((*fetches, None, *feeds), call)
 
     def _deadline(self, options: Any) -> float | None:
+        if options is not None and not hasattr(options, "trace_level"):
+            raise TypeError(f"options must be a tf.RunOptions, but is a {type(options).__name__}.")
         if getattr(options, "trace_level", 0):
             raise errors.UnimplementedError(None, None, "headrace cannot trace a run yet.")
         timeout_ms = getattr(options, "timeout_in_ms", 0) or self._timeout_ms
