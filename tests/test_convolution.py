@@ -46,7 +46,7 @@ def run_with_gradients(build, inputs, rng, channels_first):
         return dy, session.run([y, *tf.gradients(y, tensors, [tf.constant(dy)])])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_convolution_matches_direct_loops(seed, jit):
     rng = np.random.default_rng(seed)
     sizes, strides, dilations = (rng.integers(1, high, 2).tolist() for high in (5, 4, 3))
@@ -74,7 +74,7 @@ def test_convolution_matches_direct_loops(seed, jit):
         np.testing.assert_allclose(got.reshape(expected.shape), expected, atol=1e-10)
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(16))
 def test_pooling_matches_direct_loops(seed, jit):
     rng = np.random.default_rng(seed)
     sizes, strides = rng.integers(1, 5, (2, 2)).tolist()

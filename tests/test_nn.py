@@ -144,7 +144,7 @@ X = counting(2, 3)
         (lambda: tf.nn.bias_add(X, [1.0]), "are 3 and 1"),
         (lambda: tf.nn.bias_add(X, X[0], "CN"), "data_format must be"),
         (lambda: tf.nn.softmax(1.0), "rank 1 or more"),
-        (lambda: tf.nn.softmax(X, axis=0, dim=0), "Cannot specify both"),
+        (lambda: tf.nn.softmax(X, axis=0, dim=0), "not both"),
         (lambda: sparse_cross_entropy([[1], [0]], X), r"shapes \[2, 1\] and \[2, 3\]"),
         (lambda: tf.nn.sigmoid_cross_entropy_with_logits(labels=X[0], logits=X), "must be equal"),
         (lambda: tf.nn.softmax_cross_entropy_with_logits(logits=X), "must be given"),

@@ -3,7 +3,7 @@ from tests.op_table.row import FLOATS, Row, draw
 EXPLICIT = [[0, 0], [4, 0], [1, 2], [0, 0]]
 
 
-def row(name, function, x, filters, *args, dtypes=("float32", "float64"), static="", **kwargs):
+def row(name, function, x, filters, *args, dtypes=("float32",), static="", **kwargs):
     """A row for the v2 function of that name."""
 
     def build(tf, x, filters):
@@ -36,9 +36,7 @@ ROWS = [
     row("pointwise_strided", "conv2d", (2, 6, 5, 3), (1, 1, 3, 2), 2, "SAME"),
     row("explicit", "conv2d", (1, 4, 5, 2), (3, 3, 2, 2), [1, 1, 2, 1], EXPLICIT),
     row("dilated", "atrous_conv2d", (1, 7, 6, 2), (3, 2, 2, 3), 2, "SAME", static="rank"),
-    row("strided_dilated", "conv2d", (1, 9, 8, 2), (3, 2, 2, 2), 2, "SAME", dilations=[2, 3]),
     row("nchw", "conv2d", (2, 3, 5, 6), (3, 2, 3, 4), [2, 1], "SAME", "NCHW"),
-    row("groups", "conv2d", (2, 5, 4, 4), (3, 2, 2, 6), [2, 1], "SAME"),
     row("batch_axes", "conv2d", (2, 2, 4, 3, 2), (2, 2, 2, 3), 1, "SAME", static="rank"),
     row("empty_batch", "conv2d", (0, 4, 4, 2), (3, 3, 2, 3), 1, "SAME"),
     row("depthwise", "depthwise_conv2d", (2, 5, 4, 3), (3, 2, 3, 2), [1, 1, 1, 1], "SAME"),

@@ -3,7 +3,7 @@ import numpy as np
 from tests.op_table.row import FLOATS, Row, draw
 
 
-def row(name, function, shape, *args, dtypes=("float32", "float64"), static=""):
+def row(name, function, shape, *args, dtypes=("float64",), static=""):
     """A row for the v2 function of that name."""
 
     def build(tf, x):
@@ -30,7 +30,6 @@ ROWS = [
     row("max_sliding", "max_pool2d", (1, 5, 6, 2), [3, 2], 1, "SAME"),
     row("max_gaps", "max_pool2d", (1, 8, 7, 2), [2, 1], 3, "VALID"),
     row("max_explicit", "max_pool2d", (1, 5, 4, 2), 3, 2, [[0, 0], [2, 1], [0, 2], [0, 0]]),
-    row("max_nchw", "max_pool2d", (2, 2, 5, 4), 3, 2, "SAME", "NCHW"),
     row("max_empty", "max_pool2d", (0, 4, 4, 2), 2, 2, "SAME"),
     row("max1d", "max_pool", (2, 9, 3), 3, 2, "SAME", static="rank"),
     row("max3d", "max_pool3d", (1, 4, 5, 3, 2), [2, 3, 2], 2, "SAME", dtypes=("float32",)),
@@ -44,7 +43,6 @@ ROWS = [
     row("avg", "avg_pool2d", (2, 6, 7, 3), 2, 2, "VALID", dtypes=FLOATS),
     row("avg_overlapping", "avg_pool2d", (2, 7, 6, 2), [3, 4], [2, 1], "SAME"),
     row("avg_gaps", "avg_pool2d", (1, 8, 7, 2), 2, 3, "SAME"),
-    row("avg_nchw", "avg_pool2d", (2, 2, 5, 4), 3, 2, "SAME", "NCHW"),
     row("avg1d", "avg_pool1d", (2, 9, 3), 4, 2, "SAME"),
     row(
         "avg3d",

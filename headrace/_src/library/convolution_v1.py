@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._src.core.arguments import renamed
 from headrace._src.graph.building import apply
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import convolution as v2
+from headrace._src.ops import arguments
 from headrace._src.ops.convolution import FAMILIES
 
 _ONES_2D, _ONES_3D = [1] * 4, [1] * 5
@@ -24,7 +24,7 @@ def conv1d(
     input: Any = None,
     dilations: Any = None,
 ) -> Tensor:
-    x = renamed("input", input, "value", value)
+    x = arguments.either("input", input, "value", value)
     return v2.conv1d(x, filters, stride, padding, data_format, dilations, name)
 
 
@@ -39,7 +39,7 @@ def conv2d(
     name: str | None = None,
     filters: Any = None,
 ) -> Tensor:
-    filters = renamed("filters", filters, "filter", filter)
+    filters = arguments.either("filters", filters, "filter", filter)
     return v2.conv2d(input, filters, strides, padding, data_format, dilations, name)
 
 
@@ -53,7 +53,7 @@ def conv3d(
     name: str | None = None,
     filters: Any = None,
 ) -> Tensor:
-    filters = renamed("filters", filters, "filter", filter)
+    filters = arguments.either("filters", filters, "filter", filter)
     return v2.conv3d(input, filters, strides, padding, data_format, dilations, name)
 
 
@@ -68,8 +68,8 @@ def convolution(
     filters: Any = None,
     dilations: Any = None,
 ) -> Tensor:
-    filters = renamed("filters", filters, "filter", filter)
-    dilations = renamed("dilations", dilations, "dilation_rate", dilation_rate)
+    filters = arguments.either("filters", filters, "filter", filter)
+    dilations = arguments.either("dilations", dilations, "dilation_rate", dilation_rate)
     return v2.convolution(input, filters, strides, padding, data_format, dilations, name)
 
 
@@ -83,7 +83,7 @@ def depthwise_conv2d(
     data_format: str | None = None,
     dilations: Any = None,
 ) -> Tensor:
-    dilations = renamed("dilations", dilations, "rate", rate)
+    dilations = arguments.either("dilations", dilations, "rate", rate)
     return v2.depthwise_conv2d(input, filter, strides, padding, data_format, dilations, name)
 
 
@@ -98,7 +98,7 @@ def separable_conv2d(
     data_format: str | None = None,
     dilations: Any = None,
 ) -> Tensor:
-    dilations = renamed("dilations", dilations, "rate", rate)
+    dilations = arguments.either("dilations", dilations, "rate", rate)
     return v2.separable_conv2d(
         input, depthwise_filter, pointwise_filter, strides, padding, data_format, dilations, name
     )
@@ -116,8 +116,8 @@ def conv2d_transpose(
     filters: Any = None,
     dilations: Any = None,
 ) -> Tensor:
-    y = renamed("input", input, "value", value)
-    filters = renamed("filters", filters, "filter", filter)
+    y = arguments.either("input", input, "value", value)
+    filters = arguments.either("filters", filters, "filter", filter)
     return v2.conv2d_transpose(
         y, filters, output_shape, strides, padding, data_format, dilations, name
     )
@@ -135,8 +135,8 @@ def conv3d_transpose(
     filters: Any = None,
     dilations: Any = None,
 ) -> Tensor:
-    y = renamed("input", input, "value", value)
-    filters = renamed("filters", filters, "filter", filter)
+    y = arguments.either("input", input, "value", value)
+    filters = arguments.either("filters", filters, "filter", filter)
     return v2.conv3d_transpose(
         y, filters, output_shape, strides, padding, data_format, dilations, name
     )
@@ -155,7 +155,7 @@ def conv2d_backprop_input(
     filters: Any = None,
 ) -> Tensor:
     """The gradient of `conv2d` with respect to its input."""
-    filters = renamed("filters", filters, "filter", filter)
+    filters = arguments.either("filters", filters, "filter", filter)
     attrs = v2.op_attrs(2, strides, padding, data_format, dilations)
     return apply(FAMILIES[2].backprop_input, input_sizes, filters, out_backprop, name=name, **attrs)
 

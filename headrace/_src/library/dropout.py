@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import shapes
-from headrace._src.core.arguments import renamed
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.graph.building import convert, is_tensor, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import filling, logic, random, shaping
+from headrace._src.ops import arguments, filling, logic, random, shaping
 
 
 def dropout(
@@ -62,6 +61,6 @@ def dropout_v1(
     rate: Any = None,
 ) -> Tensor:
     """As v2's, but its second argument is the probability that an item is kept."""
-    if renamed("rate", rate, "keep_prob", keep_prob) is None:
+    if arguments.either("rate", rate, "keep_prob", keep_prob) is None:
         raise ValueError("dropout needs a rate or a keep_prob.")
     return dropout(x, 1.0 - keep_prob if rate is None else rate, noise_shape, seed, name)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.core.arguments import renamed
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import nn_losses
 from headrace._src.ops import (
     activations,
+    arguments,
     binary,
     casts,
     logic,
@@ -233,7 +233,7 @@ def cosine_distance(
 ) -> Tensor:
     """One less the dot product along `axis` of vectors that have unit length already."""
     with op_scope(scope, "cosine_distance_loss", predictions, labels, weights) as scope:
-        if (axis := renamed("axis", axis, "dim", dim)) is None:
+        if (axis := arguments.either("axis", axis, "dim", dim)) is None:
             raise ValueError("cosine_distance needs an axis.")
         labels, predictions = _pair(labels, predictions)
         losses = 1 - reductions.reduce_sum(predictions * labels, axis, keepdims=True)

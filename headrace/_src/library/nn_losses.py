@@ -6,10 +6,19 @@ import math
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.core.arguments import renamed
 from headrace._src.graph.building import convert, convert_all, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import binary, casts, filling, logic, reductions, softmax, sources, unary
+from headrace._src.ops import (
+    arguments,
+    binary,
+    casts,
+    filling,
+    logic,
+    reductions,
+    softmax,
+    sources,
+    unary,
+)
 
 
 def _alike(logits: Any, labels: Any, names: tuple[str, str] = ("logits", "labels")) -> list[Tensor]:
@@ -57,7 +66,7 @@ def weighted_cross_entropy_with_logits_v1(
     name: str | None = None,
     targets: Any = None,
 ) -> Tensor:
-    labels = renamed("labels", labels, "targets", targets)
+    labels = arguments.either("labels", labels, "targets", targets)
     return weighted_cross_entropy_with_logits(labels, logits, pos_weight, name)
 
 

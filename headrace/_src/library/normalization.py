@@ -5,11 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.core.arguments import renamed
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import pooling
-from headrace._src.ops import binary, casts, joining, reductions, shaping, sources, unary, windowing
+from headrace._src.ops import (
+    arguments,
+    binary,
+    casts,
+    joining,
+    reductions,
+    shaping,
+    sources,
+    unary,
+    windowing,
+)
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -40,7 +49,7 @@ def moments_v1(
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     return moments(
-        x, axes, shift, bool(renamed("keepdims", keepdims, "keep_dims", keep_dims)), name
+        x, axes, shift, bool(arguments.either("keepdims", keepdims, "keep_dims", keep_dims)), name
     )
 
 
@@ -70,7 +79,7 @@ def weighted_moments_v1(
     keep_dims: bool | None = None,
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
-    keep = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
+    keep = bool(arguments.either("keepdims", keepdims, "keep_dims", keep_dims))
     return weighted_moments(x, axes, frequency_weights, keep, name)
 
 
@@ -149,7 +158,7 @@ def l2_normalize(
     x: Any, axis: Any = None, epsilon: Any = 1e-12, name: str | None = None, dim: Any = None
 ) -> Tensor:
     """`x / sqrt(max(sum(abs(x) ** 2), epsilon))`, with the sum over `axis`."""
-    axis = renamed("axis", axis, "dim", dim)
+    axis = arguments.either("axis", axis, "dim", dim)
     with op_scope(name, "l2_normalize", x) as scope:
         x = convert(x, name="x")
         squares = unary.square(unary.abs(x) if x.dtype.is_complex else x)

@@ -6,10 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.core.arguments import renamed
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import binary, shaping, windowing
+from headrace._src.ops import arguments, binary, shaping, windowing
 from headrace._src.ops.pooling import POOLS
 
 
@@ -86,7 +85,7 @@ def _pooling_v1(pool2d: Callable[..., Tensor], default_name: str) -> Callable[..
         name: str | None = None,
         input: Any = None,
     ) -> Tensor:
-        x = renamed("input", input, "value", value)
+        x = arguments.either("input", input, "value", value)
         return pool2d(x, ksize, strides, padding, data_format, name or default_name)
 
     function.__doc__ = pool2d.__doc__
@@ -144,5 +143,5 @@ def pool_v1(
     data_format: str | None = None,
     dilations: Any = None,
 ) -> Tensor:
-    dilations = renamed("dilations", dilations, "dilation_rate", dilation_rate)
+    dilations = arguments.either("dilations", dilations, "dilation_rate", dilation_rate)
     return pool(input, window_shape, pooling_type, strides, padding, data_format, dilations, name)

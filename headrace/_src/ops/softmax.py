@@ -7,13 +7,21 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, errors, shapes
-from headrace._src.core.arguments import renamed
 from headrace._src.graph.building import apply, convert, is_tensor, op_scope
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Operation, Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import casts, filling, joining, reductions, shaping, sources, unary
+from headrace._src.ops import (
+    arguments,
+    casts,
+    filling,
+    joining,
+    reductions,
+    shaping,
+    sources,
+    unary,
+)
 
 
 def _row_totals(x: Array) -> Array:
@@ -106,13 +114,13 @@ def log_softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tenso
 
 
 def softmax_v1(logits: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
-    return softmax(logits, renamed("axis", axis, "dim", dim), name)
+    return softmax(logits, arguments.either("axis", axis, "dim", dim), name)
 
 
 def log_softmax_v1(
     logits: Any, axis: Any = None, name: str | None = None, dim: Any = None
 ) -> Tensor:
-    return log_softmax(logits, renamed("axis", axis, "dim", dim), name)
+    return log_softmax(logits, arguments.either("axis", axis, "dim", dim), name)
 
 
 # Cross entropy. Each op's second output is the gradient of its first with respect to the logits.
@@ -219,7 +227,7 @@ def softmax_cross_entropy_with_logits_v2_v1(
     labels: Any, logits: Any, axis: Any = None, name: str | None = None, dim: Any = None
 ) -> Tensor:
     return softmax_cross_entropy_with_logits(
-        labels, logits, renamed("axis", axis, "dim", dim), name
+        labels, logits, arguments.either("axis", axis, "dim", dim), name
     )
 
 
