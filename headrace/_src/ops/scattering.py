@@ -1,0 +1,119 @@
+"""Copies of a tensor with some slices changed, at indices that are data."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.graph.building import apply
+from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.ir import primitives
+from headrace._src.ir.primitives import Array
+from headrace._src.ops import binary, casts, filling, gathering, logic
+
+
+def _infer(tensor: Spec, indices: Spec, updates: Spec, bad_indices_policy: str) -> Spec:
+    gathering.check_updates(tensor.shape, indices, updates, bad_indices_policy)
+    return Spec(tensor.dtype, tensor.shape)
+
+
+def _scatter(function: str, *inputs: Array, **attrs: Any) -> Array:
+    return gathering.scatter_slices(function, *inputs, **attrs)
+
+
+def _define(op_type: str, function: str, gradient: Any, **options: Any) -> OpDef:
+    inputs = "tensor: T, indices: index, updates: T"
+    kernel = functools.partial(_scatter, function)
+    attrs = {"bad_indices_policy": ""}
+    return define(OpDef(op_type, inputs, _infer, kernel, gradient, attrs, **options))
+
+
+def _at_indices(op: Operation, x: Tensor) -> Tensor:
+    return gathering.gather_nd(x, op.inputs[1], **op.attrs)
+
+
+def _update_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    _, indices, updates = op.inputs
+    kept = apply(UPDATE, grad, indices, filling.zeros_like(updates), **op.attrs)
+    return [kept, None, _at_indices(op, grad)]
+
+
+def _extreme_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    """The values that tie for an element share its gradient."""
+    (tensor, indices, updates), result = op.inputs, op.outputs[0]
+    tensor_won = casts.cast(logic.equal(tensor, result), grad.dtype)
+    update_won = casts.cast(logic.equal(updates, _at_indices(op, result)), grad.dtype)
+    share = binary.divide(grad, tensor_scatter_nd_add(tensor_won, indices, update_won, **op.attrs))
+    return [share * tensor_won, None, _at_indices(op, share) * update_won]
+
+
+UPDATE = _define("TensorScatterUpdate", "replace", _update_gradient, moves_data=True)
+
+
+def tensor_scatter_nd_update(
+    tensor: Any, indices: Any, updates: Any, name: str | None = None
+) -> Tensor:
+    """`tensor` with the slices at `indices` replaced by `updates`."""
+    return apply(UPDATE, tensor, indices, updates, name=name)
+
+
+def _combining(op_type: str, ufunc: str, gradient: Any, accepts: Any) -> Callable[..., Tensor]:
+    definition = _define(op_type, ufunc, gradient, accepts=accepts)
+
+    def function(
+        tensor: Any,
+        indices: Any,
+        updates: Any,
+        bad_indices_policy: str = "",
+        name: str | None = None,
+    ) -> Tensor:
+        return apply(
+            definition, tensor, indices, updates, name=name, bad_indices_policy=bad_indices_policy
+        )
+
+    function.__doc__ = f"`tensor` with `updates` combined into it at `indices`, by {ufunc}."
+    return function
+
+
+tensor_scatter_nd_add = _combining(
+    "TensorScatterAdd", "add", lambda op, g: [g, None, _at_indices(op, g)], dtypes.NUMBERS
+)
+tensor_scatter_nd_sub = _combining(
+    "TensorScatterSub", "subtract", lambda op, g: [g, None, -_at_indices(op, g)], dtypes.NUMBERS
+)
+tensor_scatter_nd_min = _combining("TensorScatterMin", "minimum", _extreme_gradient, dtypes.REALS)
+tensor_scatter_nd_max = _combining("TensorScatterMax", "maximum", _extreme_gradient, dtypes.REALS)
+
+
+def _invert_permutation(x: Array) -> Array:
+    def explain(values: np.ndarray) -> str:
+        return f"{np.flatnonzero(np.bincount(values) > 1)[0]} appears twice in the permutation"
+
+    primitives.require_in_range(x, len(x), "x")
+    positions = primitives.iota(len(x), x.dtype, like=x)
+    inverse = primitives.scatter(
+        "replace", np.broadcast_to(x.dtype.type(-1), x.shape), x, positions
+    )
+    primitives.require(inverse >= 0, explain, x)
+    return inverse
+
+
+INVERT_PERMUTATION = define(
+    OpDef(
+        "InvertPermutation",
+        "x: index",
+        lambda x: Spec(x.dtype, shapes.with_rank(x.shape, 1, "the permutation")),
+        _invert_permutation,
+        no_gradient,
+    )
+)
+
+
+def invert_permutation(x: Any, name: str | None = None) -> Tensor:
+    """The permutation `y` for which `y[x[i]] == i`."""
+    return apply(INVERT_PERMUTATION, x, name=name)

@@ -1,0 +1,302 @@
+"""Reductions over the rows that share a segment id."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.graph.building import apply, convert, op_scope
+from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.registry import OpDef, Spec, define
+from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.ir import primitives
+from headrace._src.ir.primitives import Array
+from headrace._src.ir.scalar_functions import HALF_DTYPES
+from headrace._src.ops import (
+    arguments,
+    binary,
+    casts,
+    filling,
+    gathering,
+    joining,
+    logic,
+    reductions,
+    shaping,
+    unary,
+)
+
+# Gradients, which sorted and unsorted segments share
+
+
+def _like_rows(per_row: Tensor, rows: Tensor) -> Tensor:
+    """`per_row` with dimensions of 1 added, so that it broadcasts along each of `rows`."""
+    ones = filling.ones([shaping.rank(rows) - shaping.rank(per_row)], dtypes.int32)
+    return shaping.reshape(per_row, joining.concat([shaping.shape(per_row), ones], 0))
+
+
+def _to_rows(op: Operation, per_segment: Tensor) -> Tensor:
+    """For each row of the op's data, its segment's value, or zero if the row was dropped."""
+    ids = op.inputs[1]
+    rows = gathering.gather(per_segment, binary.maximum(ids, 0))
+    return logic.where(_like_rows(ids >= 0, rows), rows, filling.zeros((), rows.dtype))
+
+
+def _over_segments(op: Operation, reduce: Callable[..., Tensor], rows: Tensor) -> Tensor:
+    return reduce(rows, op.inputs[1], shaping.shape(op.outputs[0])[0])
+
+
+def _mean_gradient(op: Operation, grad: Tensor) -> Tensor:
+    return _to_rows(op, grad / _counts(grad, op.inputs[1], shaping.shape(grad)[0]))
+
+
+def _extreme_gradient(op: Operation, grad: Tensor) -> Tensor:
+    """The rows that tie for a segment's value share its gradient."""
+    won = casts.cast(logic.equal(op.inputs[0], _to_rows(op, op.outputs[0])), grad.dtype)
+    winners = binary.maximum(_over_segments(op, unsorted_segment_sum, won), 1)
+    return won * _to_rows(op, grad / winners)
+
+
+def _product_gradient(op: Operation, grad: Tensor) -> Tensor:
+    """The product of a segment's other rows, found without dividing by zero."""
+    data = op.inputs[0]
+    is_zero = casts.cast(logic.equal(data, 0), data.dtype)
+    nonzero = data + is_zero
+    product = _over_segments(op, unsorted_segment_prod, nonzero)
+    other_zeros = _to_rows(op, _over_segments(op, unsorted_segment_sum, is_zero)) - is_zero
+    survives = casts.cast(logic.equal(other_zeros, 0), data.dtype)
+    return survives * _to_rows(op, grad * product) / nonzero
+
+
+def _of_data(gradient: Callable[[Operation, Tensor], Tensor]) -> Callable[..., Any]:
+    return lambda op, grad: [gradient(op, grad), *[None] * (len(op.inputs) - 1)]
+
+
+# Unsorted segments
+
+
+def _infer_unsorted(data: Spec, ids: Spec, num_segments: Spec) -> Spec:
+    count = arguments.count_of(num_segments, "num_segments")
+    if data.shape is None or ids.shape is None:
+        return Spec(data.dtype, None)
+    lead = len(ids.shape)
+    shapes.merge(data.shape[:lead], ids.shape, "data's first dimensions and segment_ids'")
+    return Spec(data.dtype, (count, *data.shape[lead:]))
+
+
+def _reduce_unsorted(function: str, data: Array, ids: Array, num_segments: np.ndarray) -> Array:
+    count = num_segments.item()
+
+    def explain(values: np.ndarray) -> str:
+        at = np.argwhere(values >= count)[0].tolist()
+        return f"segment_ids{at or ''} = {values[tuple(at)]} is not in [0, {count})"
+
+    primitives.require(ids <= min(count - 1, np.iinfo(ids.dtype).max), explain, ids)
+    dtype = dtypes.as_dtype(data.dtype)
+    if function in ("add", "multiply"):
+        start = int(function == "multiply")
+    else:
+        start = dtype.min if function == "maximum" else dtype.max
+    data = data.astype(np.float32) if data.dtype in HALF_DTYPES else data
+    base = np.broadcast_to(np.array(start, data.dtype), (count, *data.shape[ids.ndim :]))
+    return primitives.scatter(function, base, ids, data)
+
+
+def _unsorted(kind: str, ufunc: str, gradient: Any) -> Callable[..., Tensor]:
+    selects = ufunc in ("maximum", "minimum")
+    definition = define(
+        OpDef(
+            f"UnsortedSegment{kind}",
+            "data: T, segment_ids: index, num_segments: static index",
+            _infer_unsorted,
+            functools.partial(_reduce_unsorted, ufunc),
+            _of_data(gradient),
+            accepts=dtypes.REALS if selects else dtypes.NUMBERS,
+            moves_data=selects,  # An empty segment takes the limit of the data's own dtype.
+        )
+    )
+
+    def function(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Tensor:
+        return apply(definition, data, segment_ids, num_segments, name=name)
+
+    function.__doc__ = f"The {kind.lower()} of the rows with each id. Negative ids are dropped."
+    return function
+
+
+unsorted_segment_sum = _unsorted("Sum", "add", _to_rows)
+unsorted_segment_prod = _unsorted("Prod", "multiply", _product_gradient)
+unsorted_segment_max = _unsorted("Max", "maximum", _extreme_gradient)
+unsorted_segment_min = _unsorted("Min", "minimum", _extreme_gradient)
+
+
+def _counts(sums: Tensor, ids: Any, num_segments: Any) -> Tensor:
+    """How many rows each segment has, or 1 if it has none, shaped to divide `sums`."""
+    counts = unsorted_segment_sum(filling.ones_like(ids, dtypes.int32), ids, num_segments)
+    return _like_rows(casts.cast(binary.maximum(counts, 1), sums.dtype), sums)
+
+
+def unsorted_segment_mean(
+    data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
+) -> Tensor:
+    """The mean of the rows with each id, or zero if there are none."""
+    with op_scope(name, "UnsortedSegmentMean", data, segment_ids, num_segments):
+        sums = unsorted_segment_sum(data, segment_ids, num_segments)
+        return sums / _counts(sums, segment_ids, num_segments)
+
+
+def unsorted_segment_sqrt_n(
+    data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
+) -> Tensor:
+    """The sum of the rows with each id, over the square root of their number."""
+    with op_scope(name, "UnsortedSegmentSqrtN", data, segment_ids, num_segments):
+        sums = unsorted_segment_sum(data, segment_ids, num_segments)
+        return sums / unary.sqrt(_counts(sums, segment_ids, num_segments))
+
+
+def densify(slices: IndexedSlices) -> Tensor:
+    """The tensor that `slices` stands for."""
+    with op_scope(None, "densify", slices.values):
+        dims = convert(slices.dense_shape)
+        return unsorted_segment_sum(slices.values, slices.indices, dims[0])
+
+
+# Sorted segments, whose number the last id decides
+
+
+def _infer_sorted(data: Spec, ids: Spec) -> Spec:
+    shapes.with_rank(ids.shape, 1, "segment_ids")
+    dims = shapes.with_rank_at_least(data.shape, 1, "data")
+    if dims is None:
+        return Spec(data.dtype, None)
+    shapes.merge(dims[:1], ids.shape, "data's first dimension and segment_ids'")
+    known = ids.constant
+    return Spec(data.dtype, (None if known is None else int(known.max(initial=-1)) + 1, *dims[1:]))
+
+
+def _reduce_sorted(ufunc: np.ufunc, data: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    if np.any(ids[:1] < 0) or np.any(ids[1:] < ids[:-1]):
+        raise ValueError(f"segment_ids must be sorted and not negative, but are {ids}")
+    present, starts = np.unique(ids, return_index=True)
+    result = np.full((ids.max(initial=-1) + 1, *data.shape[1:]), ufunc.identity or 0, data.dtype)
+    result[present] = ufunc.reduceat(data, starts, dtype=data.dtype)
+    return result
+
+
+def _sorted_mean(data: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    sums = _reduce_sorted(np.add, data, ids)
+    return (sums.T / np.maximum(np.bincount(ids), 1)).T
+
+
+def _sorted(kind: str, kernel: Any, gradient: Any, accepts: Any) -> Callable[..., Tensor]:
+    definition = define(
+        OpDef(
+            f"Segment{kind}",
+            "data: T, segment_ids: index",
+            _infer_sorted,
+            functools.partial(_reduce_sorted, kernel) if isinstance(kernel, np.ufunc) else kernel,
+            _of_data(gradient),
+            accepts=accepts,
+            compiles=False,
+        )
+    )
+
+    def function(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
+        return apply(definition, data, segment_ids, name=name)
+
+    function.__doc__ = f"The {kind.lower()} of each run of rows with one id. Ids must be sorted."
+    return function
+
+
+segment_sum = _sorted("Sum", np.add, _to_rows, dtypes.NUMBERS)
+segment_mean = _sorted("Mean", _sorted_mean, _mean_gradient, dtypes.NUMBERS)
+segment_prod = _sorted("Prod", np.multiply, _product_gradient, dtypes.NUMBERS)
+segment_max = _sorted("Max", np.maximum, _extreme_gradient, dtypes.REALS)
+segment_min = _sorted("Min", np.minimum, _extreme_gradient, dtypes.REALS)
+
+
+# Counting
+
+
+def _infer_bincount(values: Spec, size: Spec, weights: Spec, binary_output: bool) -> Spec:
+    if values.rank not in (None, 1, 2):
+        raise ValueError(f"the values must have rank 1 or 2, not {shapes.describe(values.shape)}")
+    shapes.merge(values.shape, weights.shape, "the shapes of the values and the weights")
+    bins = arguments.count_of(size, "the number of bins")
+    return Spec(weights.dtype, None if values.shape is None else (*values.shape[:-1], bins))
+
+
+def _bincount(values: Array, size: np.ndarray, weights: Array, binary_output: bool) -> Array:
+    primitives.require(values >= 0, lambda x: f"cannot count the negative value {x.min()}", values)
+    bins, lines = size.item(), math.prod(values.shape[:-1])
+    starts = primitives.iota(lines, gathering.row_dtype(values, lines * bins), like=values) * bins
+    rows = np.where(values < bins, values + starts.reshape((*values.shape[:-1], 1)), -1)
+    counts = filling.zeros_array((lines * bins,), weights.dtype)
+    counts = primitives.scatter("replace" if binary_output else "add", counts, rows, weights)
+    return counts.reshape((*values.shape[:-1], bins))
+
+
+def _bincount_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    values, size, _ = op.inputs
+    beyond = filling.zeros(joining.concat([shaping.shape(grad)[:-1], [1]], 0), grad.dtype)
+    bins = binary.minimum(values, casts.cast(size, values.dtype))
+    return [None, None, gathering.gather(joining.concat([grad, beyond], -1), bins, batch_dims=-1)]
+
+
+BINCOUNT = define(
+    OpDef(
+        "DenseBincount",
+        "input: index, size: static index, weights: T",
+        _infer_bincount,
+        _bincount,
+        _bincount_gradient,
+        accepts=dtypes.NUMBERS,
+    )
+)
+
+
+def bincount(
+    arr: Any,
+    weights: Any = None,
+    minlength: Any = None,
+    maxlength: Any = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+    axis: int | None = None,
+    binary_output: bool = False,
+) -> Tensor:
+    """How often each integer occurs, or the sum of its weights: in all, or by row if axis is -1."""
+    if weights is not None and binary_output:
+        raise ValueError("Give weights or binary_output, but not both.")
+    if axis not in (None, 0, -1):
+        raise ValueError(f"axis must be None, 0 or -1, but is {axis}.")
+    with op_scope(name, "bincount", arr, weights) as scope:
+        arr = convert(arr, name="arr", hint=dtypes.int32)
+        arr = arr if arr.dtype in dtypes.INDICES else casts.cast(arr, dtypes.int32)
+        weights = filling.ones_like(arr, dtype) if weights is None else weights
+        if axis != -1:
+            arr, weights = (shaping.reshape(x, [-1]) for x in (arr, weights))
+        size = _bin_count(arr, minlength, maxlength)
+        return apply(BINCOUNT, arr, size, weights, name=scope, binary_output=binary_output)
+
+
+def _bin_count(values: Tensor, least: Any, most: Any) -> Any:
+    if isinstance(least, int) and isinstance(most, int) and least >= most:
+        return most
+    size = binary.maximum(reductions.reduce_max(values), -1) + 1
+    if least is not None:
+        size = binary.maximum(size, casts.cast(least, size.dtype))
+    return size if most is None else binary.minimum(size, casts.cast(most, size.dtype))
+
+
+def bincount_v1(
+    arr: Any,
+    weights: Any = None,
+    minlength: Any = None,
+    maxlength: Any = None,
+    dtype: Any = dtypes.int32,
+) -> Tensor:
+    return bincount(arr, weights, minlength, maxlength, dtype)

@@ -1,0 +1,176 @@
+"""`tensor[key]`, gathers and scatters: what they mean, and how they fail."""
+
+import re
+
+import numpy as np
+import pytest
+
+import headrace.compat.v1 as tf
+from tests.native import ran_natively
+
+CUBE = np.arange(60, dtype=np.float32).reshape(3, 4, 5)
+
+
+def random_key(rng):
+    def bound():
+        return None if rng.random() < 0.3 else int(rng.integers(-7, 8))
+
+    def item():
+        step = [None, 1, 2, 3, -1, -2][rng.integers(6)]
+        return int(rng.integers(-3, 3)) if rng.random() < 0.4 else slice(bound(), bound(), step)
+
+    key = [item() for _ in range(rng.integers(4))]
+    for extra in (None, None, ...):
+        if rng.random() < 0.4:
+            key.insert(rng.integers(len(key) + 1), extra)
+    return tuple(key)
+
+
+@pytest.mark.parametrize("fed", [False, True], ids=["constant", "fed"])
+def test_random_keys_mean_what_they_do_in_numpy(fed):
+    rng, x = np.random.default_rng(0), tf.constant(CUBE)
+    with tf.Session() as session:
+        for _ in range(60):
+            key = random_key(rng)
+            items = [
+                tf.placeholder_with_default(i, ()) if fed and isinstance(i, int) else i for i in key
+            ]
+            y = x[tuple(items)]
+            (grad,) = tf.gradients(y, x, y)
+            assert isinstance(grad, tf.Tensor)
+            assert y.shape.as_list() == list(CUBE[key].shape), key
+            expected = np.zeros_like(CUBE)
+            expected[key] = CUBE[key]
+            np.testing.assert_equal(session.run([y, grad]), [CUBE[key], expected], str(key))
+
+
+def test_dimensions_index():
+    tf.disable_v2_behavior()
+    x, (unknown, two) = tf.constant(CUBE), tf.placeholder(tf.float32, [None, 2]).shape
+    assert x[two, :two, :unknown].shape.as_list() == [2, 5]
+
+
+@pytest.mark.parametrize("key", [1.0, "a", np.array([0, 1]), [[0], [1]], slice(0.5, None)])
+def test_key_of_the_wrong_type(key):
+    with pytest.raises(TypeError, match="An index may hold only"):
+        tf.constant(CUBE)[key]
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        (np.s_[0, 4], r"index 4 is not in \[-4, 4\) on axis 1"),
+        (np.s_[0, 0, 0, 0], "cannot index 4 axes"),
+        (np.s_[::0], "strides must not be 0"),
+        (np.s_[..., 0, ...], "only one ellipsis"),
+        (np.array([True, False]), r"\[3\] and \[2\]"),
+    ],
+)
+def test_key_that_does_not_fit(key, message):
+    with pytest.raises(ValueError, match=message):
+        tf.constant(CUBE)[key]
+
+
+def test_a_varying_position_is_not_specialised_on(monkeypatch):
+    monkeypatch.setenv("HEADRACE_JIT", "always")
+    position = tf.placeholder(tf.int32, ())
+    row = tf.constant(CUBE)[position]
+    with tf.Session() as session:
+        for at in range(-3, 3):
+            np.testing.assert_equal(session.run(row, {position: at}), CUBE[at])
+        assert ran_natively(session)
+        (call,) = session._calls.values()
+        assert not call.plan.stages[0].static_inputs
+
+
+OUT_OF_RANGE = {
+    "position": (lambda x, i: x[i], 0, -4, "indices = -4 is not in [0, 3)"),
+    "gather": (tf.gather, [1, 2], [1, 7], "indices[1] = 7 is not in [0, 3)"),
+    "batch": (
+        lambda x, i: tf.gather(x, i, batch_dims=1),
+        [0, 1, 3],
+        [0, 4, 3],
+        "indices[1] = 4 is not in [0, 4)",
+    ),
+    "gather_nd": (
+        tf.gather_nd,
+        [[0, 0], [1, 3]],
+        [[0, 0], [1, 4]],
+        "indices[1] = [1, 4] does not index into shape [3, 4, 5]",
+    ),
+    "scatter_nd": (
+        lambda x, i: tf.scatter_nd(i, x[:1], [2, 4, 5]),
+        [[1]],
+        [[-1]],
+        "indices[0] = [-1] does not index into shape [2, 4, 5]",
+    ),
+    "segments": (
+        lambda x, i: tf.unsorted_segment_sum(x, i, 2),
+        [0, -5, 1],
+        [0, -5, 2],
+        "segment_ids[2] = 2 is not in [0, 2)",
+    ),
+    "sorted_segments": (tf.segment_sum, [0, 0, 1], [0, 1, 0], "must be sorted"),
+    "lengths": (
+        lambda x, i: tf.reverse_sequence(x, i, 1),
+        [0, 4, 1],
+        [0, 5, 1],
+        "seq_lengths[1] = 5 is not in [0, 5)",
+    ),
+    "partitions": (
+        lambda x, i: tf.dynamic_partition(x, i, 2),
+        [0, 1, 1],
+        [0, 1, 2],
+        "partitions[2] = 2 is not in [0, 2)",
+    ),
+    "permutation": (lambda x, i: tf.invert_permutation(i), [1, 0], [1, 1], "1 appears twice"),
+    "bincount": (lambda x, i: tf.bincount(i, None, 2, 2), [1], [-1], "negative value -1"),
+}
+
+
+@pytest.mark.parametrize(("op", "good", "bad", "message"), OUT_OF_RANGE.values(), ids=OUT_OF_RANGE)
+def test_index_out_of_range(op, good, bad, message, jit):
+    indices = tf.placeholder(tf.int32, np.shape(good))
+    y = op(tf.constant(CUBE), indices)
+    with tf.Session() as session:
+        before = session.run(y, {indices: good})
+        with pytest.raises(tf.errors.InvalidArgumentError, match=re.escape(message)):
+            session.run(y, {indices: bad})
+        np.testing.assert_equal(session.run(y, {indices: good}), before)
+
+
+def test_gradient_of_gathered_rows_is_sparse():
+    x = tf.constant(CUBE)
+    (grad,) = tf.gradients(tf.gather(x, [[2], [0]]), x)
+    assert isinstance(grad, tf.IndexedSlices)
+    with tf.Session() as session:
+        values, indices, dense_shape = session.run(grad)
+    np.testing.assert_equal([values, indices, dense_shape], [np.ones((2, 4, 5)), [2, 0], [3, 4, 5]])
+
+
+def test_gather_reads_only_the_rows_of_a_resource_variable():
+    variable = tf.Variable(CUBE, use_resource=True)
+    assert tf.gather(variable, [1]).op.type == "ResourceGather"
+    assert tf.gather(variable, [1], axis=1).op.type == "GatherV2"
+
+
+def test_empty_segments_hold_the_limits_of_the_dtype(jit):
+    halves, ids = tf.placeholder_with_default(np.float16([1, 2]), [2]), [0, 0]
+    results = [tf.unsorted_segment_max(halves, ids, 2), tf.unsorted_segment_min([1, 2], ids, 2)]
+    with tf.Session() as session:
+        np.testing.assert_equal(session.run(results), [[2, -65504], [1, 2**31 - 1]])
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "expected"),
+    [
+        (lambda x: tf.unsorted_segment_max(x, [0, 0, 0], 1), [1, 1, 0], [0.5, 0.5, 0]),
+        (lambda x: tf.unsorted_segment_prod(x, [0, 0, 0], 1), [0, 2, 3], [6, 0, 0]),
+        (lambda x: tf.segment_prod(x, [0, 0, 0]), [0, 0, 3], [0, 0, 0]),
+        (lambda x: tf.tensor_scatter_nd_max(x, [[0], [0]], [1, 0]), [1, 1], [0.5, 1]),
+    ],
+)
+def test_gradients_at_ties_and_zeros(op, x, expected):
+    x = tf.constant(x, tf.float32)
+    with tf.Session() as session:
+        assert session.run(tf.gradients(op(x), x))[0].tolist() == expected
