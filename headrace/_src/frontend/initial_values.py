@@ -1,11 +1,43 @@
-"""Letting a variable's initial value depend on other variables that are initialised with it."""
+"""Variables' initial values, which may depend on other variables initialised in the same run."""
 
 from __future__ import annotations
 
-from headrace._src.graph.building import apply
+from typing import Any
+
+from headrace._src.core import shapes
+from headrace._src.core.tensor_shape import as_shape
+from headrace._src.graph.building import apply, convert
+from headrace._src.graph.graph import get_default_graph
 from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Operation, Tensor
 from headrace._src.ops import assignments, gathering, variables
+
+
+def as_tensor(value: Any, dtype: Any, use_resource: bool) -> Tensor:
+    """An initial value, or what a function of no arguments gives, as a tensor."""
+    if not (callable(value) or use_resource):
+        return convert(value, dtype, "initial_value")
+    with get_default_graph().name_scope("Initializer"):
+        return convert(value() if callable(value) else value, dtype, "initial_value")
+
+
+def declared_shape(
+    value: Tensor, shape: Any, validate_shape: bool, use_resource: bool
+) -> shapes.Shape:
+    """The static shape of a variable that starts as `value`."""
+    if shape is not None:
+        shapes.merge(
+            as_shape(shape), value.spec.shape, "A variable's shape and its initial value's"
+        )
+        return as_shape(shape)
+    if use_resource:
+        return value.spec.shape
+    if validate_shape and not shapes.is_known(value.spec.shape):
+        raise ValueError(
+            f"The shape of the initial value {value.name!r} must be known, but is {value.shape}. "
+            "Pass validate_shape=False to leave the variable's shape open."
+        )
+    return value.spec.shape if validate_shape else None
 
 
 def initialized_value(handle: Tensor) -> Tensor:

@@ -161,9 +161,9 @@ def variable_scope(
             "custom_getter": _chained(custom_getter, scope.custom_getter),
             "dtype": dtype,
             "use_resource": use_resource,
-            "constraint": constraint,
         }
         vars(scope).update({key: value for key, value in overrides.items() if value is not None})
+        scope.constraint = constraint  # The one default that an inner scope does not inherit.
         yield scope
 
 

@@ -3,53 +3,31 @@
 from __future__ import annotations
 
 import copy
-import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
-from headrace._src.core import dtypes, settings, shapes
+from headrace._src.core import settings, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.tensor_shape import TensorShape, as_shape
+from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.frontend import initial_values
+from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
 from headrace._src.frontend.variable_scope import get_variable_scope
-from headrace._src.graph import defaults
 from headrace._src.graph.building import apply, convert, op_scope
-from headrace._src.graph.graph import Graph
+from headrace._src.graph.graph import Graph, get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.scopes import GraphKeys
-from headrace._src.graph.tensor import Operand, Operation, Tensor
+from headrace._src.graph.tensor import OPERATORS, Operand, Operation, Tensor
 from headrace._src.ops import (
     assignments,
-    filling,
     gathering,
-    joining,
-    shaping,
     slicing,
     sources,
     variables,
 )
 from headrace._src.ops.assignments import Writer
-
-
-class VariableSynchronization(enum.Enum):
-    """When a distributed variable's copies are brought into step."""
-
-    AUTO = 0
-    NONE = 1
-    ON_WRITE = 2
-    ON_READ = 3
-
-
-class VariableAggregation(enum.Enum):
-    """How the updates to a distributed variable are combined."""
-
-    NONE = 0
-    SUM = 1
-    MEAN = 2
-    ONLY_FIRST_REPLICA = 3
 
 
 def _scatter_method(writer: Writer) -> Callable[..., Any]:
@@ -68,6 +46,17 @@ def _scatter_nd_method(writer: Writer) -> Callable[..., Any]:
     def method(self: Variable, indices: Any, updates: Any, name: str | None = None) -> Any:
         """Combines `updates` into the variable at coordinates, and gives its new value."""
         return write(writer, self, indices, updates, name=name)
+
+    return method
+
+
+def _rebinding(operator: str, symbol: str, instead: str) -> Callable[..., Tensor]:
+    """An augmented assignment, which looks like an update and is not. TF1 programs rely on it."""
+
+    def method(self: Variable, other: Any) -> Tensor:
+        if variables.is_resource(self):
+            raise RuntimeError(f"`v {symbol} x` would not change {self.name!r}. Use {instead}.")
+        return OPERATORS[operator](self, other)
 
     return method
 
@@ -129,10 +118,11 @@ class Variable(Operand):
         if initial_value is None:
             raise ValueError("A variable needs an initial_value.")
         with op_scope(name, "Variable", initial_value) as scope:
-            graph = defaults.graphs.top()
+            graph = get_default_graph()
             with graph.control_dependencies(None):
-                self.initial_value = value = _initial_tensor(graph, initial_value, dtype)
-                dims = _declared_shape(value, shape, validate_shape, use_resource)
+                value = initial_values.as_tensor(initial_value, dtype, use_resource)
+                self.initial_value = value
+                dims = initial_values.declared_shape(value, shape, validate_shape, use_resource)
                 definition = variables.VARIABLE_HANDLE if use_resource else variables.VARIABLE
                 self.handle: Tensor = apply(definition, name=scope, dtype=value.dtype, shape=dims)
                 self.op: Operation = self.handle.op
@@ -293,6 +283,11 @@ class Variable(Operand):
         result = write(assignments.ASSIGN_SUB, self, delta, name=name)
         return result if read_value else result.op
 
+    __iadd__ = _rebinding("add", "+=", "v.assign_add(x)")
+    __isub__ = _rebinding("sub", "-=", "v.assign_sub(x)")
+    __imul__ = _rebinding("mul", "*=", "v.assign(v * x)")
+    __itruediv__ = _rebinding("truediv", "/=", "v.assign(v / x)")
+
     scatter_update = _scatter_method(assignments.SCATTER_UPDATE)
     scatter_add = _scatter_method(assignments.SCATTER_ADD)
     scatter_sub = _scatter_method(assignments.SCATTER_SUB)
@@ -308,8 +303,7 @@ class Variable(Operand):
 
     def _assign_slice(self, key: Any, val: Any, name: str | None = None) -> Any:
         with op_scope(name, "StridedSliceAssign", self) as scope:
-            indices = _coordinates(self, key)
-            updates = shaping.broadcast_to(convert(val, self.dtype), shaping.shape(indices)[:-1])
+            indices, updates = assignments.slice_as_scatter(self._as_tensor(), key, val)
             return self.scatter_nd_update(indices, updates, scope)
 
     def count_up_to(self, limit: int) -> Tensor:
@@ -376,18 +370,6 @@ def write(writer: Writer, target: Any, *inputs: Any, name: str | None = None, **
         return target._after(writer(target, *inputs[:-1], value, name=name, **attrs))
 
 
-def _coordinates(variable: Variable, key: Any) -> Tensor:
-    """Where each element of `variable[key]` is, along a last axis."""
-    rank, dims = variable._spec.rank, shaping.shape(variable)
-    if not rank:
-        raise ValueError(f"Cannot assign to a slice of {variable!r}: its rank must be 1 or more.")
-    lines = [
-        shaping.reshape(filling.range(dims[axis]), [-1] + [1] * (rank - 1 - axis))
-        for axis in range(rank)
-    ]
-    return joining.stack([shaping.broadcast_to(line, dims)[key] for line in lines], -1)
-
-
 def _fitted(variable: Variable, value: Any) -> Tensor:
     with variable.graph.as_default():
         tensor = convert(value, variable.dtype)
@@ -395,29 +377,3 @@ def _fitted(variable: Variable, value: Any) -> Tensor:
         variable._spec.shape, tensor.spec.shape, f"The shapes of {variable.name!r} and its value"
     )
     return tensor
-
-
-def _initial_tensor(graph: Graph, initial_value: Any, dtype: Any) -> Tensor:
-    dtype = None if dtype is None else dtypes.as_dtype(dtype)
-    if not callable(initial_value):
-        return convert(initial_value, dtype, "initial_value")
-    with graph.name_scope("Initializer"):
-        return convert(initial_value(), dtype, "initial_value")
-
-
-def _declared_shape(
-    value: Tensor, shape: Any, validate_shape: bool, use_resource: bool
-) -> shapes.Shape:
-    if shape is not None:
-        shapes.merge(
-            as_shape(shape), value.spec.shape, "A variable's shape and its initial value's"
-        )
-        return as_shape(shape)
-    if use_resource:
-        return value.spec.shape
-    if validate_shape and not shapes.is_known(value.spec.shape):
-        raise ValueError(
-            f"The shape of the initial value {value.name!r} must be known, but is {value.shape}. "
-            "Pass validate_shape=False to leave the variable's shape open."
-        )
-    return value.spec.shape if validate_shape else None

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.core import dtypes
-from headrace._src.frontend.variables import Variable, VariableAggregation
+from headrace._src.frontend.variable_options import VariableAggregation
+from headrace._src.frontend.variables import Variable
 from headrace._src.graph.graph import Graph, get_default_graph
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Tensor

@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace._src.autodiff.gradients import gradients_v1
 from headrace._src.core import dtypes, nest
+from headrace._src.frontend.variable_scope import VariableScope, variable_scope
 from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import convert, graph_of, op_scope
 from headrace._src.graph.graph import Graph, get_default_graph
@@ -14,6 +15,7 @@ from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Operation
 from headrace._src.library import slots
+from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import grouping, partitions, segments, shaping, variables
 
 
@@ -37,7 +39,10 @@ class Optimizer:
             raise ValueError("An optimizer needs a name.")
         self._use_locking = use_locking
         self._name = name
-        self._non_slot_prefix = f"{name}/" if use_own_namescope_for_non_slot_vars else ""
+        self._own_scope: VariableScope | None = None
+        if use_own_namescope_for_non_slot_vars:
+            with variable_scope(None, name) as scope:
+                self._own_scope = scope
         self._slots: dict[str, dict[Variable, Variable]] = {}
         self._non_slot_dict: dict[tuple[str, Graph | None], Variable] = {}
 
@@ -236,14 +241,16 @@ class Optimizer:
         """A variable that belongs to the optimizer as a whole, made once for each graph."""
         graph = colocate_with.graph
         if (name, graph) not in self._non_slot_dict:
+            options = {"trainable": False, "use_resource": variables.is_resource(colocate_with)}
             with graph.colocate_with(colocate_with):
-                self._non_slot_dict[name, graph] = VariableV1(
-                    initial_value,
-                    trainable=False,
-                    name=self._non_slot_prefix + name,
-                    use_resource=variables.is_resource(colocate_with),
-                )
+                self._non_slot_dict[name, graph] = self._new_variable(initial_value, name, options)
         return self._non_slot_dict[name, graph]
+
+    def _new_variable(self, initial_value: Any, name: str, options: dict[str, Any]) -> Variable:
+        if self._own_scope is None:
+            return VariableV1(initial_value, name=name, **options)
+        with variable_scope(self._own_scope, auxiliary_name_scope=False):
+            return get_variable(name, initializer=initial_value, **options)
 
     def _get_non_slot_variable(self, name: str, graph: Graph | None = None) -> Variable | None:
         return self._non_slot_dict.get((name, graph))

@@ -5,23 +5,19 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import as_shape
+from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
 from headrace._src.frontend.variable_scope import (
     VariableScope,
     get_variable_scope,
     graph_store,
     variable_scope,
 )
-from headrace._src.frontend.variables import (
-    Variable,
-    VariableAggregation,
-    VariableSynchronization,
-    VariableV1,
-)
+from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import convert
 from headrace._src.graph.graph import get_default_graph
 from headrace._src.graph.scopes import GraphKeys
@@ -122,7 +118,9 @@ def get_local_variable(
 
 
 def _check_dtype(value: Any, name: str, dtype: DType) -> None:
-    if (found := convert(value).dtype) is not dtype:
+    # Converting an array, which may be a large table, would leave a copy of it in the graph.
+    found = dtypes.as_dtype(value.dtype) if hasattr(value, "dtype") else convert(value).dtype
+    if found is not dtype:
         raise ValueError(f"Variable {name} is {dtype.name}, but its initializer is {found.name}.")
 
 
@@ -141,7 +139,9 @@ def _find_or_create(
 ) -> Variable:
     """The getter that custom getters are given. `name` is whole."""
     if partitioner is not None:
-        no_partitioning()
+        raise NotImplementedError(
+            f"Cannot partition {name}: headrace has no partitioned variables."
+        )
     from_value = initializer is not None and not callable(initializer)
     if from_value and shape is not None:
         raise ValueError(f"The initializer of {name} is a value, so do not also give a shape.")
@@ -160,6 +160,7 @@ def _find_or_create(
         collections,
         name=name,
         dtype=None if from_value else dtype,
+        shape=dims,
         **options,
     )
     if regularizer is not None:
@@ -207,10 +208,6 @@ def _bound(initializer: Any, name: str, dims: shapes.Shape, dtype: DType) -> Cal
 def _takes(function: Callable[..., Any], keyword: str) -> bool:
     parameters = inspect.signature(function).parameters
     return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-
-
-def no_partitioning(*args: Any, **kwargs: Any) -> NoReturn:
-    raise NotImplementedError("headrace does not have partitioned variables yet.")
 
 
 def no_regularizer(_: Any) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 
 from headrace._src.core import dtypes, errors, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.graph.building import apply
+from headrace._src.graph.building import apply, convert
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
-from headrace._src.ops import gathering, variables
+from headrace._src.ops import filling, gathering, joining, shaping, variables
 
 
 class Writer(NamedTuple):
@@ -215,3 +216,16 @@ SCATTER_ND_ADD = _define_scatter_nd("ScatterNdAdd", "add", dtypes.NUMBERS)
 SCATTER_ND_SUB = _define_scatter_nd("ScatterNdSub", "subtract", dtypes.NUMBERS)
 SCATTER_ND_MIN = _define_scatter_nd("ScatterNdMin", "minimum", dtypes.REALS)
 SCATTER_ND_MAX = _define_scatter_nd("ScatterNdMax", "maximum", dtypes.REALS)
+
+
+def slice_as_scatter(whole: Tensor, key: Any, value: Any) -> tuple[Tensor, Tensor]:
+    """The coordinates and the updates that have the effect of `whole[key] = value`."""
+    rank, dims = whole.spec.rank, shaping.shape(whole)
+    if not rank:
+        raise ValueError(f"Cannot assign to a slice of a variable of shape {whole.shape}.")
+    lines = [
+        shaping.reshape(filling.range(dims[axis]), [-1] + [1] * (rank - 1 - axis))
+        for axis in range(rank)
+    ]
+    indices = joining.stack([shaping.broadcast_to(line, dims)[key] for line in lines], -1)
+    return indices, shaping.broadcast_to(convert(value, whole.dtype), shaping.shape(indices)[:-1])
