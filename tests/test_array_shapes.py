@@ -31,7 +31,6 @@ def test_partly_known_shapes_pass_through(make, expected):
 
 MISFITS = {
     "reshape": (lambda x: tf.reshape(x, [4, -1]), r"6 elements of shape \[2, 3\] to \[4, -1\]"),
-    "reshape_twice": (lambda x: tf.reshape(x, [-1, -1]), "one -1"),
     "expand_dims": (lambda x: tf.expand_dims(x, 3), r"axis 3 is not in \[-3, 3\)"),
     "squeeze": (lambda x: tf.squeeze(x, 0), "cannot squeeze axis 0"),
     "transpose": (lambda x: tf.transpose(x, [0]), "must have rank 1"),
@@ -60,10 +59,9 @@ MISFITS = {
 def test_misfit_is_refused_as_soon_as_it_is_known(op, message, jit):
     with pytest.raises(ValueError, match=message):
         op(partial(2, 3))
-    if "one -1" not in message:
-        x = tf.placeholder(tf.float32)
-        with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError, match=message):
-            session.run(op(x), {x: np.zeros((2, 3))})
+    x = tf.placeholder(tf.float32)
+    with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        session.run(op(x), {x: np.zeros((2, 3))})
 
 
 @pytest.mark.parametrize(
@@ -73,6 +71,7 @@ def test_misfit_is_refused_as_soon_as_it_is_known(op, message, jit):
         (lambda: tf.zeros([2.5]), TypeError),
         (lambda: tf.zeros([-1, 3]), ValueError),
         (lambda: tf.zeros(partial(None, 3).shape), ValueError),
+        (lambda: tf.reshape(partial(6), [-1, -1]), ValueError),
         (lambda: tf.range(0, 5, 0), ValueError),
         (lambda: tf.range(5, 0), ValueError),
         (lambda: tf.one_hot([1], 2, 1.0, 0), TypeError),

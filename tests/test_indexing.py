@@ -139,6 +139,37 @@ def test_index_out_of_range(op, good, bad, message, jit):
         np.testing.assert_equal(session.run(y, {indices: good}), before)
 
 
+EMPTY_BATCH = {
+    "concat": lambda x, ids: tf.concat([x, x], 1),
+    "stack": lambda x, ids: tf.stack(tf.unstack(x, axis=1)),
+    "split": lambda x, ids: tf.split(x, 2, 2)[0],
+    "tile": lambda x, ids: tf.tile(x, [2, 1, 2]),
+    "pad": lambda x, ids: tf.pad(x, [[0, 0], [1, 1], [2, 0]], "REFLECT"),
+    "slice": lambda x, ids: x[:, ::-2, 1],
+    "gather": lambda x, ids: tf.gather(x, ids),
+    "gather_axis": lambda x, ids: tf.gather(x, [1, 1], axis=2),
+    "gather_batch": lambda x, ids: tf.gather(x, ids, batch_dims=1),
+    "gather_nd": lambda x, ids: tf.gather_nd(x, ids[:, None], batch_dims=1),
+    "scatter_nd": lambda x, ids: tf.scatter_nd(ids[:, None], x, [0, 3, 4]),
+    "segments": lambda x, ids: tf.unsorted_segment_max(x, ids, 0) + tf.segment_mean(x, ids),
+    "sort": lambda x, ids: tf.nn.top_k(tf.sort(x, 0), 2).values,
+    "diagonals": lambda x, ids: tf.linalg.diag(tf.linalg.diag_part(x)),
+    "rearrange": lambda x, ids: tf.repeat(tf.roll(tf.reverse_sequence(x, ids, 1), 1, 0), 2, 0),
+}
+
+
+@pytest.mark.parametrize("op", EMPTY_BATCH.values(), ids=EMPTY_BATCH)
+def test_empty_batch(op, jit):
+    x, ids = tf.placeholder(tf.float32, [None, 3, 4]), tf.placeholder(tf.int32, [None])
+    y = op(x, ids)
+    grad = tf.convert_to_tensor(tf.gradients(y, x)[0])
+    with tf.Session() as session:
+        value, grad_value = session.run([y, grad], {x: np.zeros((0, 3, 4)), ids: []})
+    assert value.size == 0
+    assert y.shape.is_compatible_with(value.shape)
+    assert grad_value.shape == (0, 3, 4)
+
+
 def test_gradient_of_gathered_rows_is_sparse():
     x = tf.constant(CUBE)
     (grad,) = tf.gradients(tf.gather(x, [[2], [0]]), x)

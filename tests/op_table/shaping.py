@@ -29,7 +29,12 @@ ROWS = [
     Row("squeeze", lambda tf, x: [tf.squeeze(x), tf.squeeze(x, [-2])], (draw(1, 2, 1, 3),)),
     Row("transpose", lambda tf, x: tf.transpose(x), (draw(2, 3, 4),), MOVED),
     Row("transpose_perm", lambda tf, x: tf.transpose(x, [1, 2, 0]), (draw(2, 3, 4),)),
-    Row("transpose_fed", lambda tf, x, p: tf.transpose(x, p), (draw(2, 3, 4), np.int32([2, 0, 1]))),
+    Row(
+        "transpose_fed",
+        lambda tf, x, p: tf.transpose(x, p),
+        (draw(2, 3, 4), np.int32([2, 0, 1])),
+        native=False,
+    ),
     Row("adjoint", lambda tf, x: tf.transpose(x, conjugate=True), (draw(2, 3),), ("complex128",)),
     Row("broadcast_to", lambda tf, x: tf.broadcast_to(x, [2, 3, 4]), (draw(3, 1),), MOVED),
     Row("broadcast_to_empty", lambda tf, x: tf.broadcast_to(x, [0, 3]), (draw(3),)),

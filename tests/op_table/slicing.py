@@ -18,7 +18,12 @@ KEYS = {
 ROWS = [
     Row("slice", lambda tf, x: tf.slice(x, [1, 0, 2], [2, -1, 1]), (draw(3, 2, 4),), MOVED),
     Row("slice_empty", lambda tf, x: tf.slice(x, [3, 0], [0, -1]), (draw(3, 2),)),
-    Row("slice_fed", lambda tf, x, at: tf.slice(x, at, [1, -1]), (draw(3, 4), np.int32([1, 2]))),
+    Row(
+        "slice_fed",
+        lambda tf, x, at: tf.slice(x, at, [1, -1]),
+        (draw(3, 4), np.int32([1, 2])),
+        native=False,
+    ),
     Row(
         "strided_slice",
         lambda tf, x: tf.strided_slice(x, [1, 3], [0, 0], [1, -2], end_mask=1),

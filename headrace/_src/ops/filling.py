@@ -87,7 +87,9 @@ def _plain_shape(shape: Any) -> shapes.Shape:
     dims = conversion.to_array(shape)
     if dims.dtype.kind not in "iuf" or np.any(dims != np.floor(dims)):
         raise TypeError(f"A shape must hold whole numbers, but is {shape!r}.")
-    return Spec(dtypes.int64, dims.shape, dims.astype(np.int64)).as_shape()
+    if dims.ndim > 1 or np.any(dims < 0):
+        raise ValueError(f"A shape must be a vector with no negative number, but is {shape!r}.")
+    return tuple(map(int, dims.flat))
 
 
 def zeros(
