@@ -5,9 +5,13 @@ from headrace._src.core.dtypes import (
     DType as DType,
     as_dtype as as_dtype,
     bfloat16 as bfloat16,
+    bool_ as bool,
     complex64 as complex64,
     complex128 as complex128,
+    double as double,
+    double as float64,
     float32 as float32,
+    half as float16,
     half as half,
     int8 as int8,
     int16 as int16,
@@ -21,5 +25,6 @@ from headrace._src.core.dtypes import (
     uint64 as uint64,
     variant as variant,
 )
+from headrace._src.ops.casts import cast as cast, complex as complex, saturate_cast as saturate_cast
 
 __getattr__, __dir__ = _namespaces.hooks(__name__)

@@ -73,7 +73,7 @@ class Instruction:
         elif isinstance(problem, NotImplementedError):
             kind = errors.UnimplementedError
         message = describe_failure(self.op.type, self.op.name, self.op.line, problem)
-        return kind(None, self.op, message, errors.UNKNOWN)  # type: ignore[no-any-return]
+        return kind(None, self.op, message, errors.UNKNOWN)
 
     def __repr__(self) -> str:
         return f"{list(self.outputs)} = {self.definition.name}{list(self.inputs)} {self.op.name}"

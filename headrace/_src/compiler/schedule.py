@@ -56,8 +56,9 @@ class _Builder:
         if definition.effect is Effect.VARIABLE or self._dataflow.is_alias(op):
             return
         if definition is CONST:
-            slot = self._slots.setdefault(op.outputs[0], self._new_slot())
-            self.schedule.constants[slot] = op.attrs["value"]
+            if op.outputs[0] not in self._slots:  # Otherwise it is fed.
+                slot = self._slots[op.outputs[0]] = self._new_slot()
+                self.schedule.constants[slot] = op.attrs["value"]
             if not op.control_inputs:
                 return
         after = [self._done[d] for d in self._dataflow.dependencies(op) if d in self._done]

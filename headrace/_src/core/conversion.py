@@ -17,7 +17,7 @@ from headrace._src.core.tensor_shape import Dimension, TensorShape
 
 # The dtypes that a Python value of each NumPy kind may take without losing its meaning.
 _TARGETS = {
-    "b": frozenset({dtypes.bool_}),
+    "b": dtypes.INEXACT | {dtypes.bool_},
     "i": dtypes.NUMBERS,
     "u": dtypes.NUMBERS,
     "f": dtypes.INEXACT,
@@ -49,7 +49,7 @@ def to_fed_array(value: Any, dtype: DType) -> np.ndarray:
 
 
 def _from_shape(shape: TensorShape | Dimension) -> np.ndarray:
-    dims = shape.value if isinstance(shape, Dimension) else shape._dims
+    dims: Any = shape.value if isinstance(shape, Dimension) else shape._dims
     if dims is None or (isinstance(dims, tuple) and None in dims):
         raise ValueError(f"Cannot convert the partly known shape {shape} to a tensor.")
     return np.asarray(dims, np.int32 if np.max(dims, initial=0) < 2**31 else np.int64)

@@ -48,6 +48,11 @@ def cast(x: Node, dtype: Any) -> Node:
     return elementwise("cast", [x], dtype)
 
 
+def copy(x: Node) -> Node:
+    """The same value in memory of its own."""
+    return nodes.Map((x,), x.shape, x.dtype, "copy")
+
+
 def view(x: Node, shape: Extents, starts: Sequence[int], steps: Sequence[Sequence[int]]) -> Node:
     if 0 in shape:
         return constant(np.empty(shape, x.dtype))
@@ -64,7 +69,8 @@ def view(x: Node, shape: Extents, starts: Sequence[int], steps: Sequence[Sequenc
     if shape == x.shape and np.array_equal(matrix, np.diag(np.array(shape) > 1)):
         return x
     if isinstance(x, nodes.Constant) and math.prod(shape) <= x.size:
-        corner = x.value[(*(slice(start, None) for start in origin), ...)]
+        onward: Any = (*(slice(start, None) for start in origin), ...)
+        corner = x.value[onward]
         strides = (np.array(corner.strides, np.int64) @ matrix).tolist()
         return nodes.Constant((), shape, x.dtype, _strided(corner, shape, strides))
     rows = tuple(map(tuple, matrix.tolist()))

@@ -39,37 +39,34 @@ class Node:
         return f"{type(self).__name__}#{self.serial}:{self.dtype}{list(self.shape)}"
 
 
-primitive = dataclass(eq=False, repr=False)
-
-
-@primitive
+@dataclass(eq=False, repr=False)
 class Input(Node):
     """An array that the caller passes: a feed, a variable, or an earlier stage's result."""
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Constant(Node):
     value: np.ndarray
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Empty(Node):
     """Memory that holds anything. Only elements that a scatter has written may be read."""
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Iota(Node):
     """0, 1, 2, ..."""
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Map(Node):
     """A scalar function of inputs that all have this node's shape."""
 
     function: str
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class View(Node):
     """The input read at an affine function of the index: transpose, slice, broadcast or window.
 
@@ -80,31 +77,31 @@ class View(Node):
     steps: tuple[Extents, ...]
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Reshape(Node):
     """The same elements in the same row-major order."""
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Pad(Node):
     """The first input, placed at `before`, and surrounded by the second, a scalar."""
 
     before: Extents
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Concat(Node):
     axis: int
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Gather(Node):
     """Slices of the first input along `axis`, chosen by the second."""
 
     axis: int
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Scatter(Node):
     """(base, indices, updates): base with each row of updates combined, in order, into a row."""
 
@@ -112,15 +109,15 @@ class Scatter(Node):
     """A scalar function of the old and the new value, or "replace"."""
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Reduce(Node):
     function: str
     axes: Extents
 
 
-@primitive
+@dataclass(eq=False, repr=False)
 class Contract(Node):
-    """out[batch, rows, columns] = sum over depth of a[batch, rows, depth] * b[batch, depth, columns].
+    """The sum over depth of a[batch, rows, depth] * b[batch, depth, columns].
 
     Each of the four stands for any number of axes. With a window view for `a`, it is a convolution.
     """
@@ -129,7 +126,18 @@ class Contract(Node):
     depth_rank: int
 
 
-@primitive
+@dataclass(eq=False, repr=False)
+class TiledContract(Contract):
+    """A contraction laid out for register tiles of `height` rows and one panel of columns.
+
+    The result has one axis of columns. `b` has two in its place, the panel and the column within
+    it, and may run past the last column.
+    """
+
+    height: int
+
+
+@dataclass(eq=False, repr=False)
 class Check(Node):
     """Stops the step unless the first input, a scalar, is true.
 

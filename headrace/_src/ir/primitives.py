@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ def require(ok: Array, explain: Callable[..., str], *values: Array) -> None:
     """Fails the op unless all of `ok` holds. `explain(*values)` words the error, from arrays."""
     if is_traced(ok):
         inputs = tuple(as_node(value) for value in (np.all(ok), *values))
-        recorded_checks.get().append(nodes.Check(inputs, (), np.dtype(bool), explain))
+        # A function of its own for each check, since that is what identifies it through rewrites.
+        recorded_checks.get().append(nodes.Check(inputs, (), np.dtype(bool), partial(explain)))
     elif not np.all(ok):
         raise ValueError(explain(*values))
 
@@ -81,7 +83,11 @@ def gather(x: Array, indices: Array, axis: int = 0) -> Array:
         return Tracer(build.gather(as_node(x), as_node(indices), axis))
     if x.size == 0:
         return np.zeros(x.shape[:axis] + np.shape(indices) + x.shape[axis + 1 :], x.dtype)
-    return np.asarray(np.take(x, indices, axis, mode="clip"), x.dtype)
+    if x.flags.c_contiguous:
+        return np.asarray(np.take(x, indices, axis, mode="clip"), x.dtype)
+    # `take` would first copy the whole of a strided or broadcast array.
+    inside = np.clip(np.asarray(indices, np.int64), 0, x.shape[axis] - 1)
+    return np.asarray(x[(*[slice(None)] * axis, inside)], x.dtype)
 
 
 def scatter(function: str, base: Array, indices: Array, updates: Array) -> Array:

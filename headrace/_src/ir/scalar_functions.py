@@ -20,7 +20,8 @@ HALF_DTYPES = frozenset(dtype.numpy for dtype in dtypes.HALVES)
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 CHEAP = COMPARISONS | set(
     "add subtract multiply negative absolute maximum minimum floor ceil rint trunc copysign "
-    "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift where cast bitcast".split()
+    "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift "
+    "where cast bitcast copy".split()
 )
 COSTLY = frozenset(
     "divide fmod sqrt power exp expm1 log log1p sin cos tan arcsin arccos arctan arctan2 "

@@ -34,13 +34,15 @@ class Cell:
     value once read never changes, and a reader holds the lock only for an instant.
     """
 
-    __slots__ = ("_declared_shape", "device", "dtype", "lock", "name", "rank", "value")
+    __slots__ = ("_declared_shape", "device", "dtype", "layout", "lock", "name", "rank", "value")
 
     def __init__(self, name: str, dtype: np.dtype[Any], shape: shapes.Shape, device: str) -> None:
         self.name = name
         self.dtype = dtype
         self.device = device
         self.value: Any = None
+        self.layout: tuple[int, ...] | None = None
+        """The value's shape, or None while there is no value."""
         self.lock = threading.Lock()
         self.rank = next(_ranks)
         self._declared_shape = shape
@@ -61,7 +63,7 @@ class Cell:
 
     @property
     def shape(self) -> shapes.Shape:
-        return self._declared_shape if self.value is None else self.value.shape
+        return self._declared_shape if self.layout is None else self.layout
 
     def read(self) -> np.ndarray:
         if self.value is None:
@@ -69,7 +71,7 @@ class Cell:
                 f"Attempting to use uninitialized value {self.name}. Run its initializer first"
             )
             raise errors.FailedPreconditionError(None, None, problem)
-        return self.value  # type: ignore[no-any-return]
+        return self.value
 
     def write(self, value: Any) -> None:
         if self.dtype.hasobject:
@@ -78,12 +80,13 @@ class Cell:
             copy = aligned_empty(np.shape(value), self.dtype)
             np.copyto(copy, value, casting="unsafe")
             self.value = copy
+        self.layout = self.value.shape
 
     def writable(self) -> np.ndarray:
         """The value, in memory that nothing else refers to."""
         if self.value is None or self._references() > _UNSHARED:
             self.write(self.read())
-        return self.value  # type: ignore[no-any-return]
+        return self.value
 
     def scatter(self, function: str, indices: Any, updates: Any) -> None:
         primitives.scatter_in_place(function, self.writable(), indices, updates)

@@ -1,4 +1,4 @@
-"""A plan runs one combination of feeds, fetches and targets. An executor makes a session's plans."""
+"""A plan runs one set of feeds, fetches and targets. An executor makes a session's plans."""
 
 from __future__ import annotations
 
@@ -14,22 +14,35 @@ from headrace._src.compiler.staging import make_stages
 from headrace._src.core import settings
 from headrace._src.graph.tensor import Operation, Tensor
 from headrace._src.runtime.cells import Cell
+from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.interpreter import Interpreter
+from headrace._src.runtime.tiers import TieredRunner
 
 
 class Plan:
     def __init__(
-        self, schedule: Schedule, feeds: Sequence[Tensor], cells: dict[int, Cell], threads: int
+        self,
+        schedule: Schedule,
+        feeds: Sequence[Tensor],
+        cells: dict[int, Cell],
+        threads: int,
+        arenas: Arenas,
     ) -> None:
         preset: dict[int, Any] = {**schedule.constants, **cells}
         self._later_slots = [preset.get(slot) for slot in range(len(feeds), schedule.slot_count)]
         self._fetches = schedule.fetches
         self.stages = make_stages(schedule, feeds)
-        self.runners: list[Any] = [Interpreter(stage) for stage in self.stages]
+        compiling = settings.jit_mode() != "never"
+        self.runners = [
+            TieredRunner(stage, schedule.constants, threads, arenas)
+            if stage.native and compiling
+            else Interpreter(stage)
+            for stage in self.stages
+        ]
 
     def run(self, feeds: list[np.ndarray], deadline: float | None = None) -> list[Any]:
         """The fetched values: NumPy scalars, and arrays that nothing else refers to."""
-        slots = feeds + self._later_slots
+        slots: list[Any] = feeds + self._later_slots
         for stage, runner in zip(self.stages, self.runners):  # noqa: B905
             runner.run(slots, deadline)
             for slot in stage.spent:
@@ -66,6 +79,7 @@ class Executor:
         self._log_placement = log_placement
         self._devices: dict[Operation, str] = {}
         self._cells: dict[Operation, Cell] = {}
+        self._arenas = Arenas()
         self._lock = threading.Lock()
 
     def plan(
@@ -76,7 +90,7 @@ class Executor:
             for instruction in schedule.instructions:
                 self._device(instruction.op)
             cells = {slot: self._cell(op) for slot, op in schedule.states.items()}
-        plan = Plan(schedule, feeds, cells, self._threads)
+        plan = Plan(schedule, feeds, cells, self._threads, self._arenas)
         if settings.debug_level() >= 1:
             settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
         return plan

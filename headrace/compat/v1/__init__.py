@@ -1,5 +1,18 @@
 """TensorFlow 1's API."""
 
+from headrace._src.autodiff.custom import (
+    RegisterGradient as RegisterGradient,
+    custom_gradient as custom_gradient,
+    no_gradient as NoGradient,
+    no_gradient as NotDifferentiable,
+    no_gradient as no_gradient,
+)
+from headrace._src.autodiff.gradients import (
+    AggregationMethod as AggregationMethod,
+    UnconnectedGradients as UnconnectedGradients,
+    gradients_v1 as gradients,
+    hessians_v1 as hessians,
+)
 from headrace._src.core import namespaces as _namespaces
 from headrace._src.core.devices import DeviceSpec as DeviceSpec
 from headrace._src.core.dtypes import (
@@ -33,10 +46,65 @@ from headrace._src.core.tensor_shape import (
     dimension_at_index as dimension_at_index,
     dimension_value as dimension_value,
 )
+from headrace._src.frontend.behavior import (
+    VERSION as VERSION,
+    __version__ as __version__,
+    disable_eager_execution as disable_eager_execution,
+    disable_resource_variables as disable_resource_variables,
+    disable_v2_behavior as disable_v2_behavior,
+    disable_v2_tensorshape as disable_v2_tensorshape,
+    enable_eager_execution as enable_eager_execution,
+    enable_resource_variables as enable_resource_variables,
+    enable_v2_behavior as enable_v2_behavior,
+    enable_v2_tensorshape as enable_v2_tensorshape,
+    executing_eagerly as executing_eagerly,
+    resource_variables_enabled as resource_variables_enabled,
+)
 from headrace._src.frontend.session import (
     InteractiveSession as InteractiveSession,
     Session as Session,
 )
+from headrace._src.frontend.variable_functions import (
+    all_variables as all_variables,
+    assert_variables_initialized as assert_variables_initialized,
+    assign as assign,
+    assign_add as assign_add,
+    assign_sub as assign_sub,
+    count_up_to as count_up_to,
+    global_variables as global_variables,
+    global_variables_initializer as global_variables_initializer,
+    global_variables_initializer as initialize_all_variables,
+    local_variables as local_variables,
+    local_variables_initializer as initialize_local_variables,
+    local_variables_initializer as local_variables_initializer,
+    model_variables as model_variables,
+    moving_average_variables as moving_average_variables,
+    report_uninitialized_variables as report_uninitialized_variables,
+    scatter_add as scatter_add,
+    scatter_div as scatter_div,
+    scatter_max as scatter_max,
+    scatter_min as scatter_min,
+    scatter_mul as scatter_mul,
+    scatter_nd_add as scatter_nd_add,
+    scatter_nd_sub as scatter_nd_sub,
+    scatter_nd_update as scatter_nd_update,
+    scatter_sub as scatter_sub,
+    scatter_update as scatter_update,
+    trainable_variables as trainable_variables,
+    variables_initializer as initialize_variables,
+    variables_initializer as variables_initializer,
+)
+from headrace._src.frontend.variable_options import (
+    VariableAggregation as VariableAggregation,
+    VariableSynchronization as VariableSynchronization,
+)
+from headrace._src.frontend.variable_scope import (
+    AUTO_REUSE as AUTO_REUSE,
+    VariableScope as VariableScope,
+    get_variable_scope as get_variable_scope,
+    variable_scope as variable_scope,
+)
+from headrace._src.frontend.variables import VariableV1 as Variable
 from headrace._src.graph.building import is_tensor as is_tensor
 from headrace._src.graph.defaults import get_default_session as get_default_session
 from headrace._src.graph.graph import (
@@ -45,7 +113,226 @@ from headrace._src.graph.graph import (
     reset_default_graph as reset_default_graph,
 )
 from headrace._src.graph.indexed_slices import IndexedSlices as IndexedSlices
+from headrace._src.graph.scopes import (
+    GraphKeys as GraphKeys,
+    add_to_collection as add_to_collection,
+    add_to_collections as add_to_collections,
+    colocate_with as colocate_with,
+    control_dependencies as control_dependencies,
+    device_v1 as device,
+    get_collection as get_collection,
+    get_collection_ref as get_collection_ref,
+    init_scope as init_scope,
+    name_scope_v1 as name_scope,
+)
+from headrace._src.graph.seeds import get_seed as get_seed, set_seed as set_random_seed
 from headrace._src.graph.tensor import Operation as Operation, Tensor as Tensor
+from headrace._src.library.clipping import (
+    clip_by_average_norm as clip_by_average_norm,
+    clip_by_global_norm as clip_by_global_norm,
+    clip_by_norm as clip_by_norm,
+    clip_by_value as clip_by_value,
+    global_norm as global_norm,
+)
+from headrace._src.library.initializers import (
+    Constant as constant_initializer,
+    GlorotNormal as glorot_normal_initializer,
+    GlorotUniform as glorot_uniform_initializer,
+    Ones as ones_initializer,
+    Orthogonal as orthogonal_initializer,
+    RandomNormal as random_normal_initializer,
+    RandomUniform as random_uniform_initializer,
+    TruncatedNormal as truncated_normal_initializer,
+    UniformUnitScaling as uniform_unit_scaling_initializer,
+    VarianceScaling as variance_scaling_initializer,
+    Zeros as zeros_initializer,
+)
+from headrace._src.library.shared_variables import (
+    get_local_variable as get_local_variable,
+    get_variable as get_variable,
+    make_template as make_template,
+    no_regularizer as no_regularizer,
+)
+from headrace._src.ops.binary import (
+    accumulate_n as accumulate_n,
+    add as add,
+    add_n as add_n,
+    atan2 as atan2,
+    div as div,
+    divide as divide,
+    divide_no_nan as div_no_nan,
+    floor_div as floor_div,
+    floordiv as floordiv,
+    floormod as floormod,
+    floormod as mod,
+    maximum as maximum,
+    minimum as minimum,
+    multiply as multiply,
+    pow as pow,
+    realdiv as realdiv,
+    scalar_mul as scalar_mul,
+    squared_difference as squared_difference,
+    subtract as subtract,
+    truediv as truediv,
+    truncatediv as truncatediv,
+    truncatemod as truncatemod,
+)
+from headrace._src.ops.callbacks import numpy_function as numpy_function, py_func as py_func
+from headrace._src.ops.casts import (
+    angle as angle,
+    bitcast as bitcast,
+    cast as cast,
+    complex as complex,
+    conj as conj,
+    imag as imag,
+    real as real,
+    saturate_cast as saturate_cast,
+    to_bfloat16 as to_bfloat16,
+    to_complex64 as to_complex64,
+    to_complex128 as to_complex128,
+    to_double as to_double,
+    to_float as to_float,
+    to_int32 as to_int32,
+    to_int64 as to_int64,
+)
+from headrace._src.ops.contractions import einsum as einsum, tensordot as tensordot, trace as trace
+from headrace._src.ops.diagonals import (
+    band_part as matrix_band_part,
+    diag as matrix_diag,
+    diag_part as matrix_diag_part,
+    set_diag as matrix_set_diag,
+    tensor_diag as diag,
+    tensor_diag_part as diag_part,
+)
+from headrace._src.ops.filling import (
+    eye as eye,
+    fill as fill,
+    linspace as lin_space,
+    linspace as linspace,
+    meshgrid as meshgrid,
+    one_hot as one_hot,
+    ones as ones,
+    ones_like_v1 as ones_like,
+    range as range,
+    sequence_mask as sequence_mask,
+    zeros as zeros,
+    zeros_like_v1 as zeros_like,
+)
+from headrace._src.ops.gamma import digamma as digamma, lgamma as lgamma, polygamma as polygamma
+from headrace._src.ops.gathering import (
+    gather_nd_v1 as gather_nd,
+    gather_v1 as gather,
+    scatter_nd as scatter_nd,
+)
+from headrace._src.ops.grouping import group as group, identity_n as identity_n, tuple_v1 as tuple
+from headrace._src.ops.joining import (
+    concat as concat,
+    pad_v1 as pad,
+    split as split,
+    stack as stack,
+    tile as tile,
+    unstack as unstack,
+)
+from headrace._src.ops.logic import (
+    equal as equal,
+    greater as greater,
+    greater_equal as greater_equal,
+    less as less,
+    less_equal as less_equal,
+    logical_and as logical_and,
+    logical_not as logical_not,
+    logical_or as logical_or,
+    logical_xor as logical_xor,
+    not_equal as not_equal,
+    where as where_v2,
+    where_v1 as where,
+)
+from headrace._src.ops.matmul import matmul as matmul, matrix_transpose as matrix_transpose
+from headrace._src.ops.partitions import (
+    dynamic_partition as dynamic_partition,
+    dynamic_stitch as dynamic_stitch,
+    unique as unique,
+    unique_with_counts as unique_with_counts,
+)
+from headrace._src.ops.random import (
+    multinomial as multinomial,
+    normal as random_normal,
+    shuffle as random_shuffle,
+    truncated_normal as truncated_normal,
+    uniform as random_uniform,
+)
+from headrace._src.ops.rearranging import (
+    depth_to_space_v1 as depth_to_space,
+    repeat as repeat,
+    reverse as reverse,
+    reverse as reverse_v2,
+    reverse_sequence_v1 as reverse_sequence,
+    roll as roll,
+    space_to_depth_v1 as space_to_depth,
+)
+from headrace._src.ops.reductions_v1 import (
+    arg_max as arg_max,
+    arg_min as arg_min,
+    argmax_v1 as argmax,
+    argmin_v1 as argmin,
+    count_nonzero_v1 as count_nonzero,
+    norm_v1 as norm,
+    reduce_all_v1 as reduce_all,
+    reduce_any_v1 as reduce_any,
+    reduce_logsumexp_v1 as reduce_logsumexp,
+    reduce_max_v1 as reduce_max,
+    reduce_mean_v1 as reduce_mean,
+    reduce_min_v1 as reduce_min,
+    reduce_prod_v1 as reduce_prod,
+    reduce_sum_v1 as reduce_sum,
+)
+from headrace._src.ops.scans import cumprod as cumprod, cumsum as cumsum
+from headrace._src.ops.scattering import (
+    invert_permutation as invert_permutation,
+    tensor_scatter_nd_add as tensor_scatter_add,
+    tensor_scatter_nd_add as tensor_scatter_nd_add,
+    tensor_scatter_nd_max as tensor_scatter_nd_max,
+    tensor_scatter_nd_min as tensor_scatter_nd_min,
+    tensor_scatter_nd_sub as tensor_scatter_nd_sub,
+    tensor_scatter_nd_sub as tensor_scatter_sub,
+    tensor_scatter_nd_update as tensor_scatter_nd_update,
+    tensor_scatter_nd_update as tensor_scatter_update,
+)
+from headrace._src.ops.segments import (
+    bincount_v1 as bincount,
+    segment_max as segment_max,
+    segment_mean as segment_mean,
+    segment_min as segment_min,
+    segment_prod as segment_prod,
+    segment_sum as segment_sum,
+    unsorted_segment_max as unsorted_segment_max,
+    unsorted_segment_mean as unsorted_segment_mean,
+    unsorted_segment_min as unsorted_segment_min,
+    unsorted_segment_prod as unsorted_segment_prod,
+    unsorted_segment_sqrt_n as unsorted_segment_sqrt_n,
+    unsorted_segment_sum as unsorted_segment_sum,
+)
+from headrace._src.ops.shaping import (
+    broadcast_dynamic_shape as broadcast_dynamic_shape,
+    broadcast_static_shape as broadcast_static_shape,
+    broadcast_to as broadcast_to,
+    ensure_shape as ensure_shape,
+    expand_dims_v1 as expand_dims,
+    newaxis as newaxis,
+    rank as rank,
+    reshape as reshape,
+    shape_n as shape_n,
+    shape_v1 as shape,
+    size_v1 as size,
+    squeeze_v1 as squeeze,
+    transpose_v1 as transpose,
+)
+from headrace._src.ops.slicing import (
+    boolean_mask_v1 as boolean_mask,
+    slice as slice,
+    strided_slice as strided_slice,
+)
+from headrace._src.ops.sorting import argsort as argsort, sort as sort
 from headrace._src.ops.sources import (
     constant_v1 as constant,
     convert_to_tensor_v1 as convert_to_tensor,
@@ -55,5 +342,68 @@ from headrace._src.ops.sources import (
     placeholder_with_default as placeholder_with_default,
     stop_gradient as stop_gradient,
 )
+from headrace._src.ops.static_values import get_static_value as get_static_value
+from headrace._src.ops.unary import (
+    abs as abs,
+    acos as acos,
+    acosh as acosh,
+    asin as asin,
+    asinh as asinh,
+    atan as atan,
+    atanh as atanh,
+    ceil as ceil,
+    check_numerics as check_numerics,
+    cos as cos,
+    cosh as cosh,
+    erf as erf,
+    erfc as erfc,
+    exp as exp,
+    expm1 as expm1,
+    floor as floor,
+    is_finite as is_finite,
+    is_inf as is_inf,
+    is_nan as is_nan,
+    log as log,
+    log1p as log1p,
+    log_sigmoid as log_sigmoid,
+    negative as negative,
+    reciprocal as reciprocal,
+    rint as rint,
+    round as round,
+    rsqrt as rsqrt,
+    sigmoid as sigmoid,
+    sign as sign,
+    sin as sin,
+    sinh as sinh,
+    sqrt as sqrt,
+    square as square,
+    tan as tan,
+    tanh as tanh,
+)
+from headrace._src.ops.variables import is_variable_initialized as is_variable_initialized
 
-__getattr__, __dir__ = _namespaces.hooks(__name__, "compat", "dtypes", "errors")
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    "bitwise",
+    "compat",
+    "config",
+    "debugging",
+    "dtypes",
+    "errors",
+    "initializers",
+    "linalg",
+    "losses",
+    "manip",
+    "math",
+    "nn",
+    "random",
+    "test",
+    "train",
+    "version",
+    ConfigProto="formats.config",
+    GPUOptions="formats.config",
+    GraphOptions="formats.config",
+    OptimizerOptions="formats.config",
+    RunMetadata="formats.config",
+    RunOptions="formats.config",
+)

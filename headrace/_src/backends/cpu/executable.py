@@ -1,0 +1,65 @@
+"""What the runtime sees of this back end: a program in, and one native call out."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import warnings
+from functools import cache
+
+import numpy as np
+
+from headrace._src.backends.cpu import codegen, jit, support
+from headrace._src.compiler import pipeline
+from headrace._src.core import settings
+from headrace._src.ir.nodes import Program
+
+
+class Executable:
+    def __init__(self, program: Program, threads: int) -> None:
+        with jit.lock:
+            target = jit.host_target()
+            self.step = pipeline.lower(program, target.registers)
+            if settings.debug_level() >= 2:
+                tasks = "\n".join(map(str, self.step.tasks))
+                settings.debug(
+                    f"loop nests, with an arena of {self.step.arena_bytes} bytes\n{tasks}"
+                )
+            self._support = support.shared()
+            modules = codegen.generate(self.step, target)
+            self._code = jit.link(modules, target, [codegen.ENTRY], self._support.symbols)
+            self._entry = ctypes.c_void_p(self._code[codegen.ENTRY])
+        self._threads = threads
+
+    def __call__(self, arguments: tuple[np.ndarray, ...]) -> int:
+        """Runs on contiguous arrays, as `step` lists them, and gives the driver's status."""
+        try:
+            pool = self._support.pools[self._threads]
+        except KeyError:
+            pool = self._support.pool(self._threads)
+        return self._support.call(self._entry, arguments, pool)
+
+
+@cache
+def is_available() -> bool:
+    """Whether this process can run code that it makes. If not, it says so, once."""
+    problem = _why_not_executable()
+    if problem:
+        message = (
+            f"headrace cannot run compiled code here ({problem}), so it will interpret, slowly."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return problem is None
+
+
+def _why_not_executable() -> str | None:
+    if os.name != "posix":
+        return "it needs POSIX threads"
+    protect = ctypes.CDLL(None, use_errno=True).mprotect
+    protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(page))
+        if protect(address, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_EXEC) == 0:
+            return None
+    return f"memory cannot be made executable: {os.strerror(ctypes.get_errno())}"

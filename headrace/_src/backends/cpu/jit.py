@@ -1,0 +1,103 @@
+"""LLVM, through llvmlite: text to object code, and object code into this process."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import itertools
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from headrace._src.backends.cpu import code_cache
+from headrace._src.backends.cpu.target import Target
+from headrace._src.core import settings
+
+lock = threading.RLock()
+"""Held while compiling, and across a fork, so that no child inherits LLVM in mid-use."""
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+_library_numbers = itertools.count()
+
+
+@cache
+def llvm() -> Any:
+    """llvmlite's bindings. They take a while to load, so they wait for the first compile."""
+    binding = importlib.import_module("llvmlite.binding")
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding
+
+
+def host_target() -> Target:
+    """This CPU, or the lesser one that HEADRACE_CPU names, such as "x86-64-v3"."""
+    return _host_target(os.environ.get("HEADRACE_CPU", ""))
+
+
+_X86_LEVELS = {
+    "x86-64-v2": "+sse4.2",
+    "x86-64-v3": "+avx,+avx2,+fma,+f16c",
+    "x86-64-v4": "+avx,+avx2,+fma,+f16c,+avx512f,+avx512vl,+avx512bw,+avx512dq",
+}
+
+
+@cache
+def _host_target(level: str) -> Target:
+    binding = llvm()
+    features = binding.get_host_cpu_features().flatten()
+    host = Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    if not level:
+        return host
+    usable = [
+        k for k, needs in _X86_LEVELS.items() if all(host.has(f[1:]) for f in needs.split(","))
+    ]
+    if level not in usable:
+        raise ValueError(f"HEADRACE_CPU is {level!r}, but this CPU can stand in only for {usable}.")
+    return Target(host.triple, level, _X86_LEVELS[level])
+
+
+@cache
+def _machine(target: Target) -> Any:
+    factory = llvm().Target.from_triple(target.triple)
+    return factory.create_target_machine(target.cpu, target.features, 2, "pic", "small")
+
+
+def object_code(text: str, target: Target) -> bytes:
+    level = settings.debug_level()
+    if level >= 3:
+        settings.debug(
+            text if level == 3 else text + _machine(target).emit_assembly(_parse(text, target))
+        )
+    key = hashlib.sha256(f"{llvm().llvm_version_info} {target}\n{text}".encode()).hexdigest()
+    return code_cache.get(key, lambda: _machine(target).emit_object(_parse(text, target)))
+
+
+def _parse(text: str, target: Target) -> Any:
+    # A context of its own, since LLVM frees types and constants only with their context.
+    module = llvm().parse_assembly(text, llvm().create_context())
+    module.triple, module.data_layout = target.triple, str(_machine(target).target_data)
+    module.verify()
+    return module
+
+
+@cache
+def _linker() -> Any:
+    # JITLink keeps each object's code and constants within reach of each other. The older linker
+    # can scatter them in a process that has mapped gigabytes.
+    return llvm().create_lljit_compiler(use_jit_link=True)
+
+
+def link(
+    modules: Sequence[str], target: Target, exports: Sequence[str], imports: Mapping[str, int]
+) -> Any:
+    """Loads modules into this process. The result owns the code, and has `exports` as keys."""
+    library = llvm().JITLibraryBuilder().add_current_process()
+    for text in modules:
+        library.add_object_img(object_code(text, target))
+    for name in exports:
+        library.export_symbol(name)
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    return library.link(_linker(), f"library{next(_library_numbers)}")

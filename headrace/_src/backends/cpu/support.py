@@ -1,0 +1,110 @@
+"""The native code that all steps share (support.ll), and the thread pools that it runs."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import string
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from headrace._src.backends.cpu import jit
+from headrace._src.backends.cpu.target import Target, usable_cores
+
+_SPINS = 8192
+"""An idle worker spins for a few hundred microseconds, which spans the Python between two steps."""
+_POOL_BYTES, _SHARE_BYTES = 640, 128
+_EXPORTS = "headrace_start", "headrace_share", "headrace_call"
+
+# Subnormal numbers are flushed to zero on x86, as TensorFlow does: they can be a hundred times
+# slower there, and an optimizer's decaying averages are full of them.
+_X86 = """
+declare void @llvm.x86.sse2.pause()
+declare void @llvm.x86.sse.stmxcsr(ptr)
+declare void @llvm.x86.sse.ldmxcsr(ptr)
+define private void @pause() nounwind {
+  call void @llvm.x86.sse2.pause()
+  ret void
+}
+define private void @set_float_mode(i32 %mode) nounwind {
+  %at = alloca i32
+  store i32 %mode, ptr %at
+  call void @llvm.x86.sse.ldmxcsr(ptr %at)
+  ret void
+}
+define private i32 @flush_subnormals() nounwind {
+  %at = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %at)
+  %previous = load i32, ptr %at
+  %flushing = or i32 %previous, 32832
+  call void @set_float_mode(i32 %flushing)
+  ret i32 %previous
+}
+"""
+_ELSEWHERE = """
+define private void @pause() nounwind { ret void }
+define private void @set_float_mode(i32 %mode) nounwind { ret void }
+define private i32 @flush_subnormals() nounwind { ret i32 0 }
+"""
+
+
+def module_text(target: Target) -> str:
+    # A tuple's length and an array's data pointer each come straight after the object's header.
+    return string.Template(Path(__file__).with_suffix(".ll").read_text()).substitute(
+        platform=_X86 if target.is_x86 else _ELSEWHERE,
+        spins=_SPINS,
+        object_header=object.__basicsize__,
+        tuple_header=tuple.__basicsize__,
+    )
+
+
+class Support:
+    """It lasts as long as the process, since its threads do."""
+
+    def __init__(self) -> None:
+        target = jit.host_target()
+        self._code = jit.link([module_text(target)], target, _EXPORTS, {})
+        self.symbols = {"headrace_share": self._code["headrace_share"]}
+        """What steps link against."""
+        pointer, number = ctypes.c_void_p, ctypes.c_int64
+        self._start = ctypes.CFUNCTYPE(None, pointer, number)(self._code["headrace_start"])
+        signature = ctypes.CFUNCTYPE(number, pointer, ctypes.py_object, pointer)
+        self.call: Callable[..., int] = signature(self._code["headrace_call"])
+        """(step, tuple of arrays, pool) to a status. It releases the GIL."""
+        self._allocate = ctypes.CDLL(None).calloc
+        self._allocate.restype = pointer
+        self.pools: dict[int, int | None] = {}
+        self._forget_pools()
+        os.register_at_fork(after_in_child=self._forget_pools)
+        # Freeing the code as Python exits would pull it from under the workers.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def _forget_pools(self) -> None:
+        self.pools.clear()
+        self._lock = threading.Lock()
+
+    def pool(self, threads: int) -> int | None:
+        """The pool for a session's `intra_op_parallelism_threads`, where 0 means every core."""
+        with self._lock:
+            if threads not in self.pools:
+                count = min(threads, usable_cores()) if threads > 0 else usable_cores()
+                if count not in self.pools:
+                    self.pools[count] = self._new_pool(count) if count > 1 else None
+                self.pools[threads] = self.pools[count]
+            return self.pools[threads]
+
+    def _new_pool(self, threads: int) -> int:
+        block = self._allocate(_POOL_BYTES + _SHARE_BYTES * (threads + 1), 1)
+        if block is None:
+            raise MemoryError
+        address: int = block + -block % _SHARE_BYTES
+        self._start(address, threads)
+        return address
+
+
+@cache
+def shared() -> Support:
+    """Call it with `jit.lock` held."""
+    return Support()

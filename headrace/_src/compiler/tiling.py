@@ -1,0 +1,156 @@
+"""Laying contractions out for a CPU's vector registers.
+
+A tile of the result stays in registers while elements of `a` are broadcast against vectors of `b`.
+So `a` may have any strides, as a convolution's windows do, but `b` comes in panels of adjacent
+columns. Packing it so is an ordinary copy, which fuses with what makes `b` or folds if `b` is
+constant.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from headrace._src.compiler import indexing, views
+from headrace._src.compiler.rewrites import as_reduction, largest_divisor
+from headrace._src.ir import build, nodes
+from headrace._src.ir.nodes import Node
+
+_TALLEST_TILE = 8
+"""Each row of a tile takes a general register for its address."""
+_SMALL_RESULT = 16384
+_SHORTEST_DEPTH_PART = 256
+
+
+@dataclass(frozen=True)
+class Registers:
+    count: int
+    bytes: int
+
+
+class _Tile(NamedTuple):
+    cycles: float
+    """For one step of depth over the whole result."""
+    height: int
+    width: int
+
+
+class _Sizes(NamedTuple):
+    batch: tuple[int, ...]
+    rows: tuple[int, ...]
+    depth: tuple[int, ...]
+    columns: tuple[int, ...]
+
+    @staticmethod
+    def of(node: nodes.Contract) -> _Sizes:
+        a, batch = node.inputs[0], node.batch_rank
+        kept = a.ndim - node.depth_rank
+        return _Sizes(a.shape[:batch], a.shape[batch:kept], a.shape[kept:], node.shape[kept:])
+
+
+def split_deep_contractions(node: Node) -> Node:
+    """Cuts the depth of a small result into parts that threads can share, then sums the parts."""
+    if not isinstance(node, nodes.Contract) or node.size > _SMALL_RESULT or not node.depth_rank:
+        return node
+    batch, rows, depth, columns = _Sizes.of(node)
+    parts = largest_divisor(depth[0], min(32, math.prod(depth) // _SHORTEST_DEPTH_PART))
+    if parts < 4:
+        return node
+    cut = (parts, depth[0] // parts, *depth[1:])
+    a = build.reshape(node.inputs[0], batch + rows + cut)
+    b = build.reshape(node.inputs[1], batch + cut + columns)
+    order = list(range(a.ndim))
+    order.insert(len(batch), order.pop(len(batch + rows)))
+    partial = build.contract(build.transpose(a, order), b, len(batch) + 1, len(depth))
+    return build.reduce("add", partial, [len(batch)])
+
+
+def tile_contractions(node: Node, registers: Registers) -> Node:
+    if not isinstance(node, nodes.Contract):
+        return node
+    _, rows, depth, columns = map(math.prod, _Sizes.of(node))
+    if node.dtype.kind != "f" or min(rows, depth, columns) == 1:
+        return as_reduction(node)
+    swapped = _swapped(node)
+    # The swapped product comes out transposed, which costs a pass over it.
+    if _cycles(swapped, registers) + 2 * node.size < 0.9 * _cycles(node, registers):
+        batch, row_axes, _, column_axes = map(len, _Sizes.of(node))
+        return _exchange(_tiled(swapped, registers), batch, column_axes, row_axes)
+    return _tiled(node, registers)
+
+
+def _exchange(x: Node, start: int, first: int, second: int) -> Node:
+    """Exchanges two adjacent runs of axes."""
+    middle = start + first
+    return build.transpose(
+        x, [*range(start), *range(middle, middle + second), *range(start, middle)]
+    )
+
+
+def _swapped(node: nodes.Contract) -> nodes.Contract:
+    batch, rows, depth, columns = map(len, _Sizes.of(node))
+    a = _exchange(node.inputs[1], batch, depth, columns)
+    b = _exchange(node.inputs[0], batch, rows, depth)
+    shape = a.shape[: batch + columns] + b.shape[batch + depth :]
+    return nodes.Contract((a, b), shape, node.dtype, batch, depth)
+
+
+def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
+    _, rows, _, columns = map(math.prod, _Sizes.of(node))
+    lanes = registers.bytes // node.dtype.itemsize
+    tiles = []
+    for vectors in range(1, 5):
+        tallest = min(_TALLEST_TILE, (registers.count - vectors - 1) // vectors)
+        for height in range(1, tallest + 1):
+            # Two multiply-adds and two loads issue in a cycle, and each result takes four.
+            step = max(height * vectors / 2, (height + vectors) / 2, 4) + (height + vectors) / 16
+            width = vectors * lanes
+            # Whole panels can be read in place, and straddle no cache line.
+            step *= 1 if columns % width == 0 else 1.1
+            tiles.append(_Tile(step * -(-rows // height) * -(-columns // width), height, width))
+    return min(tiles)
+
+
+def _cycles(node: nodes.Contract, registers: Registers) -> float:
+    batch, _, depth, _ = map(math.prod, _Sizes.of(node))
+    b = node.inputs[1]
+    packing = 0 if isinstance(b, nodes.Constant) else 0.3 if _last_stride(b) == 1 else 1.5
+    return _best_tile(node, registers).cycles * batch * depth + packing * b.size
+
+
+def _last_stride(node: Node) -> int:
+    loops, at = indexing.variables_for("i", node.shape)
+    return views.strided_source(node, at)[1].coefficient(loops[-1])
+
+
+def _tiled(node: nodes.Contract, registers: Registers) -> Node:
+    batch, rows, depth, column_axes = _Sizes.of(node)
+    columns, tile = math.prod(column_axes), _best_tile(node, registers)
+    b = build.reshape(node.inputs[1], (*batch, *depth, columns))
+    spare = -columns % tile.width
+    b = build.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, spare)], build.constant(0, b.dtype))
+    b = build.reshape(b, (*batch, *depth, (columns + spare) // tile.width, tile.width))
+    if spare or _last_stride(b) != 1 or _worth_packing(b, math.prod(rows), columns):
+        b = _packed(b, len(batch))
+    inputs, shape = (node.inputs[0], b), (*batch, *rows, columns)
+    product = nodes.TiledContract(inputs, shape, node.dtype, len(batch), len(depth), tile.height)
+    return build.reshape(product, node.shape)
+
+
+def _worth_packing(b: Node, rows: int, columns: int) -> bool:
+    """Far-apart rows of a panel crowd the same cache sets, which matters if it is much reused."""
+    return isinstance(b, nodes.Constant) or (columns * b.dtype.itemsize > 256 and rows > 48)
+
+
+def _packed(b: Node, batch_rank: int) -> Node:
+    """`b`, from a copy in which each panel is contiguous."""
+    order = list(range(b.ndim))
+    order.insert(batch_rank, order.pop(-2))
+    panels = build.transpose(b, order)
+    if isinstance(panels, nodes.Constant):
+        # Behind a copy of its own, so that the transpose below is not folded back into it.
+        panels = nodes.Reshape((build.constant(panels.value.ravel()),), panels.shape, b.dtype)
+    else:
+        panels = build.copy(panels)
+    return build.transpose(panels, [order.index(axis) for axis in range(b.ndim)])

@@ -1,0 +1,127 @@
+"""Running a stage's kernels on tracers, to get its program of primitives for one set of shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from headrace._src.compiler.instruction import Instruction
+from headrace._src.compiler.staging import Stage
+from headrace._src.ir import build, nodes, primitives
+from headrace._src.ir.nodes import Node, Program
+from headrace._src.ir.scalar_functions import NotTraceableError
+from headrace._src.ir.tracer import Tracer, as_node
+
+
+class _TracedState:
+    """A variable while it is traced. Each write makes a new version of its value."""
+
+    def __init__(self, cell: Any) -> None:
+        self.dtype = cell.dtype
+        self.initial = nodes.Input((), cell.shape, cell.dtype) if cell.initialized else None
+        self.node: Node | None = self.initial
+        self._declared_shape = cell.shape
+
+    @property
+    def initialized(self) -> bool:
+        return self.node is not None
+
+    @property
+    def shape(self) -> Any:
+        return self._declared_shape if self.node is None else self.node.shape
+
+    def read(self) -> Tracer:
+        if self.node is None:
+            raise ValueError("the variable is uninitialized")
+        return Tracer(self.node)
+
+    def write(self, value: Any) -> None:
+        # The copy marks the write's place in the program. Fusion usually makes it free.
+        self.node = build.copy(as_node(value, self.dtype))
+
+    def scatter(self, function: str, indices: Any, updates: Any) -> None:
+        self.node = primitives.scatter(function, self.read(), indices, updates).node
+
+
+@dataclass
+class Trace:
+    """A program, and the slots that it is connected to."""
+
+    program: Program
+    arrays: list[int]
+    """The slots of its first inputs."""
+    cells: list[int]
+    """The slots of the states that are its other inputs."""
+    results: list[int]
+    """The slots of its first outputs."""
+    replaced: list[int]
+    """The states that its other outputs replace, since they had no value of that shape."""
+    constants: dict[int, np.ndarray]
+    """The results that are known without running it."""
+    checked: dict[Any, Instruction]
+    """The instruction that each of its checks is from, by the check's `explain`."""
+
+
+def trace(stage: Stage, constants: Mapping[int, np.ndarray], slots: list[Any]) -> Trace:
+    """Raises what the kernels raise for inputs of these shapes, or NotTraceableError."""
+    arrays = [slot for slot in stage.inputs if slot not in stage.static_inputs]
+    inputs = [nodes.Input((), slots[slot].shape, slots[slot].dtype) for slot in arrays]
+    states = {slot: _TracedState(slots[slot]) for slot in stage.states}
+    values: dict[int, Any] = {**constants, **states}
+    values.update((slot, slots[slot]) for slot in stage.static_inputs)
+    values.update(zip(arrays, map(Tracer, inputs), strict=True))
+    checks, checked = _run(stage, values)
+
+    results = [slot for slot in stage.outputs if isinstance(values[slot], Tracer)]
+    program = Program([*inputs], [values[slot].node for slot in results], {}, checks)
+    known = {slot: np.array(values[slot]) for slot in stage.outputs if slot not in results}
+    traced = Trace(program, arrays, [], results, [], known, checked)
+    for value in known.values():
+        value.flags.writeable = False
+    for slot, state in states.items():
+        _connect_state(traced, slot, state)
+    return traced
+
+
+def _run(stage: Stage, values: dict[int, Any]) -> tuple[list[Node], dict[Any, Instruction]]:
+    checks: list[Any] = []
+    checked: dict[Any, Instruction] = {}
+    token = primitives.recorded_checks.set(checks)
+    try:
+        with np.errstate(all="ignore"):
+            for instruction in stage.instructions:
+                results = _run_one(instruction, [values[slot] for slot in instruction.inputs])
+                values.update(zip(instruction.outputs, map(_folded, results), strict=True))
+                checked.update((check.explain, instruction) for check in checks[len(checked) :])
+    finally:
+        primitives.recorded_checks.reset(token)
+    return checks, checked
+
+
+def _run_one(instruction: Instruction, inputs: list[Any]) -> list[Any]:
+    try:
+        return instruction.run(inputs)
+    except NotTraceableError as error:
+        raise NotTraceableError(f"{instruction.op.name}: {error}") from error
+
+
+def _folded(value: Any) -> Any:
+    """An empty array has nothing left to compute."""
+    return np.empty(value.shape, value.dtype) if value.size == 0 else value
+
+
+def _connect_state(traced: Trace, slot: int, state: _TracedState) -> None:
+    program, initial, final = traced.program, state.initial, state.node
+    if initial is not None:
+        traced.cells.append(slot)
+        program.inputs.append(initial)
+    if final is None or final is initial:
+        return
+    if initial is None or final.shape != initial.shape:
+        traced.replaced.append(slot)
+        program.outputs.append(final)
+    elif final.size:
+        program.updates[len(program.inputs) - 1] = final

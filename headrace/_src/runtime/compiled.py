@@ -1,0 +1,118 @@
+"""Running a stage as one native call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace._src.backends.cpu.executable import Executable
+from headrace._src.compiler import memory
+from headrace._src.compiler.tracing import Trace
+from headrace._src.core import errors
+from headrace._src.ir import nodes
+from headrace._src.runtime.cells import Cell, aligned_empty
+
+_BYTE = np.dtype(np.uint8)
+
+
+class Arenas:
+    """A session's scratch memory. Each running call has a block to itself."""
+
+    def __init__(self) -> None:
+        self.idle: list[np.ndarray] = []
+
+    def take(self, size: int) -> np.ndarray:
+        try:
+            block = self.idle.pop()
+            if len(block) >= size:
+                return block
+            del block
+        except IndexError:
+            pass
+        return aligned_empty((size,), _BYTE)
+
+
+class CompiledStage:
+    def __init__(self, trace: Trace, slots: list[Any], threads: int, arenas: Arenas) -> None:
+        program = trace.program
+        self._trace = trace
+        self._arenas = arenas
+        self._executable = Executable(program, threads)
+        self._constants = [np.require(c, None, ["C", "A"]) for c in self._executable.step.constants]
+        self._outputs = [(node.shape, node.dtype) for node in program.outputs]
+        self._replaced: list[Cell] = [slots[slot] for slot in trace.replaced]
+        first = len(trace.arrays)
+        self._cells: list[tuple[Cell, bool, tuple[int, ...]]] = [
+            (slots[slot], position in program.updates, program.inputs[position].shape)
+            for position, slot in enumerate(trace.cells, first)
+        ]
+        written = {*self._replaced, *(cell for cell, updated, _ in self._cells if updated)}
+        every = sorted(
+            written.union(cell for cell, _, _ in self._cells), key=lambda cell: cell.rank
+        )
+        self._locks = [cell.lock for cell in every]
+        self._read_locks = [cell.lock for cell in every if cell not in written]
+        self._write_locks = [cell.lock for cell in every if cell in written]
+
+    def run(self, slots: list[Any]) -> bool:
+        """False, with nothing done, if another thread has just changed a variable's shape."""
+        trace = self._trace
+        arrays = [np.asarray(slots[slot], order="C") for slot in trace.arrays]
+        try:
+            outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+            if not self._locks:
+                self._call(arrays, outputs)
+            elif not self._call_with_state(arrays, outputs):
+                return False
+        except MemoryError as error:
+            raise errors.ResourceExhaustedError(None, None, f"Out of memory. {error}") from None
+        for slot, value in zip(trace.results, outputs):  # noqa: B905
+            slots[slot] = value
+        for slot, value in trace.constants.items():
+            slots[slot] = value
+        return True
+
+    def _call_with_state(self, arrays: list[np.ndarray], outputs: list[np.ndarray]) -> bool:
+        held = []
+        try:
+            for lock in self._locks:
+                lock.acquire()
+                held.append(lock)
+            for cell, updated, shape in self._cells:
+                arrays.append(cell.writable() if updated else cell.value)
+                if arrays[-1].shape != shape:
+                    return False
+            held = self._write_locks
+            for lock in self._read_locks:
+                lock.release()
+            self._call(arrays, outputs)
+            for cell, value in zip(reversed(self._replaced), reversed(outputs)):  # noqa: B905
+                cell.write(value)
+            return True
+        finally:
+            for lock in held:
+                lock.release()
+
+    def _call(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+        arena = self._arenas.take(self._executable.step.arena_bytes)
+        arguments = (*inputs, *outputs, *self._constants, arena)
+        status = self._executable(arguments)
+        failure = self._failure(status, arguments) if status else None
+        self._arenas.idle.append(arena)
+        if failure:
+            raise failure
+
+    def _failure(self, status: int, arguments: tuple[np.ndarray, ...]) -> errors.OpError:
+        """Words a failed check from the values that the step left in memory."""
+        step = self._executable.step
+        check = step.tasks[status - 1]
+        assert isinstance(check, nodes.Check)
+        values = []
+        for node, buffer in list(zip(check.inputs, memory.buffers_of(check), strict=True))[1:]:
+            argument, offset = step.addresses[buffer]
+            raw = arguments[argument].reshape(-1).view(_BYTE)[offset:]
+            values.append(
+                raw[: node.size * node.dtype.itemsize].view(node.dtype).reshape(node.shape)
+            )
+        return self._trace.checked[check.explain].failure(check.explain(*values))

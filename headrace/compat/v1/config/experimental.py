@@ -1,0 +1,6 @@
+"""`tf.compat.v1.config.experimental`."""
+
+from headrace._src.core import namespaces as _namespaces
+from headrace._src.frontend.hardware import list_physical_devices as list_physical_devices
+
+__getattr__, __dir__ = _namespaces.hooks(__name__)

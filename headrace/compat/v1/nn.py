@@ -1,0 +1,81 @@
+"""`tf.compat.v1.nn`."""
+
+from headrace._src.core import namespaces as _namespaces
+from headrace._src.library.convolution import (
+    atrous_conv2d as atrous_conv2d,
+    atrous_conv2d_transpose as atrous_conv2d_transpose,
+    conv1d_transpose as conv1d_transpose,
+    conv_transpose as conv_transpose,
+)
+from headrace._src.library.convolution_v1 import (
+    conv1d as conv1d,
+    conv2d as conv2d,
+    conv2d_backprop_filter as conv2d_backprop_filter,
+    conv2d_backprop_input as conv2d_backprop_input,
+    conv2d_transpose as conv2d_transpose,
+    conv3d as conv3d,
+    conv3d_transpose as conv3d_transpose,
+    convolution as convolution,
+    depthwise_conv2d as depthwise_conv2d,
+    separable_conv2d as separable_conv2d,
+)
+from headrace._src.library.dropout import dropout_v1 as dropout
+from headrace._src.library.embedding import embedding_lookup_v1 as embedding_lookup
+from headrace._src.library.nn_losses import (
+    log_poisson_loss as log_poisson_loss,
+    sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
+    weighted_cross_entropy_with_logits_v1 as weighted_cross_entropy_with_logits,
+    zero_fraction as zero_fraction,
+)
+from headrace._src.library.normalization import (
+    batch_normalization as batch_normalization,
+    fused_batch_norm as fused_batch_norm,
+    l2_normalize as l2_normalize,
+    local_response_normalization as local_response_normalization,
+    local_response_normalization as lrn,
+    moments_v1 as moments,
+    weighted_moments_v1 as weighted_moments,
+)
+from headrace._src.library.pooling import (
+    avg_pool as avg_pool_v2,
+    avg_pool1d as avg_pool1d,
+    avg_pool3d as avg_pool3d,
+    avg_pool_v1 as avg_pool,
+    avg_pool_v1 as avg_pool2d,
+    max_pool as max_pool_v2,
+    max_pool1d as max_pool1d,
+    max_pool2d as max_pool2d,
+    max_pool3d as max_pool3d,
+    max_pool_v1 as max_pool,
+    pool_v1 as pool,
+)
+from headrace._src.ops.activations import (
+    bias_add as bias_add,
+    crelu_v1 as crelu,
+    elu as elu,
+    leaky_relu as leaky_relu,
+    relu as relu,
+    relu6 as relu6,
+    relu_layer as relu_layer,
+    selu as selu,
+    silu as silu,
+    silu as swish,
+    softsign as softsign,
+    xw_plus_b as xw_plus_b,
+)
+from headrace._src.ops.rearranging import (
+    depth_to_space_v1 as depth_to_space,
+    space_to_depth_v1 as space_to_depth,
+)
+from headrace._src.ops.scoring import in_top_k_v1 as in_top_k, l2_loss as l2_loss
+from headrace._src.ops.softmax import (
+    log_softmax_v1 as log_softmax,
+    softmax_cross_entropy_with_logits_v1 as softmax_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits_v2_v1 as softmax_cross_entropy_with_logits_v2,
+    softmax_v1 as softmax,
+    sparse_softmax_cross_entropy_with_logits_v1 as sparse_softmax_cross_entropy_with_logits,
+)
+from headrace._src.ops.sorting import top_k as top_k
+from headrace._src.ops.unary import sigmoid as sigmoid, softplus as softplus, tanh as tanh
+
+__getattr__, __dir__ = _namespaces.hooks(__name__)

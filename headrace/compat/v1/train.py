@@ -1,0 +1,37 @@
+"""`tf.compat.v1.train`."""
+
+from headrace._src.core import namespaces as _namespaces
+from headrace._src.library.global_step import (
+    assert_global_step as assert_global_step,
+    create_global_step as create_global_step,
+    get_global_step as get_global_step,
+    get_or_create_global_step as get_or_create_global_step,
+    global_step as global_step,
+)
+from headrace._src.library.moving_averages import (
+    ExponentialMovingAverage as ExponentialMovingAverage,
+)
+from headrace._src.library.optimizer import Optimizer as Optimizer
+from headrace._src.library.optimizers import (
+    AdadeltaOptimizer as AdadeltaOptimizer,
+    AdagradOptimizer as AdagradOptimizer,
+    AdamOptimizer as AdamOptimizer,
+    FtrlOptimizer as FtrlOptimizer,
+    GradientDescentOptimizer as GradientDescentOptimizer,
+    MomentumOptimizer as MomentumOptimizer,
+    RMSPropOptimizer as RMSPropOptimizer,
+)
+from headrace._src.library.schedules import (
+    cosine_decay as cosine_decay,
+    cosine_decay_restarts as cosine_decay_restarts,
+    exponential_decay as exponential_decay,
+    inverse_time_decay as inverse_time_decay,
+    linear_cosine_decay as linear_cosine_decay,
+    natural_exp_decay as natural_exp_decay,
+    noisy_linear_cosine_decay as noisy_linear_cosine_decay,
+    piecewise_constant as piecewise_constant,
+    piecewise_constant as piecewise_constant_decay,
+    polynomial_decay as polynomial_decay,
+)
+
+__getattr__, __dir__ = _namespaces.hooks(__name__)

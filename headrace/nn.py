@@ -1,0 +1,72 @@
+"""`tf.nn`."""
+
+from headrace._src.core import namespaces as _namespaces
+from headrace._src.library.convolution import (
+    atrous_conv2d as atrous_conv2d,
+    atrous_conv2d_transpose as atrous_conv2d_transpose,
+    conv1d as conv1d,
+    conv1d_transpose as conv1d_transpose,
+    conv2d as conv2d,
+    conv2d_transpose as conv2d_transpose,
+    conv3d as conv3d,
+    conv3d_transpose as conv3d_transpose,
+    conv_transpose as conv_transpose,
+    convolution as convolution,
+    depthwise_conv2d as depthwise_conv2d,
+    separable_conv2d as separable_conv2d,
+)
+from headrace._src.library.dropout import dropout as dropout
+from headrace._src.library.embedding import embedding_lookup as embedding_lookup
+from headrace._src.library.nn_losses import (
+    log_poisson_loss as log_poisson_loss,
+    sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
+    weighted_cross_entropy_with_logits as weighted_cross_entropy_with_logits,
+    zero_fraction as zero_fraction,
+)
+from headrace._src.library.normalization import (
+    batch_normalization as batch_normalization,
+    l2_normalize as l2_normalize,
+    local_response_normalization as local_response_normalization,
+    local_response_normalization as lrn,
+    moments as moments,
+    weighted_moments as weighted_moments,
+)
+from headrace._src.library.pooling import (
+    avg_pool as avg_pool,
+    avg_pool1d as avg_pool1d,
+    avg_pool2d as avg_pool2d,
+    avg_pool3d as avg_pool3d,
+    max_pool as max_pool,
+    max_pool1d as max_pool1d,
+    max_pool2d as max_pool2d,
+    max_pool3d as max_pool3d,
+    pool as pool,
+)
+from headrace._src.ops.activations import (
+    bias_add as bias_add,
+    crelu as crelu,
+    elu as elu,
+    gelu as gelu,
+    leaky_relu as leaky_relu,
+    relu as relu,
+    relu6 as relu6,
+    selu as selu,
+    silu as silu,
+    silu as swish,
+    softsign as softsign,
+)
+from headrace._src.ops.rearranging import (
+    depth_to_space as depth_to_space,
+    space_to_depth as space_to_depth,
+)
+from headrace._src.ops.scoring import in_top_k as in_top_k, l2_loss as l2_loss
+from headrace._src.ops.softmax import (
+    log_softmax as log_softmax,
+    softmax as softmax,
+    softmax_cross_entropy_with_logits as softmax_cross_entropy_with_logits,
+    sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits,
+)
+from headrace._src.ops.sorting import top_k as top_k
+from headrace._src.ops.unary import sigmoid as sigmoid, softplus as softplus, tanh as tanh
+
+__getattr__, __dir__ = _namespaces.hooks(__name__)

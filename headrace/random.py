@@ -1,0 +1,13 @@
+"""`tf.random`."""
+
+from headrace._src.core import namespaces as _namespaces
+from headrace._src.graph.seeds import set_seed as set_seed
+from headrace._src.ops.random import (
+    categorical as categorical,
+    normal as normal,
+    shuffle as shuffle,
+    truncated_normal as truncated_normal,
+    uniform as uniform,
+)
+
+__getattr__, __dir__ = _namespaces.hooks(__name__)
