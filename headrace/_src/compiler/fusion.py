@@ -101,6 +101,7 @@ class _Fuser:
         self._recomputable = _recomputable(self._order)
         self._pinned = _reads_before_scatters(self._order)
         self._groups: list[Group] = []
+        self._updates: dict[tuple[int, Extents], Group] = {}
         self._computed: dict[Node, dict[Site, list[Site]]] = defaultdict(dict)
         # For each site, whether it comes back to the same element more than once.
         self._sites: dict[Node, dict[Site, bool]] = defaultdict(dict)
@@ -143,11 +144,21 @@ class _Fuser:
     def _place_stored(self, node: Node) -> None:
         site = self._site_to_join(node)
         if site is None:
-            group = self._new_group(node.shape)
+            group = self._group_of_update(node) or self._new_group(node.shape)
             site = Site(group, group.at)
         if node in self._needed_whole or list(self._sites[node]) != [site]:
             site.group.writes.append(Write(node, site.at, node, site))
         self._compute(node, site, repeats=False)
+
+    def _group_of_update(self, node: Node) -> Group | None:
+        """The writes of one op share their inputs, so they share a loop nest if nothing reads them."""
+        if not (self._enabled and isinstance(node, nodes.Commit)):
+            return None
+        if self._sites[node] or self._needed_whole[node] >= 0:
+            return None
+        if (node.update, node.shape) not in self._updates:
+            self._updates[node.update, node.shape] = self._new_group(node.shape)
+        return self._updates[node.update, node.shape]
 
     def _site_to_join(self, node: Node) -> Site | None:
         if not self._enabled or not self._sites[node] or node in self._pinned:

@@ -98,7 +98,7 @@ def _versions(final: Node) -> list[Node]:
     while isinstance(chain[-1], nodes.Scatter):
         chain.append(views.without_reshapes(chain[-1].inputs[0]))
     # What the first scatter starts from is not the variable's, unless it was written there.
-    if not (isinstance(chain[-1], nodes.Map) and chain[-1].function == "copy"):
+    if not isinstance(chain[-1], nodes.Commit):
         chain.pop()
     return chain[::-1]
 

@@ -54,8 +54,8 @@ def share_duplicates() -> Rule:
             value = node.value
             place = value.ctypes.data, value.strides
             fields["value"] = value.tobytes() if value.size <= 16 else place
-        # A copy or a scatter may stand for a write, which must keep its place in the order.
-        elif isinstance(node, (nodes.Empty, nodes.Scatter)) or fields.get("function") == "copy":
+        # Two variables may not share the memory of one write.
+        elif isinstance(node, (nodes.Empty, nodes.Scatter, nodes.Commit)):
             return node
         return seen.setdefault((type(node), *fields.values()), node)
 

@@ -104,7 +104,8 @@ def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
         tallest = min(_TALLEST_TILE, (registers.count - vectors - 1) // vectors)
         for height in range(1, tallest + 1):
             # Two multiply-adds and two loads issue in a cycle, and each result takes four.
-            step = max(height * vectors / 2, (height + vectors) / 2, 4) + (height + vectors) / 16
+            step = max(height * vectors / 2, (height + vectors) / 2, 4)
+            step += vectors / 3 + height / 16  # `b` streams from the second cache.
             width = vectors * lanes
             # Whole panels can be read in place, and straddle no cache line.
             step *= 1 if columns % width == 0 else 1.1

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._src.compiler.instruction import Instruction
 from headrace._src.compiler.staging import Stage
-from headrace._src.ir import build, nodes, primitives
+from headrace._src.ir import nodes, primitives
 from headrace._src.ir.nodes import Node, Program
 from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.ir.tracer import Tracer, as_node
@@ -23,6 +23,8 @@ class _TracedState:
         self.dtype = cell.dtype
         self.initial = nodes.Input((), cell.shape, cell.dtype) if cell.initialized else None
         self.node: Node | None = self.initial
+        self.update = 0
+        """The position of the instruction that is using it."""
         self._declared_shape = cell.shape
 
     @property
@@ -39,8 +41,8 @@ class _TracedState:
         return Tracer(self.node)
 
     def write(self, value: Any) -> None:
-        # The copy marks the write's place in the program. Fusion usually makes it free.
-        self.node = build.copy(as_node(value, self.dtype))
+        node = as_node(value, self.dtype)
+        self.node = nodes.Commit((node,), node.shape, node.dtype, self.update)
 
     def scatter(self, function: str, indices: Any, updates: Any) -> None:
         self.node = primitives.scatter(function, self.read(), indices, updates).node
@@ -92,7 +94,9 @@ def _run(stage: Stage, values: dict[int, Any]) -> tuple[list[Node], dict[Any, In
     token = primitives.recorded_checks.set(checks)
     try:
         with np.errstate(all="ignore"):
-            for instruction in stage.instructions:
+            for position, instruction in enumerate(stage.instructions):
+                for slot in instruction.states:
+                    values[slot].update = position
                 results = _run_one(instruction, [values[slot] for slot in instruction.inputs])
                 values.update(zip(instruction.outputs, map(_folded, results), strict=True))
                 checked.update((check.explain, instruction) for check in checks[len(checked) :])

@@ -138,6 +138,14 @@ class TiledContract(Contract):
 
 
 @dataclass(eq=False, repr=False)
+class Commit(Node):
+    """Its input, as a variable's new value. It marks the write's place in the program."""
+
+    update: int
+    """The same for the writes of one op, such as an optimizer's to a variable and its slots."""
+
+
+@dataclass(eq=False, repr=False)
 class Check(Node):
     """Stops the step unless the first input, a scalar, is true.
 
