@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-from headrace._src.autodiff.sweep import Gradient, Totals, carries_gradient, sweep, value_spec
+from headrace._src.autodiff.sweep import Gradient, backpropagate, carries_gradient, value_spec
 from headrace._src.core import shapes
 from headrace._src.graph.building import convert, op_scope
+from headrace._src.graph.graph import get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import filling, joining, shaping, sources
 
 
@@ -55,17 +54,15 @@ def gradients_v1(
     if len(grad_ys) != len(ys):
         raise ValueError(f"There are {len(ys)} ys, but {len(grad_ys)} grad_ys.")
     with op_scope(name, "gradients", ys, xs):
-        targets, origins = [convert(y) for y in ys], [_origin(x) for x in xs]
+        graph = get_default_graph()
+        targets, origins = [graph.capture(convert(y)) for y in ys], [_origin(x) for x in xs]
         stops = {_origin(x) for x in ([] if stop_gradients is None else _as_list(stop_gradients))}
-        if len({tensor.graph for tensor in (*targets, *origins)}) > 1:
-            raise ValueError("ys and xs must all be from one graph.")
-        ops, reached = _between(origins, targets)
-        totals = Totals()
-        for position, (y, grad) in enumerate(zip(targets, grad_ys, strict=True)):
-            if y in reached:
-                totals.add(y, _seed(y, grad, f"grad_ys_{position}"))
-        sweep(reversed(ops), totals, reached, stops, partial(_scope, colocate_gradients_with_ops))
-        results = [totals.get(origin) for origin in origins]
+        seeds = [
+            (y, _seed(y, grad, f"grad_ys_{position}"))
+            for position, (y, grad) in enumerate(zip(targets, grad_ys, strict=True))
+            if carries_gradient(y)
+        ]
+        results = backpropagate(seeds, origins, stops, colocate_gradients_with_ops)
         pairs = zip(xs, results, strict=True)
         return [filling.zeros_like(x) if grad is None and zero_fill else grad for x, grad in pairs]
 
@@ -91,26 +88,8 @@ def _as_list(value: Any) -> list[Any]:
 
 def _origin(x: Any) -> Tensor:
     """The tensor that every use of `x` descends from: for a variable, its handle."""
-    return convert(getattr(x, "handle", x))
-
-
-def _between(
-    origins: Sequence[Tensor], targets: Sequence[Tensor]
-) -> tuple[list[Operation], set[Tensor]]:
-    """The ops on differentiable paths from origins to targets, in order, and what origins reach."""
-    ancestors = {tensor.op for tensor in targets}
-    pending = list(ancestors)
-    while pending:
-        fresh = {x.op for x in pending.pop().inputs if carries_gradient(x)} - ancestors
-        ancestors |= fresh
-        pending += fresh
-    reached = set(filter(carries_gradient, origins))
-    ops = []
-    for op in sorted(ancestors, key=lambda op: op.serial):
-        if not reached.isdisjoint(op.inputs):
-            ops.append(op)
-            reached.update(filter(carries_gradient, op.outputs))
-    return ops, reached
+    graph = get_default_graph()
+    return graph.capture_variable(x.handle) if hasattr(x, "handle") else graph.capture(convert(x))
 
 
 def _seed(y: Tensor, grad: Any, name: str) -> Gradient:
@@ -129,13 +108,6 @@ def _seed(y: Tensor, grad: Any, name: str) -> Gradient:
     seed = sources.identity(grad, name)  # A tensor of our own, whose shape may be sharpened.
     seed.set_shape(y.spec.shape)
     return seed
-
-
-@contextmanager
-def _scope(colocate: bool, op: Operation) -> Iterator[None]:
-    with op.graph.name_scope(f"{op.name}_grad"):
-        with op.graph.colocate_with(op) if colocate else nullcontext():
-            yield
 
 
 def hessians_v1(

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph import registry
 from headrace._src.graph.building import convert
+from headrace._src.graph.graph import get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Operation, Tensor, describe_failure
-from headrace._src.ops import binary, casts, filling, joining, sources
+from headrace._src.ops import binary, casts, filling, joining, lists, sources
 
 Gradient = Tensor | IndexedSlices
 
@@ -24,7 +26,7 @@ def value_spec(tensor: Tensor) -> Spec:
 
 
 def carries_gradient(tensor: Tensor) -> bool:
-    return value_spec(tensor).dtype in dtypes.INEXACT
+    return tensor.spec.content.dtype in dtypes.INEXACT
 
 
 class Totals:
@@ -45,6 +47,8 @@ class Totals:
 
 def _sum(terms: Sequence[Gradient]) -> Gradient:
     sparse = [term for term in terms if isinstance(term, IndexedSlices)]
+    if terms[0].dtype is dtypes.variant:
+        return functools.reduce(lists.add, map(convert, terms))
     if len(sparse) < len(terms):
         return binary.add_n([convert(term) for term in terms])
     indices = [term.indices for term in sparse]
@@ -75,9 +79,54 @@ def sweep(
                     totals.add(tensor, _fitted(op, tensor, grad))
 
 
+def backpropagate(
+    seeds: Sequence[tuple[Tensor, Gradient]],
+    origins: Sequence[Tensor],
+    stops: Container[Tensor] = frozenset(),
+    colocate: bool = False,
+) -> list[Gradient | None]:
+    """The gradients for `origins`, given those of some tensors that descend from them."""
+    ops, reached = _between(origins, [target for target, _ in seeds])
+    totals = Totals()
+    for target, grad in seeds:
+        if target in reached:
+            totals.add(target, grad)
+    sweep(reversed(ops), totals, reached, stops, functools.partial(_scope, colocate))
+    return [totals.get(origin) for origin in origins]
+
+
+def _between(
+    origins: Sequence[Tensor], targets: Sequence[Tensor]
+) -> tuple[list[Operation], set[Tensor]]:
+    """The ops on differentiable paths from origins to targets, in order, and what origins reach."""
+    ancestors = {tensor.op for tensor in targets}
+    pending = list(ancestors)
+    while pending:
+        fresh = {x.op for x in pending.pop().inputs if carries_gradient(x)} - ancestors
+        ancestors |= fresh
+        pending += fresh
+    reached = set(filter(carries_gradient, origins))
+    ops = []
+    for op in sorted(ancestors, key=lambda op: op.serial):
+        if not reached.isdisjoint(op.inputs):
+            ops.append(op)
+            reached.update(filter(carries_gradient, op.outputs))
+    return ops, reached
+
+
+@contextmanager
+def _scope(colocate: bool, op: Operation) -> Iterator[None]:
+    graph = get_default_graph()
+    with graph.name_scope(f"{op.name}_grad"):
+        with graph.colocate_with(op) if colocate else nullcontext():
+            yield
+
+
 def _input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequence[Any]:
     function = _gradient_function(op)
-    if function is not sources.pass_gradient:  # Which alone can leave a gradient sparse.
+    if "bodies" in op.attrs:  # Control flow makes zeros only where it has to.
+        grads = [None if grad is None else convert(grad) for grad in grads]
+    elif function is not sources.pass_gradient:  # Which alone can leave a gradient sparse.
         grads = [_dense(*pair) for pair in zip(op.outputs, grads, strict=True)]
     results = function(op, *grads)
     if not isinstance(results, (list, tuple)):

@@ -132,9 +132,11 @@ class _Fuser:
     def _can_inline(self, node: Node) -> bool:
         if node in self._needed_whole or node in self._pinned:
             return False
+        sites = self._sites[node]
+        if any(views.too_long(site.at + site.guards) for site in sites):
+            return False
         if isinstance(node, VIEWS):
             return True
-        sites = self._sites[node]
         if not self._enabled or _needs_loops(node):
             return False
         if any(site.group.size >= _LARGEST_GROUP for site in sites):
@@ -216,7 +218,7 @@ class _Fuser:
         self._needed_whole[node] = max(self._needed_whole.get(node, -1), group.number)
 
     def _compute(self, node: Node, site: Site, repeats: bool) -> None:
-        site.group.size += not isinstance(node, VIEWS)
+        site.group.size += _code_size(node)
         self._computed[node][site] = input_sites = self._input_sites(node, site)
         for source, input_site in zip(node.inputs, input_sites, strict=False):
             again = repeats or (node.size > source.size and not isinstance(node, nodes.Pad))
@@ -274,6 +276,12 @@ def pad_guards(node: nodes.Pad, at: Coordinates) -> Guards:
         if before + extent < padded:
             guards.append(indexing.weighted([(index, -1)], before + extent - 1))
     return tuple(guard for guard in guards if guard.bounds[0] < 0)
+
+
+def _code_size(node: Node) -> int:
+    if isinstance(node, nodes.Map) and node.function in scalar_functions.COSTLY:
+        return 8
+    return 0 if isinstance(node, VIEWS) else 1
 
 
 def _needs_loops(node: Node) -> bool:

@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+LONGEST_INDEX = 256
+"""Each reshape between transposes multiplies an index's length, so somewhere it must be cut."""
+
 
 @dataclass(frozen=True)
 class Var:
@@ -78,6 +81,11 @@ class Index:
     def bounds(self) -> tuple[int, int]:
         ends = [sorted(c * end for end in atom.bounds) for atom, c in self.terms]
         return self.offset + sum(e[0] for e in ends), self.offset + sum(e[1] for e in ends)
+
+    @cached_property
+    def length(self) -> int:
+        """The terms that it has when it is written out in full."""
+        return sum(a.dividend.length if isinstance(a, Quotient) else 1 for a, _ in self.terms)
 
     @cached_property
     def _hash(self) -> int:

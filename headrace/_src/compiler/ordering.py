@@ -11,7 +11,13 @@ from collections.abc import Sequence
 
 from headrace._src.core import errors, shapes
 from headrace._src.graph.registry import Effect
-from headrace._src.graph.tensor import Operation, Tensor, describe_failure, variable_behind
+from headrace._src.graph.tensor import (
+    Operation,
+    Tensor,
+    describe_failure,
+    is_alias,
+    variable_behind,
+)
 
 
 def _invalid(op: Operation, problem: str) -> errors.InvalidArgumentError:
@@ -26,15 +32,9 @@ class Dataflow:
     def __init__(self, feeds: Sequence[Tensor]) -> None:
         self._fed = set(feeds)
 
-    def is_alias(self, op: Operation) -> bool:
-        """Whether `op` is a reference variable's `read`, which shares the variable's memory."""
-        if op.type != "Identity" or op.control_inputs:
-            return False
-        return op.inputs[0].op.definition.effect is Effect.VARIABLE
-
     def resolve(self, tensor: Tensor) -> Tensor:
         return (
-            tensor.op.inputs[0] if tensor not in self._fed and self.is_alias(tensor.op) else tensor
+            tensor.op.inputs[0] if tensor not in self._fed and is_alias(tensor.op) else tensor
         )
 
     def variable(self, op: Operation, reference: Tensor) -> Operation:
@@ -70,14 +70,14 @@ class Dataflow:
 
     def variables_read(self, op: Operation) -> set[Operation]:
         """The variables whose values `op` takes, leaving out those that it writes."""
-        if self.is_alias(op):
+        if is_alias(op):
             return set()
         sources = [self.resolve(tensor) for tensor in op.inputs]
         read = {t.op for t in sources if t.op.definition.effect is Effect.VARIABLE}
         return read - self.variables_written(op)
 
     def variables_written(self, op: Operation) -> set[Operation]:
-        if op.definition.effect is not Effect.WRITES:
+        if not op.definition.writes:
             return set()
         pairs = zip(op.definition.arguments_for(len(op.inputs)), op.inputs, strict=True)
         return {self.variable(op, tensor) for argument, tensor in pairs if argument.is_variable}

@@ -15,7 +15,7 @@ from headrace._src.compiler import ordering
 from headrace._src.compiler.instruction import Instruction
 from headrace._src.graph.building import CONST
 from headrace._src.graph.registry import OPS, Effect
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Operation, Tensor, is_alias
 
 
 @dataclass
@@ -53,7 +53,7 @@ class _Builder:
 
     def add(self, op: Operation) -> None:
         definition = op.definition
-        if definition.effect is Effect.VARIABLE or self._dataflow.is_alias(op):
+        if definition.effect is Effect.VARIABLE or is_alias(op):
             return
         if definition is CONST:
             if op.outputs[0] not in self._slots:  # Otherwise it is fed.

@@ -20,10 +20,14 @@ def source_coordinates(view: Node, at: Coordinates) -> Coordinates:
     return indexing.unflatten(indexing.flatten(at, view.shape), view.inputs[0].shape)
 
 
+def too_long(indices: Coordinates) -> bool:
+    return sum(index.length for index in indices) > indexing.LONGEST_INDEX
+
+
 def strided_source(node: Node, at: Coordinates) -> tuple[Node, Index]:
     """The deepest array behind `node` in which `at` is a linear position, and that position."""
     best = node, indexing.flatten(at, node.shape)
-    while isinstance(node, VIEWS):
+    while isinstance(node, VIEWS) and not too_long(at):
         node, at = node.inputs[0], source_coordinates(node, at)
         position = indexing.flatten(at, node.shape)
         if position.is_linear:

@@ -40,9 +40,10 @@ def _first_tensor(values: Iterable[Any]) -> Any:
 
 
 def graph_of(*values: Any) -> Graph:
-    """The graph of the first tensor or op among `values`, or else the default graph."""
-    tensor = _first_tensor(values)
-    return get_default_graph() if tensor is None else tensor.graph
+    """The function being built, or the graph of the first of `values`, or the default graph."""
+    default = get_default_graph()
+    tensor = None if default.building_function else _first_tensor(values)
+    return default if tensor is None or tensor.graph.building_function else tensor.graph
 
 
 @contextmanager
@@ -135,8 +136,7 @@ def _convert_inputs(
     for position in sorted(range(len(items)), key=lambda at: not is_tensor(items[at][2])):
         argument, label, value = items[position]
         tensor = _convert_input(argument, label, value, bound)
-        if tensor.graph is not graph:
-            raise ValueError(f"{tensor.name!r} is from another graph than the other inputs")
+        tensor = graph.capture_variable(tensor) if argument.is_variable else graph.capture(tensor)
         spec = (tensor.spec.held or tensor.spec) if argument.is_variable else tensor.spec
         _check_dtype(definition, argument, label, spec.dtype, bound)
         converted[position] = tensor, spec

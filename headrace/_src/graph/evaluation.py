@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.graph.list_values import TensorList
 from headrace._src.graph.registry import Effect, OpDef, Spec
 from headrace._src.ir.scalar_functions import HALF_DTYPES
 from headrace._src.ir.tracer import Tracer
@@ -36,6 +37,8 @@ def _widened(value: Any) -> Any:
 
 
 def _as_dtype(value: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(value, TensorList):
+        return value
     return value.astype(dtype) if isinstance(value, Tracer) else np.asarray(value, dtype)
 
 

@@ -32,6 +32,9 @@ class Graph:
     """A dataflow graph. It only grows, so whatever has been planned from it stays valid."""
 
     def __init__(self) -> None:
+        self.root = self
+        """The graph that is around all the functions that this one is in."""
+        self.ordered = False
         self.seed: int | None = None
         self._op_seeds = itertools.count()
         self._ops: dict[str, Operation] = {}
@@ -90,6 +93,20 @@ class Graph:
         for tensor in inputs:
             tensor._consumers.append(op)
         return op
+
+    def capture(self, tensor: Tensor) -> Tensor:
+        """The tensor of this graph that stands for `tensor`."""
+        if tensor.graph is not self:
+            raise out_of_scope(tensor)
+        return tensor
+
+    def capture_variable(self, reference: Tensor) -> Tensor:
+        """The same, for a tensor that is used as a variable and not for its value."""
+        return self.capture(reference)
+
+    def _awaited(self, op: Operation) -> Operation | None:
+        """The op of this graph that must be waited for in order to follow `op`, if any."""
+        return self.as_graph_element(op)
 
     def _assign_device(self, op: Operation) -> None:
         for request in reversed(self._scopes.devices):
@@ -202,13 +219,10 @@ class Graph:
         """Makes new ops run after `control_inputs`. None clears the enclosing dependencies."""
         ops: list[Operation] = []
         if control_inputs is not None:
-            ops = [*self._scopes.control_inputs, *map(self._op_for, control_inputs)]
+            awaited = (self._awaited(_op_behind(value)) for value in control_inputs)
+            ops = [*self._scopes.control_inputs, *filter(None, awaited)]
         with self._setting(control_inputs=tuple(dict.fromkeys(ops))):
             yield
-
-    def _op_for(self, value: Any) -> Operation:
-        op = getattr(value, "op", value)
-        return _op_of(self.as_graph_element(op))
 
     @contextmanager
     def device(self, device_name_or_function: Any) -> Iterator[None]:
@@ -225,7 +239,7 @@ class Graph:
         """Gives new ops the device of `op`."""
         if op is None and not ignore_existing:
             raise ValueError("colocate_with(None) needs ignore_existing=True.")
-        with self._setting(colocated_with=None if op is None else self._op_for(op), devices=()):
+        with self._setting(colocated_with=None if op is None else _op_behind(op), devices=()):
             yield
 
     @contextmanager
@@ -270,6 +284,23 @@ class Graph:
 
 def _op_of(element: Tensor | Operation) -> Operation:
     return element.op if isinstance(element, Tensor) else element
+
+
+def _op_behind(value: Any) -> Operation:
+    op = getattr(value, "op", value)
+    if not isinstance(op, Operation):
+        raise TypeError(f"Expected a Tensor or an Operation, but got a {type(value).__name__}.")
+    return op
+
+
+def out_of_scope(tensor: Tensor) -> Exception:
+    """The error for a tensor that is used in a graph that cannot reach it."""
+    if not tensor.graph.building_function:
+        return ValueError(f"{tensor.name!r} is from another graph than the other inputs")
+    return TypeError(
+        f"{tensor.name!r} is out of scope: it was made inside {tensor.graph.name!r}, at "  # type: ignore[attr-defined]
+        f"{tensor.op.line.filename}:{tensor.op.line.number}. Return it from there to use it here"
+    )
 
 
 def _text(name: Any) -> str:

@@ -23,6 +23,14 @@ class Spec(NamedTuple):
     """The elements, if known. A partly known integer tensor has an object array with Nones."""
     held: Spec | None = None
     """For a variable's handle, what the variable holds."""
+    element: Spec | None = None
+    """For a tensor list, what its items are."""
+
+    @property
+    def content(self) -> Spec:
+        """What is in it, inside any handle and lists."""
+        inner = self.held or self.element
+        return self if inner is None else inner.content
 
     @property
     def rank(self) -> int | None:
@@ -78,7 +86,7 @@ class Effect(enum.Enum):
     RANDOM = enum.auto()
     """Its kernel's first argument is a State that `OpDef.new_state` made, one for each session."""
     EXTERNAL = enum.auto()
-    """It acts on the world outside the graph, so it is never folded."""
+    """It acts on the world outside the graph, and may write its variable inputs."""
 
 
 class Argument(NamedTuple):
@@ -133,6 +141,10 @@ class OpDef:
     """Shape inference must not rely on the value that the kernel gives."""
     new_state: Callable[..., np.ndarray] | None = None
     """(**attrs) to the first value of a RANDOM op's State."""
+
+    @property
+    def writes(self) -> bool:
+        return self.effect in (Effect.WRITES, Effect.EXTERNAL)
 
     @cached_property
     def arguments(self) -> tuple[Argument, ...]:

@@ -17,7 +17,7 @@ def set_seed(seed: int | None) -> None:
 
 def get_seed(op_seed: int | None) -> tuple[int, int] | tuple[None, None]:
     """The two seeds of the next random op. Ops with no seed of their own are numbered."""
-    graph = get_default_graph()
+    graph = get_default_graph().root
     if graph.seed is None and op_seed is None:
         return None, None
     first = operator.index(_DEFAULT_GRAPH_SEED if graph.seed is None else graph.seed) % _SEED_LIMIT

@@ -148,6 +148,14 @@ class Tensor(Operand):
         return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name}{device})'
 
 
+class EagerTensor(Tensor):
+    """A tensor that has its value. A variable's handle has the variable's Cell for one."""
+
+    def __init__(self, value: Any, spec: Spec) -> None:
+        self.value = value
+        self.spec = spec
+
+
 class Operation:
     """A node of a graph."""
 
@@ -209,11 +217,19 @@ def describe_failure(op_type: str, name: str, line: user_line.UserLine, problem:
     return f"{op_type} op {name!r}: {str(problem).rstrip('.')}.\n  Made at {line}"
 
 
+def is_alias(op: Operation) -> bool:
+    """Whether `op` is a reference variable's `read`, which shares the variable's memory."""
+    if op.type != "Identity" or op.control_inputs:
+        return False
+    return op.inputs[0].op.definition.effect is Effect.VARIABLE
+
+
 def variable_behind(tensor: Tensor) -> Operation | None:
     """The variable op that `tensor` refers to, directly or through assignments to it."""
     op = tensor.op
     while op.definition.effect is not Effect.VARIABLE:
-        forwards = op.definition.effect is Effect.WRITES and tensor.value_index == 0
+        assigns = op.definition.effect is Effect.WRITES and op.definition.arguments[0].is_variable
+        forwards = assigns and tensor.value_index == 0
         if not (forwards or tensor.spec.held is not None):
             return None
         tensor = op.inputs[0]

@@ -25,6 +25,10 @@ _SHORT_SUM = 256
 """The most float32 terms that `total` lets NumPy add one after another."""
 
 
+def is_tracing() -> bool:
+    return recorded_checks.get(None) is not None
+
+
 def require(ok: Array, explain: Callable[..., str], *values: Array) -> None:
     """Fails the op unless all of `ok` holds. `explain(*values)` words the error, from arrays."""
     if is_traced(ok):

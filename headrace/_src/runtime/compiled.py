@@ -11,7 +11,7 @@ from headrace._src.compiler import memory
 from headrace._src.compiler.tracing import Trace
 from headrace._src.core import errors
 from headrace._src.ir import nodes
-from headrace._src.runtime.cells import Cell, aligned_empty
+from headrace._src.graph.cells import Cell, aligned_empty
 
 _BYTE = np.dtype(np.uint8)
 

@@ -13,7 +13,7 @@ from headrace._src.compiler.schedule import Schedule, make_schedule
 from headrace._src.compiler.staging import make_stages
 from headrace._src.core import settings
 from headrace._src.graph.tensor import Operation, Tensor
-from headrace._src.runtime.cells import Cell
+from headrace._src.graph.cells import Cell
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.interpreter import Interpreter
 from headrace._src.runtime.tiers import TieredRunner
