@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core.dtypes import DType
@@ -54,6 +55,16 @@ class IndexedSlices:
         if self.dense_shape is None:
             raise ValueError(f"Cannot convert {self} to a tensor: it has no dense_shape.")
         return OPERATORS["densify"](self)
+
+    def _components(self) -> list[Any]:
+        shape = [] if self.dense_shape is None else [self.dense_shape]
+        return [self.values, self.indices, *shape]
+
+    def _rebuild(self, tensors: Sequence[Any]) -> IndexedSlices:
+        return IndexedSlices(*tensors)
+
+    def _static_key(self) -> Hashable:
+        return IndexedSlices
 
     def __neg__(self) -> IndexedSlices:
         return IndexedSlices(-self.values, self.indices, self.dense_shape)
