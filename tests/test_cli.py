@@ -44,6 +44,13 @@ def test_a_program_sees_what_it_would_under_python(tmp_path, command):
     assert outcome(headrace("run", *command, cwd=tmp_path)) == outcome(expected)
 
 
+def test_a_program_on_standard_input(tmp_path):
+    source = "import sys; print(sys.argv, sys.path, __name__, __file__); sys.exit(3)"
+    options = {"cwd": tmp_path, "input": source}
+    expected = python("-", "a", "--v1", **options)
+    assert outcome(headrace("run", "-", "a", "--v1", **options)) == outcome(expected)
+
+
 @pytest.mark.parametrize(
     ("source", "status"),
     [

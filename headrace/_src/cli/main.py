@@ -48,6 +48,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Our arguments, which end with the program's name, and the program's own."""
-    words = [position for position, text in enumerate(arguments) if not text.startswith("-")]
+    words = [at for at, text in enumerate(arguments) if text == "-" or not text.startswith("-")]
     end = words[1] + 1 if len(words) > 1 else len(arguments)
     return arguments[:end], arguments[end:]

@@ -69,6 +69,22 @@ class Script(Program):
         exec(code, vars(main))
 
 
+class Piped(Program):
+    """Source on standard input, as after `-`."""
+
+    def __init__(self) -> None:
+        self.argv0 = "-"
+        self.folder = ""
+        self._content = sys.stdin.buffer.read()
+
+    def is_v1(self) -> bool:
+        return style.source_is_v1(self._content, os.getcwd())
+
+    def _execute(self, main: ModuleType) -> None:
+        main.__file__ = "<stdin>"
+        exec(compile(self._content, "<stdin>", "exec", dont_inherit=True), vars(main))
+
+
 class Archive(Program):
     """A folder or a zip file with a __main__.py."""
 
@@ -101,6 +117,8 @@ class Module(Program):
 
 
 def at_path(path: str) -> Program:
+    if path == "-":
+        return Piped()
     return Script(path) if pkgutil.get_importer(os.path.abspath(path)) is None else Archive(path)
 
 
