@@ -180,6 +180,15 @@ def test_sliced_assignment(resource, key, jit):
 
 
 @both_kinds
+def test_other_spellings_of_sliced_assignment(resource, jit):
+    v = tf.Variable([1, 2, 3, 4], use_resource=resource)
+    session = started_session()
+    assert session.run(tf.assign(v[:2], [5, 6])).tolist() == [5, 6, 3, 4]
+    odd = tf.strided_slice(v, [1], [4], [2], var=v)
+    assert session.run(odd.assign([7, 8])).tolist() == [5, 7, 3, 8]
+
+
+@both_kinds
 def test_sliced_assignment_at_a_fed_position(resource, jit):
     v = tf.Variable(np.zeros((3, 2), np.float32), use_resource=resource)
     row = tf.placeholder(tf.int32, [])

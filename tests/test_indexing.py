@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
-from tests.native import ran_natively
+from tests.native import compiled_variants, ran_natively
 
 CUBE = np.arange(60, dtype=np.float32).reshape(3, 4, 5)
 
@@ -83,7 +83,68 @@ def test_a_varying_position_is_not_specialised_on(monkeypatch):
         assert not call.plan.stages[0].static_inputs
 
 
+@pytest.mark.parametrize("source", ["fed", "variable"])
+@pytest.mark.parametrize(
+    "window",
+    [
+        lambda x, i: tf.slice(x, [2 * i, 1], [2, -1]),
+        lambda x, i: x[2 * i : 2 * (i + 1), 1:],
+        lambda x, i: tf.strided_slice(x, [2 * i, 1], [2 * i + 2, 5]),
+    ],
+    ids=["slice", "subscript", "strided_slice"],
+)
+def test_a_moving_window_is_compiled_once(window, source, monkeypatch):
+    monkeypatch.setenv("HEADRACE_JIT", "always")
+    table = CUBE.reshape(12, 5)
+    x, i = tf.constant(table), tf.placeholder(tf.int32, ()) if source == "fed" else tf.Variable(0)
+    y = window(x, i)
+    fetches, counts = [y, *tf.gradients(y, x, y)], set()
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        for at in range(6):
+            if source == "variable":
+                i.load(at)
+            key, grad = np.s_[2 * at : 2 * at + 2, 1:], np.zeros_like(table)
+            grad[key] = table[key]
+            results = session.run(fetches, {i: at} if source == "fed" else {})
+            np.testing.assert_equal(results, [table[key], grad])
+            counts.add(len(compiled_variants(session)))
+    assert len(counts) == 1
+
+
+def test_fed_ranges_are_cut_to_fit_as_in_python(jit):
+    x, a, b = tf.constant(CUBE), tf.placeholder(tf.int32, ()), tf.placeholder(tf.int64)
+    y = x[1, ..., a:b, None, a:b]
+    fetches = [y, *tf.gradients(y, x, y)]
+    with tf.Session() as session:
+        for begin, end in [(1, 3), (-3, -1), (2, 9), (-9, 2), (3, 1), (7, 9)]:
+            key, grad = np.s_[1, ..., begin:end, None, begin:end], np.zeros_like(CUBE)
+            grad[key] = CUBE[key]
+            np.testing.assert_equal(session.run(fetches, {a: begin, b: end}), [CUBE[key], grad])
+
+
+def test_bounds_that_come_from_shapes_leave_the_step_whole(monkeypatch):
+    monkeypatch.setenv("HEADRACE_JIT", "always")
+    x = tf.placeholder(tf.float32, [None, 4, 5])
+    rows = tf.shape(x)[0]
+    with tf.Session() as session:
+        np.testing.assert_equal(session.run(x[rows - 2 : rows - 1], {x: CUBE}), CUBE[1:2])
+        assert ran_natively(session)
+
+
 OUT_OF_RANGE = {
+    "slice_past_the_end": (
+        lambda x, i: tf.slice(x, i, [2, 2, 2]),
+        [1, 2, 3],
+        [1, 3, 3],
+        "begin 3 and size 2 do not fit a dimension of 4",
+    ),
+    "slice_before_the_start": (
+        lambda x, i: tf.slice(x, i, [2, 2, 2]),
+        [0, 0, 0],
+        [0, 0, -1],
+        "begin -1 and size 2 do not fit a dimension of 5",
+    ),
     "position": (lambda x, i: x[i], 0, -4, "indices = -4 is not in [0, 3)"),
     "gather": (tf.gather, [1, 2], [1, 7], "indices[1] = 7 is not in [0, 3)"),
     "batch": (

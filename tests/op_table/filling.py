@@ -28,4 +28,5 @@ ROWS = [
     query("one_hot_strings", lambda tf, x: tf.one_hot(x, 3, "on", "off"), np.int64(1)),
     query("sequence_mask", lambda tf, x: tf.sequence_mask(x, 4, tf.float32), LABELS),
     query("sequence_mask_longest", lambda tf, x: tf.sequence_mask(x), LABELS, native=False),
+    Row("one_hot_of_nothing", lambda tf, x: tf.one_hot([], 3) * x, (draw(3),), ("float32",), 0),
 ]

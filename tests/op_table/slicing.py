@@ -25,6 +25,17 @@ ROWS = [
         native=False,
     ),
     Row(
+        "slice_moving",
+        lambda tf, x, at: tf.slice(x, at, [2, 3]),
+        (draw(3, 6), np.int32([1, 2])),
+        MOVED,
+    ),
+    Row(
+        "slice_moving_on_one_axis",
+        lambda tf, x, i: tf.slice(x, [1, tf.reshape(i, []), 0], [-1, 2, 1]),
+        (draw(3, 5, 2), np.int32(3)),
+    ),
+    Row(
         "strided_slice",
         lambda tf, x: tf.strided_slice(x, [1, 3], [0, 0], [1, -2], end_mask=1),
         (draw(3, 4, 2),),
@@ -38,7 +49,8 @@ ROWS = [
         lambda tf, x, i, j: [x[None, i, 1, j], x[i, ..., j, None, j], x[..., i, 1, ::2]],
         (draw(2, 3, 4, 3), np.int32(1), np.int32(-3)),
     ),
-    Row("fed_range", lambda tf, x, i: x[:, i : i + 2], (draw(2, 5), np.int32(1))),
+    Row("fed_start", lambda tf, x, i: x[:, i:], (draw(2, 5), np.int32(1))),
+    Row("fed_range", lambda tf, x, i: x[:, i : i + 2], (draw(2, 5), np.int32(1)), native=False),
     Row("mask", lambda tf, x, m: x[m], (draw(2, 3, 2), MASK), native=False, needs_static="rank"),
     Row(
         "mask_axis",

@@ -95,7 +95,8 @@ def assign(
     name: str | None = None,
 ) -> Any:
     """Replaces a variable's value, and gives the new one."""
-    if isinstance(ref, Variable) and variables.is_resource(ref):
+    is_slice = isinstance(ref, Tensor) and hasattr(ref, "assign")
+    if is_slice or (isinstance(ref, Variable) and variables.is_resource(ref)):
         return ref.assign(value, name=name)
     validate = validate_shape is None or validate_shape
     return write(assignments.ASSIGN, ref, value, name=name, validate_shape=validate)

@@ -23,8 +23,8 @@ from headrace._src.graph.tensor import OPERATORS, Operand, Operation, Tensor
 from headrace._src.ops import (
     assignments,
     gathering,
-    slicing,
     sources,
+    subscripts,
     variables,
 )
 from headrace._src.ops.assignments import Writer
@@ -237,8 +237,8 @@ class Variable(Operand):
 
     def __getitem__(self, key: Any) -> Tensor:
         """A slice of the value, whose `assign` method writes that part of the variable."""
-        part: Any = slicing.getitem(self, key)
-        part.assign = partial(self._assign_slice, key)
+        part: Any = subscripts.getitem(self, key)
+        part.assign = partial(self._assign_part, lambda whole: whole[key])
         return part
 
     def __iter__(self) -> Iterator[Tensor]:
@@ -301,9 +301,11 @@ class Variable(Operand):
     scatter_nd_min = _scatter_nd_method(assignments.SCATTER_ND_MIN)
     scatter_nd_max = _scatter_nd_method(assignments.SCATTER_ND_MAX)
 
-    def _assign_slice(self, key: Any, val: Any, name: str | None = None) -> Any:
+    def _assign_part(
+        self, select: Callable[[Tensor], Tensor], val: Any, name: str | None = None
+    ) -> Any:
         with op_scope(name, "StridedSliceAssign", self) as scope:
-            indices, updates = assignments.slice_as_scatter(self._as_tensor(), key, val)
+            indices, updates = assignments.slice_as_scatter(self._as_tensor(), select, val)
             return self.scatter_nd_update(indices, updates, scope)
 
     def count_up_to(self, limit: int) -> Tensor:

@@ -218,8 +218,10 @@ SCATTER_ND_MIN = _define_scatter_nd("ScatterNdMin", "minimum", dtypes.REALS)
 SCATTER_ND_MAX = _define_scatter_nd("ScatterNdMax", "maximum", dtypes.REALS)
 
 
-def slice_as_scatter(whole: Tensor, key: Any, value: Any) -> tuple[Tensor, Tensor]:
-    """The coordinates and the updates that have the effect of `whole[key] = value`."""
+def slice_as_scatter(
+    whole: Tensor, select: Callable[[Tensor], Tensor], value: Any
+) -> tuple[Tensor, Tensor]:
+    """The coordinates and the updates that write `value` to `select(whole)`."""
     rank, dims = whole.spec.rank, shaping.shape(whole)
     if not rank:
         raise ValueError(f"Cannot assign to a slice of a variable of shape {whole.shape}.")
@@ -227,5 +229,5 @@ def slice_as_scatter(whole: Tensor, key: Any, value: Any) -> tuple[Tensor, Tenso
         shaping.reshape(filling.range(dims[axis]), [-1] + [1] * (rank - 1 - axis))
         for axis in range(rank)
     ]
-    indices = joining.stack([shaping.broadcast_to(line, dims)[key] for line in lines], -1)
+    indices = joining.stack([select(shaping.broadcast_to(line, dims)) for line in lines], -1)
     return indices, shaping.broadcast_to(convert(value, whole.dtype), shaping.shape(indices)[:-1])

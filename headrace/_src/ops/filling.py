@@ -27,6 +27,7 @@ from headrace._src.ops import (
     binary,
     casts,
     diagonals,
+    gathering,
     joining,
     logic,
     reductions,
@@ -328,6 +329,7 @@ def one_hot(
             raise TypeError(f"on_value and off_value must be {dtype.name}, not {given[0].name}.")
         on = ones((), dtype, "on_value") if on is None else on
         off = zeros((), dtype, "off_value") if off is None else off
+        indices = gathering.as_indices(indices)
         return apply(
             ONE_HOT, indices, depth, on, off, name=scope, axis=-1 if axis is None else axis
         )

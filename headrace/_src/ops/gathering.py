@@ -9,13 +9,20 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.graph.building import apply, convert, is_tensor, op_scope
+from headrace._src.graph.building import apply, convert, graph_of, is_tensor, op_scope
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Operation, Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import arguments, filling, joining, shaping
+from headrace._src.ops import arguments, casts, filling, joining, shaping
+
+
+def as_indices(value: Any, name: str = "indices") -> Tensor:
+    """`value` as a tensor. An empty list, and int16, which kernels do not take, become int32."""
+    is_empty = isinstance(value, (list, tuple)) and not value
+    indices = convert(value, dtypes.int32 if is_empty else None, name)
+    return casts.cast(indices, dtypes.int32) if indices.dtype is dtypes.int16 else indices
 
 
 def row_dtype(indices: Array, rows: int) -> np.dtype[Any]:
@@ -130,6 +137,9 @@ def gather(
 ) -> Tensor:
     """The slices of `params` at `indices` along `axis`. Indices are always checked."""
     axis = batch_dims if axis is None else axis
+    if hasattr(indices, "dtype") and dtypes.int16 == indices.dtype:
+        with graph_of(params, indices).as_default():
+            indices = as_indices(indices)
     if hasattr(params, "sparse_read") and not is_tensor(axis) and axis == batch_dims == 0:
         return params.sparse_read(indices, name=name)
     return apply(GATHER, params, indices, axis, name=name, batch_dims=batch_dims)
@@ -237,8 +247,9 @@ def gather_nd(
 ) -> Tensor:
     """The slices of `params` at `indices`, whose last axis holds coordinates."""
     with op_scope(name, "GatherNd", params, indices) as scope:
+        indices = as_indices(indices)
         if batch_dims:
-            params, indices = convert(params, name="params"), convert(indices, name="indices")
+            params = convert(params, name="params")
             indices = _with_batch_coordinates(params, indices, batch_dims)
         return apply(GATHER_ND, params, indices, name=scope, bad_indices_policy=bad_indices_policy)
 

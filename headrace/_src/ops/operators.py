@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace._src.graph.building import convert, convert_all, op_scope
 from headrace._src.graph.tensor import OPERATORS, Tensor
-from headrace._src.ops import binary, logic, matmul, segments, slicing, unary
+from headrace._src.ops import binary, logic, matmul, segments, subscripts, unary
 
 Function = Callable[..., Tensor]
 
@@ -44,7 +44,7 @@ OPERATORS.update(
         "neg": lambda x: unary.negative(x),
         "abs": lambda x: unary.abs(x),
         "invert": _invert,
-        "getitem": lambda x, key: slicing.getitem(x, key),
+        "getitem": lambda x, key: subscripts.getitem(x, key),
         "densify": lambda slices: segments.densify(slices),
     }
 )

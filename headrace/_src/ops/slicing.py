@@ -1,22 +1,30 @@
-"""Slices of tensors, and the meaning of `tensor[key]`."""
+"""Slices of tensors."""
 
 from __future__ import annotations
 
 import builtins
-import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.core.tensor_shape import dimension_value
 from headrace._src.graph.building import apply, convert, is_tensor, op_scope
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Operation, Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import arguments, casts, filling, gathering, joining, logic, shaping
+from headrace._src.ops import (
+    arguments,
+    dynamic_slices,
+    filling,
+    gathering,
+    joining,
+    logic,
+    shaping,
+    sources,
+)
 
 _WHOLE = builtins.slice(None)
 
@@ -69,12 +77,37 @@ SLICE = define(
 
 def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
     """The block of `size` that starts at `begin`. A size of -1 takes all the rest."""
-    return apply(SLICE, input_, begin, size, name=name)
+    with op_scope(name, "Slice", input_, begin, size) as scope:
+        begin, size = gathering.as_indices(begin, "begin"), gathering.as_indices(size, "size")
+        if not (moving := _moving_axes(begin, size)):
+            return apply(SLICE, input_, begin, size, name=scope)
+        sizes = size.spec.items() or ()
+        begin = shaping.ensure_shape(begin, [len(sizes)])
+        starts = [0 if axis in moving else at for axis, at in enumerate(begin.spec.items() or ())]
+        counts = [-1 if axis in moving else count for axis, count in enumerate(sizes)]
+        x = apply(SLICE, input_, starts, counts)
+        for axis in moving:
+            last = scope if axis == moving[-1] else None
+            x = apply(
+                dynamic_slices.DYNAMIC_SLICE, x, begin[axis], sizes[axis], name=last, axis=axis
+            )
+        return x
+
+
+def _moving_axes(begin: Tensor, size: Tensor) -> list[int]:
+    """The axes along which a block of one shape moves from run to run, if it is such a block."""
+    sizes = size.spec.constant
+    if sizes is None or sizes.ndim != 1 or not shapes.compatible(begin.spec.shape, sizes.shape):
+        return []
+    starts = shapes.with_rank(begin.spec.items(), len(sizes))
+    unknown = [axis for axis, at in enumerate(starts) if at is None]
+    fixed_shape = all(sizes[axis] >= 0 for axis in unknown)
+    return unknown if fixed_shape and dynamic_slices.varies(begin) else []
 
 
 # Strided slices
 
-_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 # These stand in a NumPy index for items whose numbers are not known yet.
 _SOME_POSITION, _SOME_SLICE = object(), object()
@@ -195,7 +228,7 @@ STRIDED_SLICE = define(
         _infer_strided_slice,
         _strided_slice,
         _strided_slice_gradient,
-        attrs=dict.fromkeys(_MASKS, 0),
+        attrs=dict.fromkeys(MASKS, 0),
         moves_data=True,
     )
 )
@@ -213,6 +246,18 @@ STRIDED_SLICE_GRAD = define(
 )
 
 
+def _moving_ranges(begin: Tensor, end: Tensor) -> tuple[builtins.slice, ...]:
+    """Python's slices for bounds that both move from run to run, and otherwise none."""
+    are_vectors = begin.spec.rank == 1 and begin.spec.shape == end.spec.shape
+    if not (are_vectors and dynamic_slices.varies(begin) and dynamic_slices.varies(end)):
+        return ()
+    return tuple(map(builtins.slice, _elements(begin), _elements(end)))
+
+
+def _elements(vector: Tensor) -> list[int | Tensor]:
+    return [vector[n] if at is None else at for n, at in enumerate(vector.spec.items() or ())]
+
+
 def strided_slice(
     input_: Any,
     begin: Any,
@@ -226,14 +271,24 @@ def strided_slice(
     var: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """`input_[begin:end:strides]` on each axis. Bit `i` of a mask changes what item `i` means."""
-    if var is not None:
-        raise NotImplementedError("A slice cannot be assigned to, so var must be None.")
+    """`input_[begin:end:strides]` on each axis. Bit `i` of a mask changes what item `i` means.
+
+    With `var`, the result has an `assign` method that writes that part of the variable.
+    """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    attrs: dict[str, Any] = dict(zip(_MASKS, masks, strict=True))
+    attrs: dict[str, Any] = dict(zip(MASKS, masks, strict=True))
     with op_scope(name, "StridedSlice", input_, begin, end, strides) as scope:
+        if strides is None and var is None and not any(masks):
+            begin, end = gathering.as_indices(begin, "begin"), gathering.as_indices(end, "end")
+            if key := _moving_ranges(begin, end):
+                return sources.identity(convert(input_)[key], scope)
         strides = filling.ones_like(begin) if strides is None else strides
-        return apply(STRIDED_SLICE, input_, begin, end, strides, name=scope, **attrs)
+        part = apply(STRIDED_SLICE, input_, begin, end, strides, name=scope, **attrs)
+    if var is not None:
+        part.assign = partial(
+            var._assign_part, lambda x: apply(STRIDED_SLICE, x, *part.op.inputs[1:], **attrs)
+        )
+    return part
 
 
 def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str = "boolean_mask") -> Tensor:
@@ -255,88 +310,3 @@ def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str = "boolean_
 
 def boolean_mask_v1(tensor: Any, mask: Any, name: str = "boolean_mask", axis: Any = None) -> Tensor:
     return boolean_mask(tensor, mask, axis, name)
-
-
-# Python's indexing
-
-
-def getitem(tensor: Any, key: Any) -> Tensor:
-    """`tensor[key]`, for NumPy's basic indices, scalar tensors, or one boolean mask."""
-    if isinstance(key, bool) or (hasattr(key, "dtype") and dtypes.bool_ == key.dtype):
-        return boolean_mask(tensor, key)
-    items = list(key) if isinstance(key, (list, tuple)) else [key]
-    with op_scope(None, "strided_slice", tensor) as scope:
-        items = [_checked_item(item) for item in items]
-        # Compiled code is specialised on a slice's bounds, so positions that vary are gathered.
-        varies = [isinstance(item, Tensor) and item.spec.constant is None for item in items]
-        basic = [_WHOLE if moving else item for item, moving in zip(items, varies, strict=True)]
-        result = _basic_index(tensor, basic, None if any(varies) else scope)
-        for at in (at for at, moving in enumerate(varies) if moving):
-            last = not any(varies[at + 1 :])
-            result = _take(result, items[at], _axis_of(items, basic, at), scope if last else None)
-        return result
-
-
-def _checked_item(item: Any) -> Any:
-    if item is None or item is ...:
-        return item
-    if isinstance(item, builtins.slice):
-        parts = map(dimension_value, (item.start, item.stop, item.step))
-        return builtins.slice(*(None if part is None else _checked_number(part) for part in parts))
-    return _checked_number(item)
-
-
-def _checked_number(number: Any) -> int | Tensor:
-    if is_tensor(number):
-        tensor = convert(number)
-        if tensor.dtype in dtypes.SIGNED and not tensor.spec.rank:
-            return tensor if tensor.dtype in dtypes.INDICES else casts.cast(tensor, dtypes.int32)
-    elif hasattr(number, "__index__") and np.ndim(number) == 0:
-        return operator.index(number)
-    raise TypeError(
-        "An index may hold only integers, slices, an ellipsis, tf.newaxis and scalar integer "
-        f"tensors, but got {number!r}."
-    )
-
-
-def _encoded(item: Any) -> tuple[tuple[Any, Any, Any], list[str]]:
-    """The (begin, end, stride) for one item of an index, and the masks that it sets."""
-    if item is None or item is ...:
-        return (0, 0, 1), ["new_axis_mask" if item is None else "ellipsis_mask"]
-    if not isinstance(item, builtins.slice):
-        return (item, item + 1, 1), ["shrink_axis_mask"]
-    ends = {"begin_mask": item.start, "end_mask": item.stop}
-    begin, end = (0 if at is None else at for at in ends.values())
-    stride = 1 if item.step is None else item.step
-    return (begin, end, stride), [mask for mask, at in ends.items() if at is None]
-
-
-def _basic_index(tensor: Any, items: Sequence[Any], name: str | None) -> Tensor:
-    encoded = [_encoded(item) for item in items]
-    masks: dict[str, Any] = {
-        mask: sum(1 << bit for bit, (_, names) in enumerate(encoded) if mask in names)
-        for mask in _MASKS
-    }
-    bounds = [_bound_vector([numbers[part] for numbers, _ in encoded]) for part in range(3)]
-    return apply(STRIDED_SLICE, tensor, *bounds, name=name, **masks)
-
-
-def _bound_vector(numbers: Sequence[Any]) -> Tensor:
-    wide = any(n.dtype is dtypes.int64 if is_tensor(n) else abs(n) >= 2**31 for n in numbers)
-    dtype = dtypes.int64 if wide else dtypes.int32
-    return convert([casts.cast(n, dtype) if is_tensor(n) else n for n in numbers], dtype, "stack")
-
-
-def _axis_of(items: Sequence[Any], basic: Sequence[Any], at: int) -> int:
-    """The axis that item `at` indexes, after the basic index and the gathers before this one."""
-    if any(item is ... for item in items[:at]):
-        return -sum(item is None or isinstance(item, builtins.slice) for item in basic[at:])
-    return sum(item is None or isinstance(item, builtins.slice) for item in items[:at])
-
-
-def _take(x: Tensor, position: Tensor, axis: int, name: str | None) -> Tensor:
-    position = shaping.ensure_shape(position, ()) if position.spec.rank is None else position
-    length = shaping.shape(x, position.dtype)[axis]
-    from_end = (position < 0) & (position >= -length)
-    wrapped = logic.where(from_end, position + length, position)
-    return gathering.gather(x, wrapped, axis=axis, name=name)
