@@ -59,7 +59,7 @@ from headrace._src.ops.reductions import (
 )
 from headrace._src.ops.scans import cumprod as cumprod, cumsum as cumsum
 from headrace._src.ops.scattering import invert_permutation as invert_permutation
-from headrace._src.ops.scoring import in_top_k as in_top_k
+from headrace._src.ops.scoring import confusion_matrix as confusion_matrix, in_top_k as in_top_k
 from headrace._src.ops.segments import (
     bincount as bincount,
     segment_max as segment_max,

@@ -29,6 +29,8 @@ from headrace._src.library.normalization import (
     local_response_normalization as local_response_normalization,
     local_response_normalization as lrn,
     moments as moments,
+    normalize_moments as normalize_moments,
+    sufficient_statistics as sufficient_statistics,
     weighted_moments as weighted_moments,
 )
 from headrace._src.library.pooling import (
@@ -40,6 +42,7 @@ from headrace._src.library.pooling import (
     max_pool1d as max_pool1d,
     max_pool2d as max_pool2d,
     max_pool3d as max_pool3d,
+    max_pool_with_argmax as max_pool_with_argmax,
     pool as pool,
 )
 from headrace._src.ops.activations import (

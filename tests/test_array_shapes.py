@@ -136,3 +136,8 @@ def test_channels_first_blocks_match_channels_last():
         first, back, last = session.run([folded, unfolded, tf.space_to_depth(images, 2)])
     np.testing.assert_equal(first.transpose(0, 2, 3, 1), last)
     np.testing.assert_equal(back.transpose(0, 2, 3, 1), images)
+
+
+def test_none_in_a_shape_gets_advice():
+    with pytest.raises(TypeError, match=r"not known yet, use tf\.shape"):
+        tf.zeros([None, 2])

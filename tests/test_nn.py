@@ -160,3 +160,21 @@ X = counting(2, 3)
 def test_bad_arguments(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_averages_of_moments_have_the_names_that_checkpoints_use():
+    average = tf.train.ExponentialMovingAverage(0.9)
+    average.apply(tf.nn.moments(tf.ones([2, 3]), [0]))
+    assert [v.op.name for v in tf.global_variables()] == [
+        "moments/Squeeze/ExponentialMovingAverage",
+        "moments/Squeeze_1/ExponentialMovingAverage",
+    ]
+
+
+def test_verify_tensor_all_finite(jit):
+    x = tf.placeholder(tf.float32)
+    checked = tf.verify_tensor_all_finite(x, "the loss")
+    with tf.Session() as session:
+        assert session.run(checked, {x: 2}) == 2
+        with pytest.raises(tf.errors.InvalidArgumentError, match="the loss"):
+            session.run(checked, {x: np.inf})

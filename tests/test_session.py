@@ -243,6 +243,17 @@ def test_an_integer_that_does_not_fit(session):
         session.run(count, {count: 2**40})
 
 
+def test_a_list_of_integers_wraps_around_as_an_array_does(session):
+    pixels = tf.placeholder(tf.uint8)
+    assert session.run(pixels, {pixels: [300, -1]}).tolist() == [44, 255]
+
+
+def test_list_devices(session):
+    (device,) = session.list_devices()
+    assert device.name == "/job:localhost/replica:0/task:0/device:CPU:0"
+    assert device.device_type == "CPU"
+
+
 # What runs
 
 

@@ -82,4 +82,23 @@ ROWS = [
         ],
         WORDS,
     ),
+    Row(
+        "int16_indices",
+        lambda tf, x, at: [tf.gather(x, at), tf.gather_nd(x, at)],
+        (draw(3, 2), np.int16([[2, 1], [0, 0]])),
+        gradient_order=0,
+    ),
+    Row(
+        "confusion_matrix",
+        lambda tf, w, a, b: tf.confusion_matrix(a, b, 4, w.dtype, weights=w),
+        (draw(4), np.int64([0, 2, 2, 1]), np.int32([1, 2, 2, 0])),
+    ),
+    Row(
+        "confusion_counts",
+        lambda tf, a, b: tf.confusion_matrix(a, b),
+        (np.int64([0, 2, 2, 1]), np.int32([1, 2, 2, 0])),
+        ("int32",),
+        0,
+        native=False,
+    ),
 ]

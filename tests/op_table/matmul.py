@@ -67,4 +67,5 @@ ROWS = [
     einsum("einsum_ellipsis", "...ij,j...->i...", (2, 1, 3, 4), (4, 5)),
     einsum("einsum_diagonal", "iji->ji", (3, 2, 3)),
     einsum("einsum_scalar", "i,i->", (5,), (5,)),
+    Row("cross", lambda tf, a, b: tf.cross(a, b), (draw(2, 3), draw(2, 3))),
 ]

@@ -19,7 +19,14 @@ def sharded(strategy):
     return lambda tf, *inputs: tf.nn.embedding_lookup(list(inputs[:-1]), inputs[-1], strategy)
 
 
+def from_statistics(tf, x, shift):
+    plain = tf.nn.sufficient_statistics(x, [0, 1], keep_dims=True)
+    shifted = tf.compat.v2.nn.sufficient_statistics(x, [0, -2], shift)
+    return [*shifted[:3], *tf.nn.normalize_moments(*plain), *tf.nn.normalize_moments(*shifted)]
+
+
 ROWS = [
+    Row("sufficient_statistics", from_statistics, (draw(3, 4, 2), draw(2))),
     Row("moments", lambda tf, x: tf.nn.moments(x, [0, 2]), (draw(3, 4, 5),), FLOATS),
     Row("moments_keepdims", lambda tf, x: tf.nn.moments(x, [1], keepdims=True), (draw(3, 4),)),
     Row(

@@ -20,6 +20,13 @@ def v1_spellings(tf, x):
     ]
 
 
+def with_argmax(tf, x):
+    return [
+        *tf.nn.max_pool_with_argmax(x, [1, 3, 2, 1], [1, 2, 2, 1], "SAME"),
+        *tf.compat.v2.nn.max_pool_with_argmax(x, 2, 2, "VALID", include_batch_in_index=True),
+    ]
+
+
 def tied_gradient(tf, x):
     return tf.gradients(tf.nn.max_pool2d(x, 3, 2, "SAME"), x)
 
@@ -71,4 +78,5 @@ ROWS = [
         "pool_dilated_avg", "pool", (2, 8, 2), [3], "AVG", None, "VALID", None, [2], static="shape"
     ),
     Row("v1", v1_spellings, (draw(2, 5, 6, 2),)),
+    Row("with_argmax", with_argmax, (draw(2, 5, 4, 3),), ("float32",), 1),
 ]

@@ -65,4 +65,5 @@ ROWS = [
     initialized("constant", [2, 3], value=[1, 2]),
     initialized("ones", [2, 3]),
     initialized("zeros", [2]),
+    Row("crop", lambda tf, x: tf.random_crop(x, [2, 3, 2], seed=3), (draw(6, 7, 2),)),
 ]

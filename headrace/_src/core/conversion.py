@@ -24,6 +24,7 @@ _TARGETS = {
     "V": dtypes.INEXACT,  # bfloat16
     "c": dtypes.COMPLEX,
 }
+_UNKNOWN_DIMENSION = " For a dimension that is not known yet, use tf.shape(x)[i]."
 
 
 def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
@@ -44,7 +45,9 @@ def to_fed_array(value: Any, dtype: DType) -> np.ndarray:
     try:
         array = np.asarray(value, dtype.numpy, order="C")
     except OverflowError as error:
-        raise TypeError(f"{reprlib.repr(value)} does not fit in {dtype.name}") from error
+        if isinstance(value, int) or np.asarray(value).dtype.kind not in "iu":
+            raise TypeError(f"{reprlib.repr(value)} does not fit in {dtype.name}") from error
+        return np.asarray(value).astype(dtype.numpy)  # A list wraps around, as an array does.
     return array if array.flags.aligned else array.copy()
 
 
@@ -89,7 +92,8 @@ def _from_objects(array: np.ndarray, dtype: DType | None) -> np.ndarray:
         raise ValueError("None values not supported.")
     plain = np.asarray(items)
     if plain.dtype.kind == "O":
-        raise TypeError(f"Cannot convert {reprlib.repr(array.tolist())} to a tensor.")
+        advice = _UNKNOWN_DIMENSION if any(item is None for item in items) else ""
+        raise TypeError(f"Cannot convert {reprlib.repr(array.tolist())} to a tensor.{advice}")
     return _from_python(plain.reshape(array.shape).tolist(), dtype)
 
 

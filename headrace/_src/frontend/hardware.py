@@ -12,6 +12,13 @@ class PhysicalDevice(NamedTuple):
     device_type: str
 
 
+class SessionDevice(NamedTuple):
+    """A device that a session can place ops on."""
+
+    name: str
+    device_type: str
+
+
 _DEVICES = (PhysicalDevice("/physical_device:CPU:0", "CPU"),)
 
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
-from headrace._src.core import errors, nest
+from headrace._src.core import devices, errors, nest
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
+from headrace._src.frontend.hardware import SessionDevice
 from headrace._src.graph import defaults
 from headrace._src.graph.graph import Graph, get_default_graph
 from headrace._src.runtime.plan import Executor
@@ -132,6 +133,10 @@ class Session:
             return self.run(fetches, dict(zip(keys, values, strict=True)), **run_arguments)
 
         return call
+
+    def list_devices(self) -> list[SessionDevice]:
+        """The devices that this session runs on."""
+        return [SessionDevice(devices.LOCAL_CPU, "CPU")]
 
     def as_default(self) -> AbstractContextManager[Self]:
         """Makes `eval` and `run` use this session. Leaving the block does not close it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.graph.building import convert, op_scope
+from headrace._src.graph.building import convert, convert_all, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import pooling
 from headrace._src.ops import (
@@ -36,7 +36,9 @@ def moments(
         squares = binary.squared_difference(wide, mean)
         variance = reductions.reduce_mean(squares, axes, keepdims, name="variance")
         if not keepdims:
-            mean = shaping.reshape(mean, shaping.shape(variance))
+            # Moving averages of the moments are named after these ops, in checkpoints too.
+            mean = shaping.reshape(mean, shaping.shape(variance), "Squeeze")
+            variance = sources.identity(variance, "Squeeze_1")
         return casts.cast(mean, x.dtype), casts.cast(variance, x.dtype)
 
 
@@ -81,6 +83,44 @@ def weighted_moments_v1(
 ) -> tuple[Tensor, Tensor]:
     keep = bool(arguments.either("keepdims", keepdims, "keep_dims", keep_dims))
     return weighted_moments(x, axes, frequency_weights, keep, name)
+
+
+def sufficient_statistics(
+    x: Any, axes: Any, shift: Any = None, keepdims: bool = False, name: str | None = None
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """Over `axes`: the count, the sums of `x - shift` and of its squares, and `shift`."""
+    with op_scope(name, "sufficient_statistics", x, shift):
+        x, axes = convert(x, name="x"), sorted(set(axes))
+        dims = shaping.shape(x)
+        count = casts.cast(reductions.reduce_prod([dims[axis] for axis in axes]), x.dtype)
+        if shift is not None:
+            shift = convert(shift, x.dtype, "shift")
+            x = x - shift
+        total = reductions.reduce_sum(x, axes, keepdims, "mean_ss")
+        return count, total, reductions.reduce_sum(x * x, axes, keepdims, "var_ss"), shift
+
+
+def sufficient_statistics_v1(
+    x: Any,
+    axes: Any,
+    shift: Any = None,
+    keep_dims: bool | None = None,
+    name: str | None = None,
+    keepdims: bool | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    keep = bool(arguments.either("keepdims", keepdims, "keep_dims", keep_dims))
+    return sufficient_statistics(x, axes, shift, keep, name)
+
+
+def normalize_moments(
+    counts: Any, mean_ss: Any, variance_ss: Any, shift: Any, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance, from the results of `sufficient_statistics`."""
+    with op_scope(name, "normalize", counts, mean_ss, variance_ss, shift):
+        mean_ss, variance_ss, counts = convert_all(mean_ss, variance_ss, counts)
+        mean = binary.divide(mean_ss, counts, "mean" if shift is None else "shifted_mean")
+        variance = binary.subtract(variance_ss / counts, unary.square(mean), "variance")
+        return mean if shift is None else binary.add(mean, shift, "mean"), variance
 
 
 def batch_normalization(

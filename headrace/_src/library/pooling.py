@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from headrace._src.core import dtypes
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import arguments, binary, shaping, windowing
-from headrace._src.ops.pooling import POOLS
+from headrace._src.ops.pooling import MAX_POOL_WITH_ARGMAX, POOLS
 
 
 def _pool(
@@ -94,6 +95,57 @@ def _pooling_v1(pool2d: Callable[..., Tensor], default_name: str) -> Callable[..
 
 max_pool_v1 = _pooling_v1(max_pool2d, "MaxPool")
 avg_pool_v1 = _pooling_v1(avg_pool2d, "AvgPool")
+
+
+class MaxPoolWithArgmax(NamedTuple):
+    output: Tensor
+    argmax: Tensor
+
+
+def max_pool_with_argmax(
+    input: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    output_dtype: Any = dtypes.int64,
+    include_batch_in_index: bool = False,
+    name: str | None = None,
+) -> MaxPoolWithArgmax:
+    """Each window's greatest item, and where it is in the flattened image, or batch."""
+    if data_format != "NHWC" or padding not in ("SAME", "VALID"):
+        raise ValueError(
+            f"max_pool_with_argmax needs 'NHWC', and 'SAME' or 'VALID', but got {data_format!r} "
+            f"and {padding!r}."
+        )
+    outputs = apply(
+        MAX_POOL_WITH_ARGMAX,
+        input,
+        name=name,
+        ksize=windowing.per_axis("ksize", ksize, data_format),
+        strides=windowing.per_axis("strides", strides, data_format),
+        padding=padding,
+        output_dtype=arguments.index_dtype(output_dtype),
+        include_batch_in_index=include_batch_in_index,
+    )
+    return MaxPoolWithArgmax(*outputs)
+
+
+def max_pool_with_argmax_v1(
+    input: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    Targmax: Any = None,  # noqa: N803
+    name: str | None = None,
+    output_dtype: Any = None,
+    include_batch_in_index: bool = False,
+) -> MaxPoolWithArgmax:
+    dtype = arguments.either("output_dtype", output_dtype, "Targmax", Targmax) or dtypes.int64
+    return max_pool_with_argmax(
+        input, ksize, strides, padding, data_format, dtype, include_batch_in_index, name
+    )
 
 
 def pool(

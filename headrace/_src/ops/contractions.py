@@ -220,3 +220,12 @@ def trace(x: Any, name: str | None = None) -> Tensor:
         x = convert(x, name="x")
         shapes.with_rank_at_least(x.spec.shape, 2, "A matrix")
         return reductions.reduce_sum(_only_diagonal(x, -2, -1), [-2, -1], name=scope)
+
+
+def cross(a: Any, b: Any, name: str | None = None) -> Tensor:
+    """The cross products of the vectors along the last axis, which must have length 3."""
+    with op_scope(name, "Cross", a, b) as scope:
+        a, b = convert_all(a, b, names=("a", "b"))
+        shapes.merge(a.spec.shape, b.spec.shape, "The shapes of a and b")
+        (ax, ay, az), (bx, by, bz) = (joining.unstack(v, 3, -1) for v in (a, b))
+        return joining.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], -1, scope)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Operation, Tensor
@@ -99,6 +100,15 @@ def _max_pool_grad_grad(x: Array, y: Array, ddx: Array, **attrs: Any) -> Array:
     return primitives.total(chosen, _tap_axes(sweeps))
 
 
+def _max_pool_with_argmax(
+    x: Array, output_dtype: DType, include_batch_in_index: bool, **attrs: Any
+) -> tuple[Array, Array]:
+    numbered = x.shape if include_batch_in_index else x.shape[1:]
+    positions = primitives.iota(math.prod(numbered), output_dtype.numpy, like=x).reshape(numbered)
+    y = _max_pool(x, **attrs)
+    return y, _max_pool_grad_grad(x, y, np.broadcast_to(positions, x.shape), **attrs)
+
+
 # Mean
 
 
@@ -133,6 +143,13 @@ def _avg_pool_grad(shape: np.ndarray, dy: Array, **attrs: Any) -> Array:
 
 def _infer_pool(x: Spec, **attrs: Any) -> Spec:
     return Spec(x.dtype, _Layout(**attrs).pooled_shape(x.shape))
+
+
+def _infer_with_argmax(
+    x: Spec, output_dtype: DType, include_batch_in_index: bool, **attrs: Any
+) -> tuple[Spec, Spec]:
+    pooled = _infer_pool(x, **attrs)
+    return pooled, Spec(output_dtype, pooled.shape)
 
 
 def _input_shape(shape: shapes.Shape, attrs: dict[str, Any], *pooled: Spec) -> shapes.Dims:
@@ -204,3 +221,21 @@ POOLS = {
     ("AVG", 3): _define_avg_pool("AvgPool3D", data_format="NDHWC"),
 }
 """The op for each kind of pooling and number of spatial axes."""
+
+
+def _with_argmax_gradient(op: Operation, grad: Tensor, _: Any) -> Tensor:
+    layout = {key: op.attrs[key] for key in ("ksize", "strides", "padding", "data_format")}
+    return apply("MaxPoolGrad", op.inputs[0], op.outputs[0], grad, **layout)
+
+
+MAX_POOL_WITH_ARGMAX = define(
+    OpDef(
+        "MaxPoolWithArgmax",
+        "input: T",
+        _infer_with_argmax,
+        _max_pool_with_argmax,
+        _with_argmax_gradient,
+        attrs={"data_format": "NHWC"},
+        accepts=dtypes.FLOATS,
+    )
+)

@@ -16,7 +16,7 @@ from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import binary, philox
+from headrace._src.ops import binary, philox, shaping, slicing
 
 _TRUNCATION = 2.0
 _FLOAT64 = np.dtype(np.float64)
@@ -281,3 +281,13 @@ def multinomial(
 ) -> Tensor:
     """TF1's spelling of `categorical`."""
     return categorical(logits, num_samples, output_dtype, seed, name or "multinomial")
+
+
+def crop(value: Any, size: Any, seed: int | None = None, name: str | None = None) -> Tensor:
+    """A block of `size` from a uniformly random place in `value`."""
+    with op_scope(name, "random_crop", value, size) as scope:
+        value, size = convert(value, name="value"), convert(size, dtypes.int32, "size")
+        # A size that is too large is left for the slice to refuse.
+        places = binary.maximum(shaping.shape(value) - size + 1, 1)
+        draws = uniform(shaping.shape(places), 0, dtypes.int32.max, dtypes.int32, seed)
+        return slicing.slice(value, draws % places, size, scope)

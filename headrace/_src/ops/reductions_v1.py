@@ -7,16 +7,9 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import norms, reductions
+from headrace._src.ops import arguments, norms, reductions
 
 Function = Callable[..., Tensor]
-
-
-def _either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
-    """The value of an argument that TensorFlow 1 takes under two names."""
-    if value is not None and old_value is not None:
-        raise ValueError(f"Cannot specify both {old_name!r} and {name!r}.")
-    return old_value if value is None else value
 
 
 def _reduction_v1(reduce: Function) -> Function:
@@ -28,9 +21,9 @@ def _reduction_v1(reduce: Function) -> Function:
         reduction_indices: Any = None,
         keep_dims: bool | None = None,
     ) -> Tensor:
-        axis = _either("axis", axis, "reduction_indices", reduction_indices)
+        axis = arguments.either("axis", axis, "reduction_indices", reduction_indices)
         return reduce(
-            input_tensor, axis, _either("keepdims", keepdims, "keep_dims", keep_dims), name
+            input_tensor, axis, arguments.either("keepdims", keepdims, "keep_dims", keep_dims), name
         )
 
     function.__doc__ = reduce.__doc__
@@ -59,9 +52,9 @@ def count_nonzero_v1(
 ) -> Tensor:
     """How many elements are not zero, false or the empty string."""
     return reductions.count_nonzero(
-        _either("input", input, "input_tensor", input_tensor),
-        _either("axis", axis, "reduction_indices", reduction_indices),
-        _either("keepdims", keepdims, "keep_dims", keep_dims),
+        arguments.either("input", input, "input_tensor", input_tensor),
+        arguments.either("axis", axis, "reduction_indices", reduction_indices),
+        arguments.either("keepdims", keepdims, "keep_dims", keep_dims),
         dtype,
         name,
     )
@@ -77,7 +70,9 @@ def _position_v1(find: Function) -> tuple[Function, Function]:
         dimension: Any = None,
         output_type: Any = dtypes.int64,
     ) -> Tensor:
-        return find(input, _either("axis", axis, "dimension", dimension), output_type, name)
+        return find(
+            input, arguments.either("axis", axis, "dimension", dimension), output_type, name
+        )
 
     def older(
         input: Any, dimension: Any, output_type: Any = dtypes.int64, name: str | None = None
@@ -101,5 +96,5 @@ def norm_v1(
     keep_dims: bool | None = None,
 ) -> Tensor:
     """The norm of all elements, of vectors along one axis, or of matrices over a pair of axes."""
-    keepdims = _either("keepdims", keepdims, "keep_dims", keep_dims)
+    keepdims = arguments.either("keepdims", keepdims, "keep_dims", keep_dims)
     return norms.norm(tensor, ord, axis, keepdims, name)

@@ -12,6 +12,7 @@ from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
+from headrace._src.ops import casts, filling, gathering, joining, reductions, shaping
 
 L2_LOSS = define(
     OpDef(
@@ -65,3 +66,36 @@ def in_top_k(targets: Any, predictions: Any, k: Any, name: str | None = None) ->
 
 def in_top_k_v1(predictions: Any, targets: Any, k: Any, name: str | None = None) -> Tensor:
     return in_top_k(targets, predictions, k, name)
+
+
+def confusion_matrix(
+    labels: Any,
+    predictions: Any,
+    num_classes: Any = None,
+    weights: Any = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """How often each label, a row, meets each prediction, a column."""
+    with op_scope(name, "confusion_matrix", labels, predictions, num_classes, weights) as scope:
+        columns = [
+            shaping.reshape(casts.cast(x, dtypes.int32), [-1]) for x in (labels, predictions)
+        ]
+        pairs = joining.stack(columns, 1)
+        if num_classes is None:
+            num_classes = reductions.reduce_max(pairs) + 1
+        if weights is None:
+            weights = filling.ones_like(columns[0])
+        counts = shaping.reshape(casts.cast(weights, dtype), [-1])
+        return gathering.scatter_nd(pairs, counts, [num_classes, num_classes], name=scope)
+
+
+def confusion_matrix_v1(
+    labels: Any,
+    predictions: Any,
+    num_classes: Any = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+    weights: Any = None,
+) -> Tensor:
+    return confusion_matrix(labels, predictions, num_classes, weights, dtype, name)

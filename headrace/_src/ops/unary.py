@@ -15,7 +15,7 @@ from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import binary, casts, families, filling
+from headrace._src.ops import arguments, binary, casts, families, filling, sources
 
 Function = Callable[..., Tensor]
 
@@ -191,3 +191,18 @@ CHECK_NUMERICS = define(
 def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
     """`tensor`, but a NaN or an infinity in it or its gradient raises InvalidArgumentError."""
     return apply(CHECK_NUMERICS, tensor, name=name, message=message)
+
+
+def assert_all_finite(x: Any, message: str, name: str | None = None) -> Tensor:
+    """`x`, but a NaN or an infinity in it raises InvalidArgumentError. Gradients go unchecked."""
+    with op_scope(name, "VerifyFinite", x):
+        x = convert(x, name="x")
+        with x.graph.control_dependencies([check_numerics(x, message)]):
+            return sources.identity(x, "control_dependency")
+
+
+def assert_all_finite_v1(
+    t: Any = None, msg: Any = None, name: str | None = None, x: Any = None, message: Any = None
+) -> Tensor:
+    message = arguments.either("message", message, "msg", msg)
+    return assert_all_finite(arguments.either("x", x, "t", t), message, name)

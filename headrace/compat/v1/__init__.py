@@ -195,7 +195,12 @@ from headrace._src.ops.casts import (
     to_int32 as to_int32,
     to_int64 as to_int64,
 )
-from headrace._src.ops.contractions import einsum as einsum, tensordot as tensordot, trace as trace
+from headrace._src.ops.contractions import (
+    cross as cross,
+    einsum as einsum,
+    tensordot as tensordot,
+    trace as trace,
+)
 from headrace._src.ops.diagonals import (
     band_part as matrix_band_part,
     diag as matrix_diag,
@@ -255,6 +260,7 @@ from headrace._src.ops.partitions import (
     unique_with_counts as unique_with_counts,
 )
 from headrace._src.ops.random import (
+    crop as random_crop,
     multinomial as multinomial,
     normal as random_normal,
     shuffle as random_shuffle,
@@ -298,6 +304,7 @@ from headrace._src.ops.scattering import (
     tensor_scatter_nd_update as tensor_scatter_nd_update,
     tensor_scatter_nd_update as tensor_scatter_update,
 )
+from headrace._src.ops.scoring import confusion_matrix_v1 as confusion_matrix
 from headrace._src.ops.segments import (
     bincount_v1 as bincount,
     segment_max as segment_max,
@@ -349,6 +356,7 @@ from headrace._src.ops.unary import (
     acosh as acosh,
     asin as asin,
     asinh as asinh,
+    assert_all_finite_v1 as verify_tensor_all_finite,
     atan as atan,
     atanh as atanh,
     ceil as ceil,
@@ -390,11 +398,13 @@ __getattr__, __dir__ = _namespaces.hooks(
     "debugging",
     "dtypes",
     "errors",
+    "image",
     "initializers",
     "linalg",
     "losses",
     "manip",
     "math",
+    "nest",
     "nn",
     "random",
     "test",

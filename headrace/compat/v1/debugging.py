@@ -2,6 +2,7 @@
 
 from headrace._src.core import namespaces as _namespaces
 from headrace._src.ops.unary import (
+    assert_all_finite_v1 as assert_all_finite,
     check_numerics as check_numerics,
     is_finite as is_finite,
     is_inf as is_inf,

@@ -3,7 +3,12 @@
 from headrace._src.core import namespaces as _namespaces
 from headrace._src.library.clipping import global_norm as global_norm
 from headrace._src.library.normalization import l2_normalize as l2_normalize
-from headrace._src.ops.contractions import einsum as einsum, tensordot as tensordot, trace as trace
+from headrace._src.ops.contractions import (
+    cross as cross,
+    einsum as einsum,
+    tensordot as tensordot,
+    trace as trace,
+)
 from headrace._src.ops.diagonals import (
     band_part as band_part,
     diag as diag,

@@ -61,7 +61,10 @@ from headrace._src.ops.reductions_v1 import (
 )
 from headrace._src.ops.scans import cumprod as cumprod, cumsum as cumsum
 from headrace._src.ops.scattering import invert_permutation as invert_permutation
-from headrace._src.ops.scoring import in_top_k_v1 as in_top_k
+from headrace._src.ops.scoring import (
+    confusion_matrix_v1 as confusion_matrix,
+    in_top_k_v1 as in_top_k,
+)
 from headrace._src.ops.segments import (
     bincount_v1 as bincount,
     segment_max as segment_max,

@@ -34,6 +34,8 @@ from headrace._src.library.normalization import (
     local_response_normalization as local_response_normalization,
     local_response_normalization as lrn,
     moments_v1 as moments,
+    normalize_moments as normalize_moments,
+    sufficient_statistics_v1 as sufficient_statistics,
     weighted_moments_v1 as weighted_moments,
 )
 from headrace._src.library.pooling import (
@@ -47,6 +49,7 @@ from headrace._src.library.pooling import (
     max_pool2d as max_pool2d,
     max_pool3d as max_pool3d,
     max_pool_v1 as max_pool,
+    max_pool_with_argmax_v1 as max_pool_with_argmax,
     pool_v1 as pool,
 )
 from headrace._src.ops.activations import (
