@@ -16,7 +16,7 @@ from headrace._src.compiler import indexing, loops, views
 from headrace._src.compiler.indexing import Index, Lookup, Var
 from headrace._src.compiler.loops import Guards
 from headrace._src.compiler.views import VIEWS, Coordinates
-from headrace._src.ir import build, nodes, scalar_functions
+from headrace._src.ir import build, control, nodes, scalar_functions
 from headrace._src.ir.nodes import Extents, Node, Program
 
 _LARGEST_GROUP = 400
@@ -49,7 +49,9 @@ class Group:
     number: int
     shape: Extents
     anchor: Node | None = None
-    """Its one reduction, contraction, scatter or check."""
+    """Its one reduction, contraction, scatter, check or Control node."""
+    operands: list[Node] = field(default_factory=list)
+    """The buffers that a Control node's bodies work on."""
     reduced: list[Var] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     lookups: dict[tuple[Node, Index, Guards], loops.Load] = field(default_factory=dict)
@@ -101,6 +103,7 @@ class _Fuser:
         self._recomputable = _recomputable(self._order)
         self._pinned = _reads_before_scatters(self._order)
         self._groups: list[Group] = []
+        self._results: dict[Node, dict[int, Node]] = defaultdict(dict)
         self._updates: dict[tuple[int, Extents], Group] = {}
         self._computed: dict[Node, dict[Site, list[Site]]] = defaultdict(dict)
         # For each site, whether it comes back to the same element more than once.
@@ -112,6 +115,10 @@ class _Fuser:
         for node in reversed(self._order):
             if isinstance(node, nodes.Check):
                 self._place_check(node)
+            elif isinstance(node, nodes.Control):
+                self._place_control(node)
+            elif isinstance(node, nodes.Result):
+                self._results[node.inputs[0]][node.position] = node
             elif self._sites[node] or node in self._needed_whole:
                 self._place(node)
         return Fusion(self._order, self._groups[::-1], self._computed)
@@ -204,6 +211,20 @@ class _Fuser:
         group = self._new_group((), anchor=node)
         for value in node.inputs:
             self._need_whole(views.without_reshapes(value), group)
+
+    def _place_control(self, node: nodes.Control) -> None:
+        """What its bodies write starts as a copy. The memory plan drops the copy where it can."""
+        group, written = self._new_group((), anchor=node), node.written
+        group.operands = [views.without_reshapes(operand) for operand in node.inputs]
+        for position, initial in enumerate(node.inputs):
+            if position not in written:
+                self._need_whole(group.operands[position], group)
+                continue
+            result = self._results[node].get(position) or control.result(node, position)
+            group.operands[position] = result
+            if not isinstance(initial, nodes.Empty):
+                first = self._new_group(initial.shape)
+                self._write(result, first.at, initial, first)
 
     def _new_group(self, shape: Extents, anchor: Node | None = None) -> Group:
         self._groups.append(Group(len(self._groups), shape, anchor))
@@ -312,7 +333,7 @@ def _reads_before_scatters(order: list[Node]) -> set[Node]:
 
     Fused into a later group, such a read would force the scatter to work on a copy of the table.
     """
-    tables = {views.without_reshapes(n.inputs[0]) for n in order if isinstance(n, nodes.Scatter)}
+    tables = {views.overwritten(n) for n in order if isinstance(n, (nodes.Scatter, nodes.Result))}
     return {
         node
         for node in order

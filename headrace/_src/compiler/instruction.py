@@ -1,17 +1,20 @@
-"""One op of a schedule, which runs on arrays or on tracers."""
+"""Schedules, and the instructions in them, which run on arrays or on tracers."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import dtypes, errors
 from headrace._src.graph.evaluation import run_kernel
+from headrace._src.graph.list_values import TensorList
 from headrace._src.graph.registry import Effect, OpDef, Spec
-from headrace._src.graph.tensor import Operation, describe_failure
+from headrace._src.graph.tensor import Operation, Tensor, describe_failure
 from headrace._src.ir.scalar_functions import NATIVE_DTYPES
+from headrace._src.ops import control
 
 
 class Instruction:
@@ -37,13 +40,13 @@ class Instruction:
         self.static_inputs = tuple(slot for argument, slot in pairs if argument.is_static)
         variables = (slot for argument, slot in pairs if argument.is_variable)
         self.states = (*inputs[: self._hidden], *variables)
-        self.writes = definition.effect in (Effect.WRITES, Effect.RANDOM)
+        writes = definition.writes or definition.effect is Effect.RANDOM
+        self.written_states = self.states if writes else ()
         self._checked: tuple[Any, Sequence[Spec]] = (None, ())
 
     @property
     def compiles(self) -> bool:
-        specs = (tensor.spec.held or tensor.spec for tensor in (*self.op.inputs, *self.op.outputs))
-        return self.definition.compiles and all(spec.dtype.numpy in NATIVE_DTYPES for spec in specs)
+        return self.definition.compiles and _all_native(self.op)
 
     def run(self, values: Sequence[Any]) -> list[Any]:
         outputs = self._check(values[self._hidden :])
@@ -55,13 +58,16 @@ class Instruction:
         key = [(value.shape, a.is_static and value.tolist()) for a, value in pairs]
         last_key, outputs = self._checked
         if key != last_key:
-            inputs = [
-                Spec(dtypes.as_dtype(value.dtype), value.shape, value if a.is_static else None)
-                for a, value in pairs
-            ]
+            inputs = [self._spec(position, value) for position, value in enumerate(values)]
             outputs = self.definition.output_specs(inputs, self.attrs)
             self._checked = key, outputs
         return outputs
+
+    def _spec(self, position: int, value: Any) -> Spec:
+        if isinstance(value, TensorList):
+            return self.op.inputs[position].spec
+        known = value if self._arguments[position].is_static else None
+        return Spec(dtypes.as_dtype(value.dtype), value.shape, known)
 
     def failure(self, problem: Exception | str) -> errors.OpError:
         """The error to raise for what went wrong in this op."""
@@ -77,6 +83,93 @@ class Instruction:
 
     def __repr__(self) -> str:
         return f"{list(self.outputs)} = {self.definition.name}{list(self.inputs)} {self.op.name}"
+
+
+@dataclass
+class Schedule:
+    """Instructions over numbered slots. The feeds are in the first slots, in the order given."""
+
+    feeds: Sequence[Tensor]
+    slot_count: int
+    instructions: list[Instruction] = field(default_factory=list)
+    constants: dict[int, np.ndarray] = field(default_factory=dict)
+    states: dict[int, Operation] = field(default_factory=dict)
+    """The variable or random op whose state each of these slots holds."""
+    lists: set[int] = field(default_factory=set)
+    """The slots that hold tensor lists."""
+    fetches: list[int] = field(default_factory=list)
+
+
+def static_slots(instructions: Sequence[Instruction], lists: set[int]) -> set[int]:
+    """The slots whose values, and not just shapes, decide the shapes in some instructions."""
+    static: set[int] = set()
+    for instruction in reversed(instructions):
+        passes_on = not instruction.definition.reads_shape_only and lists.isdisjoint(
+            instruction.inputs
+        )
+        if passes_on and static.intersection(instruction.outputs):
+            static.update(instruction.inputs)
+        static.update(instruction.static_inputs)
+    return static
+
+
+@dataclass
+class Subroutine:
+    """A body of a control-flow op. It fetches the body's results, then its histories' items."""
+
+    schedule: Schedule
+    positions: list[int]
+    """The input of the instruction that each feed is."""
+    states: dict[int, int]
+    """The input of the instruction that each of its state slots is."""
+    result_count: int
+    histories: list[int]
+    """The output of the instruction that each history is."""
+
+    def with_histories(self, results: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        return zip(self.histories, results[self.result_count :], strict=True)
+
+    def written_inputs(self) -> set[int]:
+        return {self.states[slot] for i in self.schedule.instructions for slot in i.written_states}
+
+    def static_inputs(self) -> set[int]:
+        static = static_slots(self.schedule.instructions, self.schedule.lists)
+        return {position for slot, position in enumerate(self.positions) if slot in static}
+
+
+class ControlInstruction(Instruction):
+    """A Case or a While. After the op's own inputs come the random streams of its bodies."""
+
+    def __init__(
+        self,
+        op: Operation,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        after: Sequence[Instruction],
+        subroutines: Sequence[Subroutine],
+    ) -> None:
+        super().__init__(op, op.definition, op.attrs, inputs[: len(op.inputs)], outputs, after)
+        self.subroutines = subroutines
+        self.repeats = op.type == control.WHILE
+        self.varying = control.varying_positions(op) if self.repeats else [0]
+        """The inputs that change from one iteration to the next, or a Case's index."""
+        self.longest = 0
+        """The most iterations that the interpreter has seen."""
+        self.written_inputs = sorted(set().union(*(body.written_inputs() for body in subroutines)))
+        static = set().union(*(body.static_inputs() for body in subroutines)) - set(self.varying)
+        self.inputs = tuple(inputs)
+        self.states += self.inputs[len(op.inputs) :]
+        self.written_states = tuple(inputs[position] for position in self.written_inputs)
+        self.static_inputs = tuple(inputs[n] for n in static if op.inputs[n].dtype.is_integer)
+
+    @property
+    def compiles(self) -> bool:
+        inside = (i for body in self.subroutines for i in body.schedule.instructions)
+        return _all_native(self.op) and all(instruction.compiles for instruction in inside)
+
+
+def _all_native(op: Operation) -> bool:
+    return all(x.spec.content.dtype.numpy in NATIVE_DTYPES for x in (*op.inputs, *op.outputs))
 
 
 KERNEL_ERRORS = (

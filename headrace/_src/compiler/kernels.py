@@ -17,13 +17,10 @@ from headrace._src.ir.nodes import Node
 _BOOL, _INT64, _FLOAT32 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
 
 
-def make_kernels(fused: Fusion) -> list[Kernel | nodes.Check]:
-    """The step's work, in order."""
+def make_kernels(fused: Fusion) -> dict[Group, Kernel]:
+    """The loop nest of each group that is one."""
     values = _Values(fused)
-    return [
-        group.anchor if isinstance(group.anchor, nodes.Check) else _kernel(group, values)
-        for group in fused.groups
-    ]
+    return {group: _kernel(group, values) for group in fused.groups if group.writes}
 
 
 class _Values:

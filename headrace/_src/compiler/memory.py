@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import bisect
+import dataclasses
+import textwrap
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +19,28 @@ from headrace._src.ir.nodes import Node, Program
 
 ALIGNMENT = 64
 
-Task = Kernel | nodes.Check
+
+@dataclass(eq=False)
+class Call:
+    """A Control node, with its bodies lowered."""
+
+    repeats: bool
+    bodies: list[NativeStep]
+    operands: list[Node]
+
+    def __post_init__(self) -> None:
+        size = max(body.arena_bytes for body in self.bodies)
+        scratch = nodes.Empty((), (size,), np.dtype(np.uint8))
+        self.arguments = [[*self.operands, *body.constants, scratch] for body in self.bodies]
+        """The buffers that each body's arguments are."""
+
+    def __str__(self) -> str:
+        bodies = ("\n".join(map(str, body.tasks)) for body in self.bodies)
+        text = "\nelse\n".join(textwrap.indent(body, "    ") for body in bodies)
+        return f"{'while' if self.repeats else 'case'} {self.operands}\n{text}"
+
+
+Task = Kernel | nodes.Check | Call
 
 
 class Address(NamedTuple):
@@ -32,8 +56,27 @@ class NativeStep:
 
     tasks: list[Task]
     addresses: dict[Node, Address]
-    constants: list[np.ndarray]
+    constants: list[nodes.Constant]
     arena_bytes: int
+
+    def bodies(self, call: Call) -> list[NativeStep]:
+        """A call's bodies, with their addresses in terms of this step's arguments."""
+        placed = []
+        for body, arguments in zip(call.bodies, call.arguments, strict=True):
+            bases = [self.addresses[argument] for argument in arguments]
+            addresses = {
+                node: Address(bases[argument].argument, bases[argument].offset + offset)
+                for node, (argument, offset) in body.addresses.items()
+            }
+            placed.append(dataclasses.replace(body, addresses=addresses))
+        return placed
+
+    def walk(self) -> Iterator[tuple[Task, NativeStep]]:
+        """Every task, in bodies too, and the step that has its addresses."""
+        for task in self.tasks:
+            yield task, self
+            for body in self.bodies(task) if isinstance(task, Call) else ():
+                yield from body.walk()
 
 
 def plan_memory(program: Program, tasks: list[Task], in_place: bool = True) -> NativeStep:
@@ -47,10 +90,12 @@ def plan_memory(program: Program, tasks: list[Task], in_place: bool = True) -> N
     addresses.update(
         {node: Address(arguments + len(constants), at) for node, at in offsets.items()}
     )
-    return NativeStep(tasks, addresses, [node.value for node in constants], size)
+    return NativeStep(tasks, addresses, constants, size)
 
 
 def buffers_of(task: Task) -> list[Node]:
+    if isinstance(task, Call):
+        return [buffer for arguments in task.arguments for buffer in arguments]
     if isinstance(task, nodes.Check):
         return [views.without_reshapes(value) for value in task.inputs]
     return [access.buffer for access in task.loads()] + [store.buffer for store in task.stores]
@@ -71,32 +116,34 @@ def _commit_updates(
 ) -> list[Task]:
     """Gives each new value its variable's memory if the old is done with, or else copies it."""
     first, last = _lifetimes(tasks)
+    loops_end = max((t + 1 for t, task in enumerate(tasks) if isinstance(task, Call)), default=0)
+    earliest = len(tasks) if not in_place else loops_end if program.may_be_outgrown else 0
+    finals = set(program.updates.values())
     idle: set[int] = set()
     copies: list[Task] = []
     for position, final in program.updates.items():
         holder = variable = program.inputs[position]
-        for version in _versions(final) if in_place else ():
-            if version in addresses or version not in first:
+        for version in _versions(final):
+            is_spoken_for = version in addresses or (version in finals and version is not final)
+            time = first.get(version, -1)
+            if is_spoken_for or time < earliest or last.get(holder, -1) > time:
                 continue
-            time = first[version]
-            kernel = tasks[time]
-            assert isinstance(kernel, Kernel)
-            if last.get(holder, -1) < time or (
-                last[holder] == time and _overwrites_in_step(kernel, holder, version)
-            ):
-                if _is_copy(kernel, holder):
-                    idle.add(time)
-                addresses[version], holder = addresses[variable], version
+            task = tasks[time]
+            if last.get(holder) == time:
+                if not (isinstance(task, Kernel) and _overwrites_in_step(task, holder, version)):
+                    continue
+                idle.update([time] * _is_copy(task, holder))
+            addresses[version], holder = addresses[variable], version
         if holder is not final:
             copies.append(_copy(final, variable))
     return [task for time, task in enumerate(tasks) if time not in idle] + copies
 
 
 def _versions(final: Node) -> list[Node]:
-    """A variable's last value, after the values that scatters made it from."""
+    """A variable's last value, after the values that scatters and loops made it from."""
     chain = [final]
-    while isinstance(chain[-1], nodes.Scatter):
-        chain.append(views.without_reshapes(chain[-1].inputs[0]))
+    while isinstance(chain[-1], (nodes.Scatter, nodes.Result)):
+        chain.append(views.overwritten(chain[-1]))
     # What the first scatter starts from is not the variable's, unless it was written there.
     if not isinstance(chain[-1], nodes.Commit):
         chain.pop()

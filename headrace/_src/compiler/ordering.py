@@ -33,9 +33,7 @@ class Dataflow:
         self._fed = set(feeds)
 
     def resolve(self, tensor: Tensor) -> Tensor:
-        return (
-            tensor.op.inputs[0] if tensor not in self._fed and is_alias(tensor.op) else tensor
-        )
+        return tensor.op.inputs[0] if tensor not in self._fed and is_alias(tensor.op) else tensor
 
     def variable(self, op: Operation, reference: Tensor) -> Operation:
         variable = variable_behind(reference)

@@ -6,9 +6,18 @@ HEADRACE_DISABLE takes the names of optional passes, to find the one at fault.
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 
-from headrace._src.compiler import fusion, kernels, memory, rewrites, tiling, views
+from headrace._src.compiler import (
+    control_rewrites,
+    fusion,
+    kernels,
+    memory,
+    rewrites,
+    tiling,
+    views,
+)
 from headrace._src.core import settings
 from headrace._src.ir import build, nodes
 from headrace._src.ir.nodes import Node, Program
@@ -16,9 +25,12 @@ from headrace._src.ir.nodes import Node, Program
 OPTIONAL_PASSES = (
     "drop_identities",
     "share_duplicates",
+    "accumulate_in_place",
+    "drop_unused_results",
     "split_deep_contractions",
     "tile_contractions",
     "split_long_reductions",
+    "hoist_invariants",
     "fuse",
     "update_in_place",
 )
@@ -29,20 +41,59 @@ def lower(program: Program, registers: tiling.Registers) -> memory.NativeStep:
     if unknown := disabled.difference(OPTIONAL_PASSES):
         known = ", ".join(OPTIONAL_PASSES)
         raise ValueError(f"HEADRACE_DISABLE names {min(unknown)!r}, but the passes are {known}.")
-    rules: list[tuple[str, rewrites.Rule]] = [
-        ("drop_identities", rewrites.drop_identities),
-        ("share_duplicates", rewrites.share_duplicates()),
-        ("split_deep_contractions", tiling.split_deep_contractions),
-        ("tile_contractions", partial(tiling.tile_contractions, registers=registers)),
-        ("expand_other_contractions", _expand_contraction),
-        ("split_long_reductions", rewrites.split_long_reductions),
-    ]
-    for name, rule in rules:
+    for name, run in _passes(registers):
         if name not in disabled:
-            program = rewrites.rewrite(program, rule)
-    program = _with_distinct_outputs(program)
-    tasks = kernels.make_kernels(fusion.fuse(program, "fuse" not in disabled))
+            program = run(program)
+    return _plan(program, disabled)
+
+
+def _passes(registers: tiling.Registers) -> list[tuple[str, Callable[[Program], Program]]]:
+    def everywhere(rule: rewrites.Rule) -> Callable[[Program], Program]:
+        return partial(rewrites.rewrite, rule=rule)
+
+    return [
+        ("drop_identities", everywhere(rewrites.drop_identities)),
+        ("share_duplicates", everywhere(rewrites.share_duplicates())),
+        ("accumulate_in_place", everywhere(control_rewrites.accumulate_in_place)),
+        ("drop_unused_results", control_rewrites.drop_unused_results),
+        ("split_deep_contractions", everywhere(tiling.split_deep_contractions)),
+        ("tile_contractions", everywhere(partial(tiling.tile_contractions, registers=registers))),
+        ("expand_other_contractions", everywhere(_expand_contraction)),
+        ("split_long_reductions", everywhere(rewrites.split_long_reductions)),
+        ("hoist_invariants", everywhere(control_rewrites.hoist_invariants)),
+    ]
+
+
+def _plan(program: Program, disabled: frozenset[str]) -> memory.NativeStep:
+    program = _with_distinct_outputs(_with_distinct_updates(program))
+    fused = fusion.fuse(program, "fuse" not in disabled)
+    nests = kernels.make_kernels(fused)
+    tasks: list[memory.Task] = []
+    for group in fused.groups:
+        if isinstance(group.anchor, nodes.Control):
+            bodies = [_plan(body, disabled) for body in group.anchor.bodies]
+            tasks.append(memory.Call(group.anchor.repeats, bodies, group.operands))
+        elif isinstance(group.anchor, nodes.Check):
+            tasks.append(group.anchor)
+        elif group in nests:
+            tasks.append(nests[group])
     return memory.plan_memory(program, tasks, "update_in_place" not in disabled)
+
+
+def _with_distinct_updates(program: Program) -> Program:
+    """Every new value is a write, and only one input's."""
+    updates: dict[int, Node] = {}
+    taken: set[Node] = set()
+    for position, value in program.updates.items():
+        node = views.without_reshapes(value)
+        if node in taken or not isinstance(node, (nodes.Commit, nodes.Scatter, nodes.Result)):
+            # A loop's counters and its condition are updated by one kernel.
+            node = nodes.Commit(
+                (value,), value.shape, value.dtype, -1 - position * (value.size > 1)
+            )
+        updates[position] = node
+        taken.add(node)
+    return dataclasses.replace(program, updates=updates)
 
 
 def _expand_contraction(node: Node) -> Node:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from headrace._src.ir import build, nodes
 from headrace._src.ir.nodes import Node, Program
 
 Rule = Callable[[Node], Node]
+Inputs = tuple[Node, ...]
 
 _LONGEST_ROW_SUM = 4096
 _LONGEST_COLUMN_SUM = 256
@@ -18,18 +19,39 @@ _LONGEST_COLUMN_SUM = 256
 
 
 def rewrite(program: Program, rule: Rule) -> Program:
-    """Rebuilds the program in order, with each node replaced by what `rule` makes of it."""
+    """The program with each node, in bodies too, replaced by what `rule` makes of it."""
+
+    def apply(node: Node, inputs: Inputs) -> Node:
+        fresh = dataclasses.replace(node, inputs=inputs)
+        if isinstance(fresh, nodes.Control):
+            fresh.bodies = tuple(rewrite(body, rule) for body in fresh.bodies)
+        return rule(fresh)
+
+    return _rebuild(program, apply, {})
+
+
+def replace(program: Program, substitutes: Mapping[Node, Node]) -> Program:
+    return _rebuild(
+        program, lambda node, inputs: dataclasses.replace(node, inputs=inputs), substitutes
+    )
+
+
+def _rebuild(
+    program: Program, make: Callable[[Node, Inputs], Node], substitutes: Mapping[Node, Node]
+) -> Program:
+    """Every node is made again, in order, so that the order of creation stays the program's."""
     new: dict[Node, Node] = {node: node for node in program.inputs}
     for node in program.nodes():
         if node not in new:
-            new[node] = rule(dataclasses.replace(node, inputs=tuple(new[x] for x in node.inputs)))
+            source = substitutes.get(node, node)
+            new[node] = make(source, tuple(new.get(x, x) for x in source.inputs))
             if (new[node].shape, new[node].dtype) != (node.shape, node.dtype):
                 raise AssertionError(f"A rewrite turned {node} into {new[node]}.")
-    return Program(
-        program.inputs,
-        [new[node] for node in program.outputs],
-        {position: new[node] for position, node in program.updates.items()},
-        [new[node] for node in program.checks],
+    return dataclasses.replace(
+        program,
+        outputs=[new[node] for node in program.outputs],
+        updates={position: new[node] for position, node in program.updates.items()},
+        checks=[new[node] for node in program.checks],
     )
 
 
@@ -55,7 +77,7 @@ def share_duplicates() -> Rule:
             place = value.ctypes.data, value.strides
             fields["value"] = value.tobytes() if value.size <= 16 else place
         # Two variables may not share the memory of one write.
-        elif isinstance(node, (nodes.Empty, nodes.Scatter, nodes.Commit)):
+        elif isinstance(node, (nodes.Empty, nodes.Scatter, nodes.Commit, nodes.Control)):
             return node
         return seen.setdefault((type(node), *fields.values()), node)
 

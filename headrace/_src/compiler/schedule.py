@@ -7,45 +7,35 @@ and explicit state.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
 
 from headrace._src.compiler import ordering
-from headrace._src.compiler.instruction import Instruction
+from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.graph.building import CONST
+from headrace._src.graph.function_graph import Body
 from headrace._src.graph.registry import OPS, Effect
 from headrace._src.graph.tensor import Operation, Tensor, is_alias
-
-
-@dataclass
-class Schedule:
-    """The feeds are in the first slots, in the order given."""
-
-    slot_count: int
-    instructions: list[Instruction] = field(default_factory=list)
-    constants: dict[int, np.ndarray] = field(default_factory=dict)
-    states: dict[int, Operation] = field(default_factory=dict)
-    """The variable or random op whose state each of these slots holds."""
-    fetches: list[int] = field(default_factory=list)
+from headrace._src.ops import control
 
 
 def make_schedule(
     feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
 ) -> Schedule:
     dataflow = ordering.Dataflow(feeds)
-    builder = _Builder(dataflow, feeds)
     ops = dataflow.prune(fetches, targets)
+    builder = _Builder(dataflow, feeds, {*fetches, *(x for op in ops for x in op.inputs)})
     for op in dataflow.order(ops):
         builder.add(op)
     # A reference variable that is fetched gives its value at the step's end.
     builder.schedule.fetches = [builder.value_of(tensor, []) for tensor in fetches]
-    return builder.schedule
+    return builder.finish()
 
 
 class _Builder:
-    def __init__(self, dataflow: ordering.Dataflow, feeds: Sequence[Tensor]) -> None:
-        self.schedule = Schedule(len(feeds))
+    def __init__(
+        self, dataflow: ordering.Dataflow, feeds: Sequence[Tensor], used: set[Tensor]
+    ) -> None:
+        self.schedule = Schedule(feeds, len(feeds))
+        self._used = used
         self._dataflow = dataflow
         self._slots = {tensor: slot for slot, tensor in enumerate(feeds)}
         self._state_slots: dict[Operation, int] = {}
@@ -73,8 +63,38 @@ class _Builder:
         outputs = [self._new_slot() for _ in op.outputs]
         for tensor, slot in zip(op.outputs, outputs, strict=True):
             self._slots.setdefault(tensor, slot)
-        self._done[op] = Instruction(op, definition, op.attrs, inputs, outputs, after)
+        if "bodies" in op.attrs:
+            subroutines = [self._subroutine(op, body, inputs) for body in op.attrs["bodies"]]
+            self._done[op] = ControlInstruction(op, inputs, outputs, after, subroutines)
+        else:
+            self._done[op] = Instruction(op, definition, op.attrs, inputs, outputs, after)
         self.schedule.instructions.append(self._done[op])
+
+    def _subroutine(self, op: Operation, body: Body, inputs: list[int]) -> Subroutine:
+        """Only the histories that this step uses are kept. Random streams are added to `inputs`."""
+        feeds = {x: n for n, x in body.parameters.items() if x.spec.held is None}
+        variables = {x.op: n for n, x in body.parameters.items() if x.spec.held}
+        histories = {
+            output.value_index: tensor
+            for output, tensor in control.histories(op)
+            if output in self._used and tensor.graph is body.graph
+        }
+        fetches = [*body.results, *histories.values()]
+        schedule = make_schedule(list(feeds), fetches, body.graph.effects)
+        states = {}
+        for slot, owner in schedule.states.items():
+            if owner not in variables and self._state_slot(owner) not in inputs:
+                inputs.append(self._state_slot(owner))
+            states[slot] = variables.get(owner) or inputs.index(self._state_slot(owner))
+        return Subroutine(
+            schedule, list(feeds.values()), states, len(body.results), list(histories)
+        )
+
+    def finish(self) -> Schedule:
+        self.schedule.lists = {
+            slot for x, slot in self._slots.items() if x.spec.element is not None
+        }
+        return self.schedule
 
     def value_of(self, tensor: Tensor, after: list[Instruction]) -> int:
         """The slot with a tensor's value. A reference variable is read here and now."""

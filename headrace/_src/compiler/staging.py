@@ -7,13 +7,14 @@ output's shape depends on a value that the step itself computes.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from headrace._src.compiler.instruction import Instruction
-from headrace._src.compiler.schedule import Schedule
+from headrace._src.compiler.instruction import Instruction, Schedule, static_slots
 from headrace._src.graph.registry import Effect
-from headrace._src.graph.tensor import Tensor
+
+Edges = list[tuple[Instruction, int]]
+"""What an instruction follows, and whether by a whole stage (1) or not (0)."""
 
 
 @dataclass
@@ -30,8 +31,19 @@ class Stage:
     """The inputs that nothing needs afterwards."""
 
 
-def make_stages(schedule: Schedule, feeds: Sequence[Tensor]) -> list[Stage]:
-    levels = _levels(schedule, feeds)
+def make_stages(schedule: Schedule) -> list[Stage]:
+    """A tensor list has one form in compiled code and another outside, so none may cross a cut."""
+    edges = dict(_edges(schedule))
+    on_host = {instruction for instruction in edges if not instruction.compiles}
+    while True:
+        stages = _cut(schedule, _levels(edges, on_host))
+        passed = {slot for stage in stages if stage.native for slot in stage.inputs + stage.outputs}
+        if not (crossing := passed & schedule.lists):
+            return stages
+        on_host.update(i for i in edges if crossing.intersection(i.inputs + i.outputs))
+
+
+def _cut(schedule: Schedule, levels: dict[Instruction, int]) -> list[Stage]:
     groups: dict[int, list[Instruction]] = defaultdict(list)
     for instruction in schedule.instructions:
         groups[levels[instruction]].append(instruction)
@@ -43,13 +55,12 @@ def make_stages(schedule: Schedule, feeds: Sequence[Tensor]) -> list[Stage]:
     return stages[::-1]
 
 
-def _levels(schedule: Schedule, feeds: Sequence[Tensor]) -> dict[Instruction, int]:
+def _levels(edges: dict[Instruction, Edges], on_host: set[Instruction]) -> dict[Instruction, int]:
     """Each instruction's stage number: even if it is native, and odd if not."""
-    edges = dict(_edges(schedule, feeds))
     levels: dict[Instruction, int] = {}
     for instruction, sources in edges.items():
         level = max((levels[source] + gap for source, gap in sources), default=0)
-        levels[instruction] = level + (level % 2 != (0 if instruction.compiles else 1))
+        levels[instruction] = level + (level % 2 != (instruction in on_host))
     # Native work moves as late as it can, so that values are not made early only to be passed on.
     last = max((level for level in levels.values() if level % 2 == 0), default=0)
     latest = dict.fromkeys(levels, last)
@@ -61,11 +72,8 @@ def _levels(schedule: Schedule, feeds: Sequence[Tensor]) -> dict[Instruction, in
     return levels
 
 
-def _edges(
-    schedule: Schedule, feeds: Sequence[Tensor]
-) -> Iterator[tuple[Instruction, list[tuple[Instruction, int]]]]:
-    """What each instruction follows, and whether by a whole stage (1) or not (0)."""
-    counts = (n for n, t in enumerate(feeds) if t.dtype.is_integer and t.spec.shape == ())
+def _edges(schedule: Schedule) -> Iterator[tuple[Instruction, Edges]]:
+    counts = (n for n, t in enumerate(schedule.feeds) if t.dtype.is_integer and t.spec.shape == ())
     known_when_traced = {*schedule.constants, *counts}
     producers: dict[int, Instruction] = {}
     last_write: dict[int, list[Instruction]] = defaultdict(list)
@@ -77,7 +85,7 @@ def _edges(
         ]
         for state in instruction.states:
             sources += last_write[state]
-            if instruction.writes:
+            if state in instruction.written_states:
                 sources += reads_since.pop(state, [])
                 last_write[state] = [instruction]
             else:
@@ -86,8 +94,10 @@ def _edges(
         edges = [(source, 0) for source in sources if source is not instruction]
         yield instruction, edges + [(producers[slot], 1) for slot in computed]
         definition = instruction.definition
-        folds = definition.effect is Effect.PURE and known_when_traced.issuperset(
-            instruction.inputs
+        folds = (
+            definition.effect is Effect.PURE
+            and definition.compiles
+            and known_when_traced.issuperset(instruction.inputs)
         )
         if folds or definition.reads_shape_only:
             known_when_traced.update(instruction.outputs)
@@ -100,16 +110,11 @@ def _stage(
     made = {slot for instruction in instructions for slot in instruction.outputs}
     used = {slot for instruction in instructions for slot in instruction.inputs}
     inputs = used - made - schedule.constants.keys() - schedule.states.keys()
-    static: set[int] = set()
-    for instruction in reversed(instructions):
-        static.update(instruction.static_inputs)
-        if static.intersection(instruction.outputs) and not instruction.definition.reads_shape_only:
-            static.update(instruction.inputs)
     return Stage(
         instructions,
         native,
         inputs=sorted(inputs),
-        static_inputs=sorted(inputs & static),
+        static_inputs=sorted(inputs & static_slots(instructions, schedule.lists)),
         states=sorted(used & schedule.states.keys()),
         outputs=sorted(made & needed_later),
         spent=sorted(inputs - needed_later),

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from headrace._src.compiler.instruction import Instruction
+from headrace._src.compiler.control_tracing import trace_case, trace_while
+from headrace._src.compiler.instruction import ControlInstruction, Instruction, Subroutine
 from headrace._src.compiler.staging import Stage
 from headrace._src.ir import nodes, primitives
 from headrace._src.ir.nodes import Node, Program
@@ -24,7 +26,7 @@ class _TracedState:
         self.initial = nodes.Input((), cell.shape, cell.dtype) if cell.initialized else None
         self.node: Node | None = self.initial
         self.update = 0
-        """The position of the instruction that is using it."""
+        """A number for the instruction that is using it."""
         self._declared_shape = cell.shape
 
     @property
@@ -75,12 +77,16 @@ def trace(stage: Stage, constants: Mapping[int, np.ndarray], slots: list[Any]) -
     values: dict[int, Any] = {**constants, **states}
     values.update((slot, slots[slot]) for slot in stage.static_inputs)
     values.update(zip(arrays, map(Tracer, inputs), strict=True))
-    checks, checked = _run(stage, values)
+    recorder = _Recorder()
+    with np.errstate(all="ignore"), primitives.recording_checks() as checks:
+        recorder.run(stage.instructions, values)
 
     results = [slot for slot in stage.outputs if isinstance(values[slot], Tracer)]
-    program = Program([*inputs], [values[slot].node for slot in results], {}, checks)
+    program = Program(
+        [*inputs], [values[slot].node for slot in results], {}, checks, recorder.may_be_outgrown
+    )
     known = {slot: np.array(values[slot]) for slot in stage.outputs if slot not in results}
-    traced = Trace(program, arrays, [], results, [], known, checked)
+    traced = Trace(program, arrays, [], results, [], known, recorder.checked)
     for value in known.values():
         value.flags.writeable = False
     for slot, state in states.items():
@@ -88,33 +94,44 @@ def trace(stage: Stage, constants: Mapping[int, np.ndarray], slots: list[Any]) -
     return traced
 
 
-def _run(stage: Stage, values: dict[int, Any]) -> tuple[list[Node], dict[Any, Instruction]]:
-    checks: list[Any] = []
-    checked: dict[Any, Instruction] = {}
-    token = primitives.recorded_checks.set(checks)
-    try:
-        with np.errstate(all="ignore"):
-            for position, instruction in enumerate(stage.instructions):
-                for slot in instruction.states:
-                    values[slot].update = position
-                results = _run_one(instruction, [values[slot] for slot in instruction.inputs])
-                values.update(zip(instruction.outputs, map(_folded, results), strict=True))
-                checked.update((check.explain, instruction) for check in checks[len(checked) :])
-    finally:
-        primitives.recorded_checks.reset(token)
-    return checks, checked
+class _Recorder:
+    def __init__(self) -> None:
+        self.checked: dict[Any, Instruction] = {}
+        self.may_be_outgrown = False
+        self._runs = itertools.count()
 
+    def run(self, instructions: Sequence[Instruction], values: dict[int, Any]) -> None:
+        checks: list[Any] = primitives.recorded_checks.get()
+        for instruction in instructions:
+            update, earlier = next(self._runs), len(checks)
+            for slot in instruction.states:
+                values[slot].update = update
+            try:
+                results = self._results(instruction, [values[slot] for slot in instruction.inputs])
+            except NotTraceableError as error:
+                raise NotTraceableError(f"{instruction.op.name}: {error}") from error
+            values.update(zip(instruction.outputs, map(_folded, results), strict=True))
+            for check in checks[earlier:]:
+                if isinstance(check, nodes.Check):
+                    self.checked.setdefault(check.explain, instruction)
 
-def _run_one(instruction: Instruction, inputs: list[Any]) -> list[Any]:
-    try:
-        return instruction.run(inputs)
-    except NotTraceableError as error:
-        raise NotTraceableError(f"{instruction.op.name}: {error}") from error
+    def _results(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
+        if not isinstance(instruction, ControlInstruction):
+            return instruction.run(inputs)
+        return (trace_while if instruction.repeats else trace_case)(self, instruction, inputs)
+
+    def call(self, subroutine: Subroutine, values: Sequence[Any]) -> list[Any]:
+        schedule = subroutine.schedule
+        places = {**dict(enumerate(subroutine.positions)), **subroutine.states}
+        inner = schedule.constants | {slot: values[position] for slot, position in places.items()}
+        self.run(schedule.instructions, inner)
+        return [inner[slot] for slot in schedule.fetches]
 
 
 def _folded(value: Any) -> Any:
     """An empty array has nothing left to compute."""
-    return np.empty(value.shape, value.dtype) if value.size == 0 else value
+    is_empty = isinstance(value, Tracer) and value.size == 0
+    return np.empty(value.shape, value.dtype) if is_empty else value
 
 
 def _connect_state(traced: Trace, slot: int, state: _TracedState) -> None:

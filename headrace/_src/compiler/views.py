@@ -39,3 +39,10 @@ def without_reshapes(node: Node) -> Node:
     while isinstance(node, nodes.Reshape):
         node = node.inputs[0]
     return node
+
+
+def overwritten(node: Node) -> Node:
+    """The array that a Scatter or a Result is a changed version of."""
+    if isinstance(node, nodes.Result):
+        return without_reshapes(node.inputs[0].inputs[node.position])
+    return without_reshapes(node.inputs[0])

@@ -24,6 +24,10 @@ class TensorList:
     ndim = 0
     length: int
 
+    def __getitem__(self, key: tuple[()]) -> TensorList:
+        """To a Session it is a scalar, which is fetched as itself."""
+        return self
+
     def get(self, index: Array) -> Any:
         raise NotImplementedError
 

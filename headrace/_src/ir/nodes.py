@@ -155,6 +155,29 @@ class Check(Node):
     explain: Callable[..., str]
 
 
+@dataclass(eq=False, repr=False)
+class Control(Node):
+    """A loop or a branch. Its bodies take its inputs, and update copies of some of them in place.
+
+    A loop runs its one body while the first input is true. A branch runs the body that the first
+    input numbers, or the last if there is no such body.
+    """
+
+    bodies: tuple[Program, ...]
+    repeats: bool
+
+    @property
+    def written(self) -> list[int]:
+        return sorted({position for body in self.bodies for position in body.updates})
+
+
+@dataclass(eq=False, repr=False)
+class Result(Node):
+    """What a Control node leaves in place of one of its inputs."""
+
+    position: int
+
+
 @dataclass
 class Program:
     """What one native call computes."""
@@ -164,17 +187,25 @@ class Program:
     updates: dict[int, Node]
     """The value to leave in the memory of each input that is written, by the input's position."""
     checks: list[Node]
+    """What runs though nothing uses it: checks, and Control nodes that may fail or never end."""
+    may_be_outgrown: bool = False
+    """A loop may stop the step for want of room, and the inputs must then be as they were."""
 
     def nodes(self) -> list[Node]:
         """Every node that matters, in program order."""
         return reachable([*self.inputs, *self.outputs, *self.updates.values(), *self.checks])
 
+    def inputs_read(self) -> list[int]:
+        used = set(reachable([*self.outputs, *self.updates.values(), *self.checks]))
+        return [position for position, node in enumerate(self.inputs) if node in used]
 
-def reachable(roots: Iterable[Node]) -> list[Node]:
+
+def reachable(roots: Iterable[Node], enter: Callable[[Node], bool] = lambda _: True) -> list[Node]:
     seen = set(roots)
     pending = list(seen)
     while pending:
-        for node in pending.pop().inputs:
+        last = pending.pop()
+        for node in last.inputs if enter(last) else ():
             if node not in seen:
                 seen.add(node)
                 pending.append(node)

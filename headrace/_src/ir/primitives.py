@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -23,6 +24,17 @@ _UNFOLDED_ELEMENTS = 1 << 22
 """The most elements of a window view that `contract` copies at once."""
 _SHORT_SUM = 256
 """The most float32 terms that `total` lets NumPy add one after another."""
+
+
+@contextmanager
+def recording_checks() -> Iterator[list[nodes.Node]]:
+    """The scope of one trace, or of one body within it."""
+    checks: list[nodes.Node] = []
+    token = recorded_checks.set(checks)
+    try:
+        yield checks
+    finally:
+        recorded_checks.reset(token)
 
 
 def is_tracing() -> bool:

@@ -109,6 +109,17 @@ def _effect(bodies: Sequence[Body]) -> Effect:
     return next(strongest, Effect.PURE if effects <= {Effect.PURE} else Effect.READS)
 
 
+def varying_positions(loop: Operation) -> list[int]:
+    """The loop variables that the body does not just pass on."""
+    body: Body = loop.attrs["bodies"][1]
+    varying = []
+    for position, result in enumerate(body.results):
+        while result.op.type == "Identity":
+            result = result.op.inputs[0]
+        varying += [position] * (result is not body.parameters[position])
+    return varying
+
+
 def history(op: Operation, tensor: Tensor) -> Tensor:
     """The list of the values that a tensor inside `op` took: one for each time its body ran."""
     kept: list[Tensor] = op.attrs["histories"]

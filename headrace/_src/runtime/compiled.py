@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from _thread import LockType
 from typing import Any
 
 import numpy as np
 
-from headrace._src.backends.cpu.executable import Executable
+from headrace._src.backends.cpu.executable import PAST_DEADLINE, Executable
 from headrace._src.compiler import memory
+from headrace._src.compiler.control_tracing import outgrown
 from headrace._src.compiler.tracing import Trace
 from headrace._src.core import errors
-from headrace._src.ir import nodes
 from headrace._src.graph.cells import Cell, aligned_empty
+from headrace._src.ir import nodes
+from headrace._src.runtime.interpreter import deadline_exceeded
 
 _BYTE = np.dtype(np.uint8)
+_acquire, _release = LockType.acquire, LockType.release
+
+
+class StaleError(Exception):
+    """The compiled code no longer fits, and has changed nothing.
+
+    Either a loop outgrew its history, or another thread has just changed a variable's shape.
+    """
 
 
 class Arenas:
@@ -39,7 +50,9 @@ class CompiledStage:
         self._trace = trace
         self._arenas = arenas
         self._executable = Executable(program, threads)
-        self._constants = [np.require(c, None, ["C", "A"]) for c in self._executable.step.constants]
+        self._constants = [
+            np.require(c.value, None, ["C", "A"]) for c in self._executable.step.constants
+        ]
         self._outputs = [(node.shape, node.dtype) for node in program.outputs]
         self._replaced: list[Cell] = [slots[slot] for slot in trace.replaced]
         first = len(trace.arrays)
@@ -55,59 +68,59 @@ class CompiledStage:
         self._read_locks = [cell.lock for cell in every if cell not in written]
         self._write_locks = [cell.lock for cell in every if cell in written]
 
-    def run(self, slots: list[Any]) -> bool:
-        """False, with nothing done, if another thread has just changed a variable's shape."""
+    def run(self, slots: list[Any], deadline: float | None) -> None:
         trace = self._trace
         arrays = [np.asarray(slots[slot], order="C") for slot in trace.arrays]
         try:
             outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
-            if not self._locks:
-                self._call(arrays, outputs)
-            elif not self._call_with_state(arrays, outputs):
-                return False
+            (self._call_with_state if self._locks else self._call)(arrays, outputs, deadline)
         except MemoryError as error:
             raise errors.ResourceExhaustedError(None, None, f"Out of memory. {error}") from None
         for slot, value in zip(trace.results, outputs):  # noqa: B905
             slots[slot] = value
         for slot, value in trace.constants.items():
             slots[slot] = value
-        return True
 
-    def _call_with_state(self, arrays: list[np.ndarray], outputs: list[np.ndarray]) -> bool:
-        held = []
+    def _call_with_state(
+        self, arrays: list[np.ndarray], outputs: list[np.ndarray], deadline: float | None
+    ) -> None:
+        # Python handles Ctrl-C after any call and in any loop of its own. So each change of the
+        # locks is one call, which loops in C, over an iterator that was made beforehand.
+        held: list[Any] = []
+        release_held, release_readers = map(_release, held), map(_release, self._read_locks)
         try:
-            for lock in self._locks:
-                lock.acquire()
-                held.append(lock)
+            held.extend(filter(_acquire, self._locks))
             for cell, updated, shape in self._cells:
                 arrays.append(cell.writable() if updated else cell.value)
                 if arrays[-1].shape != shape:
-                    return False
-            held = self._write_locks
-            for lock in self._read_locks:
-                lock.release()
-            self._call(arrays, outputs)
+                    raise StaleError
+            held[:] = self._write_locks
+            any(release_readers)
+            self._call(arrays, outputs, deadline)
             for cell, value in zip(reversed(self._replaced), reversed(outputs)):  # noqa: B905
                 cell.write(value)
-            return True
         finally:
-            for lock in held:
-                lock.release()
+            any(release_held)
 
-    def _call(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+    def _call(
+        self, inputs: list[np.ndarray], outputs: list[np.ndarray], deadline: float | None
+    ) -> None:
         arena = self._arenas.take(self._executable.step.arena_bytes)
         arguments = (*inputs, *outputs, *self._constants, arena)
-        status = self._executable(arguments)
+        status = self._executable(arguments, deadline)
         failure = self._failure(status, arguments) if status else None
         self._arenas.idle.append(arena)
         if failure:
             raise failure
 
-    def _failure(self, status: int, arguments: tuple[np.ndarray, ...]) -> errors.OpError:
+    def _failure(self, status: int, arguments: tuple[np.ndarray, ...]) -> Exception:
         """Words a failed check from the values that the step left in memory."""
-        step = self._executable.step
-        check = step.tasks[status - 1]
+        if status == PAST_DEADLINE:
+            return deadline_exceeded()
+        check, step = list(self._executable.step.walk())[status - 1]
         assert isinstance(check, nodes.Check)
+        if check.explain is outgrown:
+            return StaleError()
         values = []
         for node, buffer in list(zip(check.inputs, memory.buffers_of(check), strict=True))[1:]:
             argument, offset = step.addresses[buffer]

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.compiler.instruction import KERNEL_ERRORS, Instruction
+from headrace._src.compiler.instruction import KERNEL_ERRORS, ControlInstruction, Instruction
 from headrace._src.compiler.staging import Stage
 from headrace._src.core import errors
+from headrace._src.runtime import control
 
 
 def check_deadline(deadline: float | None) -> None:
     if deadline is not None and time.monotonic() > deadline:
-        raise errors.DeadlineExceededError(None, None, "The step ran past its timeout.")
+        raise deadline_exceeded()
+
+
+def deadline_exceeded() -> errors.OpError:
+    return errors.DeadlineExceededError(None, None, "The step ran past its timeout.")
 
 
 class Interpreter:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, bodies: Mapping[Instruction, Sequence[control.Body]]) -> None:
+        self._bodies = bodies
         last_use = {
             slot: instruction
             for instruction in stage.instructions
@@ -34,24 +40,32 @@ class Interpreter:
         with np.errstate(all="ignore"):
             for instruction, finished in self._program.items():
                 check_deadline(deadline)
-                try:
-                    _execute(instruction, slots)
-                except KERNEL_ERRORS as error:
-                    # A user's exception in a py_func is worth its traceback. NumPy's is not.
-                    raise instruction.failure(error) from error.__cause__
+                inputs = [slots[slot] for slot in instruction.inputs]
+                if isinstance(instruction, ControlInstruction):
+                    run = control.run_while if instruction.repeats else control.run_case
+                    results = run(instruction, self._bodies[instruction], inputs, deadline)
+                else:
+                    results = _execute(instruction, inputs)
+                _store(slots, instruction.outputs, results)
+                del inputs, results  # A variable's value that is held must be copied to be updated.
                 for slot in finished:
                     slots[slot] = None
 
 
-def _execute(instruction: Instruction, slots: list[Any]) -> None:
-    inputs = [slots[slot] for slot in instruction.inputs]
-    if instruction.states:
-        cells = sorted({slots[slot] for slot in instruction.states}, key=lambda cell: cell.rank)
-        results = _run_locked(instruction, inputs, cells)
-    else:
-        results = instruction.run(inputs)
-    for slot, result in zip(instruction.outputs, results, strict=True):
-        slots[slot] = result
+def _store(slots: list[Any], places: Sequence[int], values: Sequence[Any]) -> None:
+    for slot, value in zip(places, values, strict=True):
+        slots[slot] = value
+
+
+def _execute(instruction: Instruction, inputs: list[Any]) -> list[Any]:
+    try:
+        if not instruction.states:
+            return instruction.run(inputs)
+        cells = {inputs[instruction.inputs.index(slot)] for slot in instruction.states}
+        return _run_locked(instruction, inputs, sorted(cells, key=lambda cell: cell.rank))
+    except KERNEL_ERRORS as error:
+        # A user's exception in a py_func is worth its traceback. NumPy's is not.
+        raise instruction.failure(error) from error.__cause__
 
 
 def _run_locked(instruction: Instruction, inputs: list[Any], cells: Sequence[Any]) -> list[Any]:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from headrace._src.compiler import placement
-from headrace._src.compiler.schedule import Schedule, make_schedule
+from headrace._src.compiler.instruction import ControlInstruction, Schedule, Subroutine
+from headrace._src.compiler.schedule import make_schedule
 from headrace._src.compiler.staging import make_stages
-from headrace._src.core import settings
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.core import locks, settings
 from headrace._src.graph.cells import Cell
+from headrace._src.graph.tensor import Operation, Tensor
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.interpreter import Interpreter
 from headrace._src.runtime.tiers import TieredRunner
@@ -21,36 +21,44 @@ from headrace._src.runtime.tiers import TieredRunner
 
 class Plan:
     def __init__(
-        self,
-        schedule: Schedule,
-        feeds: Sequence[Tensor],
-        cells: dict[int, Cell],
-        threads: int,
-        arenas: Arenas,
+        self, schedule: Schedule, cells: dict[int, Cell], threads: int, arenas: Arenas
     ) -> None:
         preset: dict[int, Any] = {**schedule.constants, **cells}
-        self._later_slots = [preset.get(slot) for slot in range(len(feeds), schedule.slot_count)]
+        later = range(len(schedule.feeds), schedule.slot_count)
+        self._later_slots = [preset.get(slot) for slot in later]
         self._fetches = schedule.fetches
-        self.stages = make_stages(schedule, feeds)
-        compiling = settings.jit_mode() != "never"
-        self.runners = [
-            TieredRunner(stage, schedule.constants, threads, arenas)
-            if stage.native and compiling
-            else Interpreter(stage)
-            for stage in self.stages
-        ]
+        self.stages = make_stages(schedule)
+        bodies = {
+            instruction: [
+                Plan(body.schedule, _cells_of(body, instruction, cells), threads, arenas).compute
+                for body in instruction.subroutines
+            ]
+            for instruction in schedule.instructions
+            if isinstance(instruction, ControlInstruction)
+        }
+        self.runners: list[Interpreter | TieredRunner] = []
+        for stage in self.stages:
+            runner = Interpreter(stage, bodies)
+            if stage.native and settings.jit_mode() != "never":
+                self.runners.append(
+                    TieredRunner(stage, runner, schedule.constants, threads, arenas)
+                )
+            else:
+                self.runners.append(runner)
 
-    def run(self, feeds: list[np.ndarray], deadline: float | None = None) -> list[Any]:
-        """The fetched values: NumPy scalars, and arrays that nothing else refers to."""
-        slots: list[Any] = feeds + self._later_slots
+    def compute(self, feeds: list[Any], deadline: float | None = None) -> list[Any]:
+        """The fetched values. They may share memory with anything, so they must not be changed."""
+        slots = feeds + self._later_slots
         for stage, runner in zip(self.stages, self.runners):  # noqa: B905
             runner.run(slots, deadline)
             for slot in stage.spent:
-                if slot >= len(feeds):
-                    slots[slot] = None
+                slots[slot] = None
+        return [slots[slot] for slot in self._fetches]
+
+    def run(self, feeds: list[np.ndarray], deadline: float | None = None) -> list[Any]:
+        """The fetched values: NumPy scalars, and arrays that nothing else refers to."""
         results: list[Any] = []
-        for slot in self._fetches:
-            value = slots[slot]
+        for value in self.compute(feeds, deadline):
             results.append(_owned(value, feeds, results) if value.ndim else value[()])
         return results
 
@@ -60,6 +68,12 @@ class Plan:
             lines.append("native stage" if stage.native else "host stage")
             lines += [f"  {instruction}" for instruction in stage.instructions]
         return "\n".join(lines)
+
+
+def _cells_of(
+    body: Subroutine, caller: ControlInstruction, cells: dict[int, Cell]
+) -> dict[int, Cell]:
+    return {slot: cells[caller.inputs[position]] for slot, position in body.states.items()}
 
 
 def _owned(value: np.ndarray, feeds: list[np.ndarray], results: list[Any]) -> np.ndarray:
@@ -80,7 +94,7 @@ class Executor:
         self._devices: dict[Operation, str] = {}
         self._cells: dict[Operation, Cell] = {}
         self._arenas = Arenas()
-        self._lock = threading.Lock()
+        self._lock = locks.new_lock()
 
     def plan(
         self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
@@ -90,10 +104,14 @@ class Executor:
             for instruction in schedule.instructions:
                 self._device(instruction.op)
             cells = {slot: self._cell(op) for slot, op in schedule.states.items()}
-        plan = Plan(schedule, feeds, cells, self._threads, self._arenas)
+        plan = Plan(schedule, cells, self._threads, self._arenas)
         if settings.debug_level() >= 1:
             settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
         return plan
+
+    def bind(self, variable: Operation, cell: Cell) -> None:
+        """Makes a variable op mean a cell that exists already."""
+        self._cells[variable] = cell
 
     def _device(self, op: Operation) -> str:
         if op not in self._devices:

@@ -8,8 +8,7 @@ the same step in every run.
 from __future__ import annotations
 
 import math
-import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,15 +16,17 @@ import numpy as np
 
 from headrace._src.backends.cpu import executable
 from headrace._src.compiler import tracing
-from headrace._src.compiler.instruction import KERNEL_ERRORS
+from headrace._src.compiler.instruction import KERNEL_ERRORS, ControlInstruction, Instruction
 from headrace._src.compiler.staging import Stage
-from headrace._src.core import settings, shapes
+from headrace._src.core import locks, settings, shapes
 from headrace._src.ir import nodes
 from headrace._src.ir.scalar_functions import NotTraceableError
-from headrace._src.runtime.compiled import Arenas, CompiledStage
+from headrace._src.runtime.compiled import Arenas, CompiledStage, StaleError
 from headrace._src.runtime.interpreter import Interpreter, check_deadline
 
 _KEPT_VARIANTS = 64
+_URGENT_VARIANTS = 4
+_ASSUMED_ITERATIONS = 32
 _LARGE_INPUT = 50_000
 """With this many elements coming in, even a first run may be worth compiling."""
 
@@ -53,16 +54,22 @@ class Variant:
 
 class TieredRunner:
     def __init__(
-        self, stage: Stage, constants: Mapping[int, np.ndarray], threads: int, arenas: Arenas
+        self,
+        stage: Stage,
+        interpreter: Interpreter,
+        constants: Mapping[int, np.ndarray],
+        threads: int,
+        arenas: Arenas,
     ) -> None:
         self.variants: dict[tuple[Any, ...], Variant] = {}
         self._stage = stage
         self._constants = constants
         self._threads = threads
         self._arenas = arenas
-        self._interpreter = Interpreter(stage)
+        self._interpreter = interpreter
+        self._has_loop = any(map(_has_loop, stage.instructions))
         self._always = settings.jit_mode() == "always"
-        self._lock = threading.Lock()
+        self._lock = locks.new_lock()
 
     def run(self, slots: list[Any], deadline: float | None) -> None:
         key: list[Any] = [slots[slot].shape for slot in self._stage.inputs]
@@ -70,10 +77,21 @@ class TieredRunner:
         key += [slots[slot].tobytes() for slot in self._stage.static_inputs]
         variant = self.variants.get(tuple(key))
         compiled = (variant and variant.compiled) or self._count_run(tuple(key), slots)
-        if compiled is None or not compiled.run(slots):
+        if compiled is None:
             self._interpreter.run(slots, deadline)
+        else:
+            try:
+                compiled.run(slots, deadline)
+            except StaleError:
+                self._start_over(tuple(key), slots, deadline)
         if deadline is not None:
             check_deadline(deadline)
+
+    def _start_over(self, key: tuple[Any, ...], slots: list[Any], deadline: float | None) -> None:
+        """The interpreter notes how long the loops run, and the next compile leaves room for that."""
+        with self._lock:
+            self.variants.pop(key, None)
+        self._interpreter.run(slots, deadline)
 
     def _count_run(self, key: tuple[Any, ...], slots: list[Any]) -> CompiledStage | None:
         with self._lock:
@@ -104,7 +122,11 @@ class TieredRunner:
         elements = sum(shapes.size(slots[slot].shape) or 0 for slot in self._stage.inputs)
         cells = (slots[slot] for slot in self._stage.states)
         elements += sum(cell.value.size for cell in cells if cell.initialized)
-        return self._always or variant.runs > 2 or elements >= _LARGE_INPUT
+        return self._is_urgent() or variant.runs > 2 or elements >= _LARGE_INPUT
+
+    def _is_urgent(self) -> bool:
+        """Nothing bounds the time of a loop's first run, so it is compiled unless its shapes vary."""
+        return self._always or (self._has_loop and len(self.variants) <= _URGENT_VARIANTS)
 
     def _consider(self, variant: Variant, slots: list[Any]) -> None:
         try:
@@ -112,22 +134,36 @@ class TieredRunner:
         except KERNEL_ERRORS as error:
             # If the inputs are at fault, the interpreter will say how.
             raise NotTraceableError(error) from error
-        variant.compile_at = 0 if self._always else self._break_even(trace.program)
+        variant.compile_at = 0 if self._is_urgent() else self._break_even(trace.program)
         if variant.runs >= variant.compile_at:
             if not executable.is_available():
                 raise NotTraceableError("no code can be run")
             variant.compiled = CompiledStage(trace, slots, self._threads, self._arenas)
 
     def _break_even(self, program: nodes.Program) -> float:
-        working = [
-            n
-            for n in program.nodes()
-            if n.inputs and not isinstance(n, (nodes.View, nodes.Reshape))
-        ]
-        interpreting = _INTERPRETING_AN_OP * len(self._stage.instructions) + sum(
-            map(_cost, working)
+        work = list(_work(program, 1))
+        interpreting = _INTERPRETING_AN_OP * len(self._stage.instructions)
+        interpreting += sum(
+            times * _cost(node) + (times - 1) * _INTERPRETING_AN_OP for node, times in work
         )
-        return (_COMPILING_A_STAGE + _COMPILING_A_NODE * len(working)) / (_EAGERNESS * interpreting)
+        return (_COMPILING_A_STAGE + _COMPILING_A_NODE * len(work)) / (_EAGERNESS * interpreting)
+
+
+def _has_loop(instruction: Instruction) -> bool:
+    if not isinstance(instruction, ControlInstruction):
+        return False
+    inside = (i for body in instruction.subroutines for i in body.schedule.instructions)
+    return instruction.repeats or any(map(_has_loop, inside))
+
+
+def _work(program: nodes.Program, times: int) -> Iterator[tuple[nodes.Node, int]]:
+    """The nodes that compute something, and how often each does."""
+    for node in program.nodes():
+        if isinstance(node, nodes.Control):
+            for body in node.bodies:
+                yield from _work(body, times * _ASSUMED_ITERATIONS if node.repeats else times)
+        elif node.inputs and not isinstance(node, (nodes.View, nodes.Reshape, nodes.Result)):
+            yield node, times
 
 
 def _cost(node: nodes.Node) -> float:

@@ -8,8 +8,10 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass
 
+import numpy as np
+
 from headrace._src.backends.cpu import nests, products
-from headrace._src.backends.cpu.assembly import BOOL, Function
+from headrace._src.backends.cpu.assembly import INT32, INT64, Function, Value, literal
 from headrace._src.backends.cpu.target import Target
 from headrace._src.compiler import memory
 from headrace._src.compiler.loops import Kernel
@@ -17,11 +19,18 @@ from headrace._src.compiler.memory import Address, NativeStep
 from headrace._src.ir import nodes
 
 ENTRY = "step"
-"""`i64 step(ptr arguments, ptr pool)` gives 0, or the position from 1 of the check that failed."""
+"""`i64 step(ptr arguments, ptr call)`, where `call` is support.ll's record of one call.
+
+It gives 0, or what `headrace_poll` stopped it with, or for a check that failed, its position from 1
+in `NativeStep.walk`.
+"""
 
 _WORTH_SHARING = 6000
 """The cycles below which handing work to another thread costs more than it saves."""
 _CYCLES_A_CLAIM = 12000
+_CYCLES_A_CALL = 20
+_CYCLES_A_POLL = 30_000_000
+_BYTE = np.dtype(np.uint8)
 _UNNAMED = "@kernel("
 
 
@@ -34,22 +43,86 @@ class _Compiled:
 
 
 def generate(step: NativeStep, target: Target) -> list[str]:
-    fn = Function(target)
-    kernels = {
-        time: _kernel(task, step, target)
-        for time, task in enumerate(step.tasks)
-        if isinstance(task, Kernel)
-    }
-    most = max((len(kernel.arguments) for kernel in kernels.values()), default=1)
-    table = fn.name(f"alloca [{most} x ptr]")
-    for time, task in enumerate(step.tasks):
-        if isinstance(task, nodes.Check):
-            _check(fn, _pointer(fn, step.addresses[memory.buffers_of(task)[0]]), time + 1)
-        else:
-            _launch(fn, kernels[time], table)
-    fn.do("ret i64 0")
-    driver = fn.text(f"i64 @{ENTRY}(ptr %arguments, ptr %pool) noinline optnone")
-    return [*dict.fromkeys(kernel.text for kernel in kernels.values()), driver]
+    driver = _Driver(step, target)
+    return [*dict.fromkeys(kernel.text for kernel in driver.kernels.values()), driver.text]
+
+
+class _Driver:
+    def __init__(self, step: NativeStep, target: Target) -> None:
+        self._fn = fn = Function(target)
+        tasks = list(step.walk())
+        self._statuses = {id(task): position for position, (task, _) in enumerate(tasks, 1)}
+        self.kernels = {
+            id(task): _kernel(task, owner, target)
+            for task, owner in tasks
+            if isinstance(task, Kernel)
+        }
+        most = max((len(kernel.arguments) for kernel in self.kernels.values()), default=1)
+        self._table = fn.name(f"alloca [{most} x ptr]")
+        self._budget = fn.name("alloca i64")
+        fn.store(literal(_CYCLES_A_POLL), self._budget)
+        fn.do("%pool = load ptr, ptr %call")
+        self._emit(step)
+        fn.do("ret i64 0")
+        self.text = fn.text(f"i64 @{ENTRY}(ptr %arguments, ptr %call) noinline optnone")
+
+    def _emit(self, step: NativeStep) -> float:
+        """Emits the tasks, and gives a rough count of their cycles, leaving out inner loops."""
+        fn, cycles = self._fn, 0.0
+        for task in step.tasks:
+            if isinstance(task, Kernel):
+                _launch(fn, self.kernels[id(task)], self._table)
+                cycles += self.kernels[id(task)].work.cycles + _CYCLES_A_CALL
+                continue
+            first = _pointer(fn, step.addresses[memory.buffers_of(task)[0]])
+            if isinstance(task, nodes.Check):
+                failed = fn.binary("icmp eq", fn.load(first, _BYTE), 0)
+                self._return_if(failed, literal(self._statuses[id(task)]))
+            elif task.repeats:
+                self._loop(first, *step.bodies(task))
+            else:
+                cycles += self._branch(fn.load(first, INT32), step.bodies(task))
+        return cycles
+
+    def _return_if(self, condition: Value, status: Value) -> None:
+        fn = self._fn
+        stop, proceed = fn.fresh("stop"), fn.fresh("proceed")
+        fn.do(f"br {condition}, label %{stop}, label %{proceed}")
+        fn.label(stop)
+        fn.do(f"ret {status}")
+        fn.label(proceed)
+
+    def _loop(self, flag: str, body: NativeStep) -> None:
+        fn = self._fn
+        head = fn.fresh("while")
+        fn.do(f"br label %{head}")
+        fn.label(head)
+        with fn.when(fn.binary("icmp ne", fn.load(flag, _BYTE), 0)):
+            self._poll_when_due(self._emit(body) + _CYCLES_A_CALL)
+            fn.do(f"br label %{head}")
+            fn.label(fn.fresh("unreached"))
+
+    def _poll_when_due(self, cycles: float) -> None:
+        fn = self._fn
+        left = fn.binary("sub", fn.load(self._budget, INT64), int(cycles))
+        fn.store(left, self._budget)
+        with fn.when(fn.binary("icmp slt", left, 0)):
+            fn.store(literal(_CYCLES_A_POLL), self._budget)
+            status = Value(fn.call("headrace_poll", "i64", ["ptr %call"]), INT64)
+            self._return_if(fn.binary("icmp ne", status, 0), status)
+
+    def _branch(self, index: Value, bodies: list[NativeStep]) -> float:
+        fn, costs = self._fn, []
+        *numbered, last = labels = [fn.fresh("branch") for _ in bodies]
+        after = fn.fresh("after")
+        cases = " ".join(f"i32 {number}, label %{label}" for number, label in enumerate(numbered))
+        fn.do(f"switch {index}, label %{last} [{cases}]")
+        for label, body in zip(labels, bodies, strict=True):
+            fn.label(label)
+            costs.append(self._emit(body))
+            fn.do(f"br label %{after}")
+        fn.label(after)
+        return max(costs)
 
 
 def _slot(fn: Function, table: str, position: int) -> str:
@@ -74,7 +147,7 @@ def _kernel(kernel: Kernel, step: NativeStep, target: Target) -> _Compiled:
 
 def _pointer(fn: Function, address: Address) -> str:
     base = fn.name(f"load ptr, ptr {_slot(fn, '%arguments', address.argument)}")
-    return fn.element(base, BOOL, address.offset)
+    return fn.element(base, _BYTE, address.offset)
 
 
 def _launch(fn: Function, kernel: _Compiled, table: str) -> None:
@@ -88,11 +161,3 @@ def _launch(fn: Function, kernel: _Compiled, table: str) -> None:
     claim = max(1, min(units // 4, int(units * _CYCLES_A_CLAIM / cycles)))
     arguments = ["ptr %pool", f"ptr @{kernel.name}", f"ptr {table}", f"i64 {units}", f"i64 {claim}"]
     fn.call("headrace_share", "void", arguments)
-
-
-def _check(fn: Function, flag: str, status: int) -> None:
-    failed, passed = fn.fresh("failed"), fn.fresh("passed")
-    fn.do(f"br i1 {fn.name(f'load i1, ptr {flag}')}, label %{passed}, label %{failed}")
-    fn.label(failed)
-    fn.do(f"ret i64 {status}")
-    fn.label(passed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+import time
 import warnings
 from functools import cache
 
@@ -14,6 +15,9 @@ from headrace._src.backends.cpu import codegen, jit, support
 from headrace._src.compiler import pipeline
 from headrace._src.core import settings
 from headrace._src.ir.nodes import Program
+
+PAST_DEADLINE = -2
+_NO_DEADLINE = ctypes.c_int64(2**63 - 1)
 
 
 class Executable:
@@ -32,13 +36,18 @@ class Executable:
             self._entry = ctypes.c_void_p(self._code[codegen.ENTRY])
         self._threads = threads
 
-    def __call__(self, arguments: tuple[np.ndarray, ...]) -> int:
+    def __call__(self, arguments: tuple[np.ndarray, ...], deadline: float | None = None) -> int:
         """Runs on contiguous arrays, as `step` lists them, and gives the driver's status."""
         try:
             pool = self._support.pools[self._threads]
         except KeyError:
             pool = self._support.pool(self._threads)
-        return self._support.call(self._entry, arguments, pool)
+        if deadline is None:
+            return self._support.call(self._entry, arguments, pool, _NO_DEADLINE)
+        # `time.monotonic` is not this clock everywhere.
+        left = int((deadline - time.monotonic()) * 1e9)
+        due = min(time.clock_gettime_ns(time.CLOCK_MONOTONIC) + left, _NO_DEADLINE.value)
+        return self._support.call(self._entry, arguments, pool, due)
 
 
 @cache

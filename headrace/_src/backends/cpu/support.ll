@@ -243,10 +243,51 @@ release:
   ret void
 }
 
-; Calls a step with the data of a Python tuple of arrays. Asking Python for each address would take
-; longer than a small step does.
-define i64 @headrace_call(ptr %step, ptr %tuple, ptr %pool) nounwind {
+%Call = type {
+  ptr,             ; 0  the pool
+  ptr,             ; 1  Python's state of this thread
+  i64,             ; 2  the deadline, in nanoseconds on the monotonic clock
+  i32              ; 3  the floating-point mode to go back to
+}
+
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare i32 @clock_gettime(i32, ptr)
+
+; Loops call this now and then. It gives -1 if a signal's handler raised, -2 past the deadline, else 0.
+define i64 @headrace_poll(ptr %call) nounwind {
 entry:
+  %time = alloca [2 x i64]
+  %thread.at = getelementptr %Call, ptr %call, i64 0, i32 1
+  %deadline.at = getelementptr %Call, ptr %call, i64 0, i32 2
+  %mode.at = getelementptr %Call, ptr %call, i64 0, i32 3
+  %thread = load ptr, ptr %thread.at
+  %mode = load i32, ptr %mode.at
+  call void @set_float_mode(i32 %mode)
+  call void @PyEval_RestoreThread(ptr %thread)
+  %signals = call i32 @PyErr_CheckSignals()
+  call ptr @PyEval_SaveThread()
+  call i32 @flush_subnormals()
+  call i32 @clock_gettime(i32 $monotonic_clock, ptr %time)
+  %fraction.at = getelementptr i64, ptr %time, i64 1
+  %seconds = load i64, ptr %time
+  %fraction = load i64, ptr %fraction.at
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %fraction
+  %deadline = load i64, ptr %deadline.at
+  %late = icmp sgt i64 %now, %deadline
+  %timing = select i1 %late, i64 -2, i64 0
+  %raised = icmp ne i32 %signals, 0
+  %status = select i1 %raised, i64 -1, i64 %timing
+  ret i64 %status
+}
+
+; Calls a step, without the GIL, on the data of a Python tuple of arrays. Asking Python for each
+; address would take longer than a small step does.
+define i64 @headrace_call(ptr %step, ptr %tuple, ptr %pool, i64 %deadline) nounwind {
+entry:
+  %call = alloca %Call
   %count.at = getelementptr i8, ptr %tuple, i64 $object_header
   %items = getelementptr i8, ptr %tuple, i64 $tuple_header
   %count = load i64, ptr %count.at
@@ -264,8 +305,15 @@ unpack:
   %more = icmp slt i64 %n.next, %count
   br i1 %more, label %unpack, label %run
 run:
+  %thread = call ptr @PyEval_SaveThread()
   %mode = call i32 @flush_subnormals()
-  %status = call i64 %step(ptr %arguments, ptr %pool)
+  %call.0 = insertvalue %Call poison, ptr %pool, 0
+  %call.1 = insertvalue %Call %call.0, ptr %thread, 1
+  %call.2 = insertvalue %Call %call.1, i64 %deadline, 2
+  %call.3 = insertvalue %Call %call.2, i32 %mode, 3
+  store %Call %call.3, ptr %call
+  %status = call i64 %step(ptr %arguments, ptr %call)
   call void @set_float_mode(i32 %mode)
+  call void @PyEval_RestoreThread(ptr %thread)
   ret i64 %status
 }

@@ -6,9 +6,11 @@ import ctypes
 import os
 import string
 import threading
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from headrace._src.backends.cpu import jit
 from headrace._src.backends.cpu.target import Target, usable_cores
@@ -16,7 +18,8 @@ from headrace._src.backends.cpu.target import Target, usable_cores
 _SPINS = 8192
 """An idle worker spins for a few hundred microseconds, which spans the Python between two steps."""
 _POOL_BYTES, _SHARE_BYTES = 640, 128
-_EXPORTS = "headrace_start", "headrace_share", "headrace_call"
+_EXPORTS = "headrace_start", "headrace_share", "headrace_call", "headrace_poll"
+_FROM_PYTHON = "PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"
 
 # Subnormal numbers are flushed to zero on x86, as TensorFlow does: they can be a hundred times
 # slower there, and an optimizer's decaying averages are full of them.
@@ -55,9 +58,14 @@ def module_text(target: Target) -> str:
     return string.Template(Path(__file__).with_suffix(".ll").read_text()).substitute(
         platform=_X86 if target.is_x86 else _ELSEWHERE,
         spins=_SPINS,
+        monotonic_clock=time.CLOCK_MONOTONIC,
         object_header=object.__basicsize__,
         tuple_header=tuple.__basicsize__,
     )
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 class Support:
@@ -65,14 +73,16 @@ class Support:
 
     def __init__(self) -> None:
         target = jit.host_target()
-        self._code = jit.link([module_text(target)], target, _EXPORTS, {})
-        self.symbols = {"headrace_share": self._code["headrace_share"]}
+        python = {name: _address(getattr(ctypes.pythonapi, name)) for name in _FROM_PYTHON}
+        self._code = jit.link([module_text(target)], target, _EXPORTS, python)
+        self.symbols = {name: self._code[name] for name in _EXPORTS}
         """What steps link against."""
         pointer, number = ctypes.c_void_p, ctypes.c_int64
         self._start = ctypes.CFUNCTYPE(None, pointer, number)(self._code["headrace_start"])
-        signature = ctypes.CFUNCTYPE(number, pointer, ctypes.py_object, pointer)
+        # As a PYFUNCTYPE, it raises the exception that a signal's handler left.
+        signature = ctypes.PYFUNCTYPE(number, pointer, ctypes.py_object, pointer, number)
         self.call: Callable[..., int] = signature(self._code["headrace_call"])
-        """(step, tuple of arrays, pool) to a status. It releases the GIL."""
+        """(step, tuple of arrays, pool, deadline) to a status. It releases the GIL."""
         self._allocate = ctypes.CDLL(None).calloc
         self._allocate.restype = pointer
         self.pools: dict[int, int | None] = {}

@@ -1,0 +1,86 @@
+"""Making Control nodes out of bodies that were traced in line with the code around them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from headrace._src.ir import build, nodes
+from headrace._src.ir.nodes import Node, Program
+
+_FREE_TO_REPEAT = (nodes.View, nodes.Reshape, nodes.Constant, nodes.Iota)
+
+
+class OpenBody(NamedTuple):
+    """A body whose nodes still refer to those outside it."""
+
+    updates: Mapping[int, Node]
+    checks: Sequence[Node]
+
+
+def close(
+    initial: Sequence[Node],
+    parameters: Sequence[Node],
+    bodies: Sequence[OpenBody],
+    is_outside: Callable[[Node], bool],
+    repeats: bool,
+) -> nodes.Control:
+    """`parameters` stand for `initial`. Whatever else the bodies use from outside is passed too."""
+    passed: dict[Node, Node] = {}
+    copies: list[dict[Node, Node]] = []
+    for body in bodies:
+        new = {parameter: parameter for parameter in parameters}
+        for node in _inside([*body.updates.values(), *body.checks], is_outside):
+            if is_outside(node) and not isinstance(node, _FREE_TO_REPEAT):
+                new[node] = passed.setdefault(node, nodes.Input((), node.shape, node.dtype))
+            elif node not in new:
+                new[node] = dataclasses.replace(node, inputs=tuple(new[x] for x in node.inputs))
+        copies.append(new)
+    programs = tuple(
+        Program(
+            [*parameters, *passed.values()],
+            [],
+            {position: new[node] for position, node in body.updates.items()},
+            [new[check] for check in body.checks],
+        )
+        for body, new in zip(bodies, copies, strict=True)
+    )
+    return nodes.Control((*initial, *passed), (), initial[0].dtype, programs, repeats)
+
+
+def _inside(roots: Sequence[Node], is_outside: Callable[[Node], bool]) -> list[Node]:
+    """The nodes that a body needs, as far as the first of those outside that it must be passed."""
+    return nodes.reachable(roots, lambda n: not is_outside(n) or isinstance(n, _FREE_TO_REPEAT))
+
+
+def result(control: nodes.Control, position: int) -> Node:
+    initial = control.inputs[position]
+    if position not in control.written:
+        return initial
+    return nodes.Result((control,), initial.shape, initial.dtype, position)
+
+
+def most_iterations(
+    predicate: Node, initial: Mapping[Node, Node], following: Mapping[Node, Node]
+) -> tuple[int | None, bool]:
+    """A bound on a loop's iterations, if it counts up to a constant, and whether that is all it does.
+
+    The mappings give each parameter's first and next values. `predicate` is of the next values.
+    """
+    if isinstance(predicate, nodes.Map) and predicate.function == "bitwise_and":
+        parts = [most_iterations(part, initial, following) for part in predicate.inputs]
+        bounds = [bound for bound, _ in parts if bound is not None]
+        return min(bounds, default=None), all(exact for _, exact in parts)
+    if not (isinstance(predicate, nodes.Map) and predicate.function in ("less", "less_equal")):
+        return None, False
+    value, limit = predicate.inputs
+    if not (isinstance(value, nodes.Map) and value.function == "add" and value.dtype.kind == "i"):
+        return None, False
+    counter, step = value.inputs
+    if following.get(counter) is not value:
+        return None, False
+    start, stop, stride = (build.uniform_value(x) for x in (initial[counter], limit, step))
+    if start is None or stop is None or stride is None or stride <= 0:
+        return None, False
+    return len(range(start, int(stop) + (predicate.function == "less_equal"), stride)), True
