@@ -66,7 +66,8 @@ def _map(function: str, *operands: Any) -> Node:
 
 def _sign(x: Node) -> Node:
     negative = _map("where", _map("less", x, 0), np.array(-1).astype(x.dtype), x)
-    return _map("where", _map("greater", x, 0), 1, negative)
+    # Adding zero turns -0.0 into 0.0.
+    return _map("where", _map("greater", x, 0), 1, _map("add", negative, 0))
 
 
 def _rounds_down(x: Node, y: Node) -> tuple[Node, Node]:
@@ -78,7 +79,8 @@ def _rounds_down(x: Node, y: Node) -> tuple[Node, Node]:
 
 def _remainder(x: Node, y: Node) -> Node:
     rest, down = _rounds_down(x, y)
-    return _map("where", down, _map("add", rest, y), rest)
+    result = _map("where", down, _map("add", rest, y), rest)
+    return _map("copysign", result, y) if x.dtype.kind == "f" else result
 
 
 def _floor_divide(x: Node, y: Node) -> Node:

@@ -62,6 +62,8 @@ class Tracer(NDArrayOperatorsMixin):
     def view(self, dtype: Any) -> Tracer:
         if scalar_functions.native(dtype).itemsize != self.dtype.itemsize:
             raise NotTraceableError("a view that changes the item size")
+        if np.bool_ in (self.dtype, dtype):
+            raise NotTraceableError("the bits of a bool")
         return Tracer(build.elementwise("bitcast", [self.node], dtype))
 
     def reshape(self, *shape: Any) -> Tracer:
@@ -102,6 +104,10 @@ class Tracer(NDArrayOperatorsMixin):
             raise NotTraceableError(f"np.{ufunc.__name__}.{method} with {sorted(kwargs)}")
         if ufunc in ARRAY_FUNCTIONS:
             return ARRAY_FUNCTIONS[ufunc](*args)
+        if ufunc.__name__ in scalar_functions.COMPARISONS and _outranges(*args):
+            # NumPy compares such an integer exactly, so every element gives what zero does.
+            zeros = (arg.dtype.type(0) if isinstance(arg, Tracer) else arg for arg in args)
+            return Tracer(build.full(self.shape, ufunc(*zeros), np.bool_))
         *operand_types, result_type = ufunc.resolve_dtypes((*map(_weak_type, args), None))
         operands = [as_node(arg, dtype) for arg, dtype in zip(args, operand_types, strict=True)]
         return Tracer(scalar_functions.apply(ufunc.__name__, operands, result_type))
@@ -126,6 +132,14 @@ class Tracer(NDArrayOperatorsMixin):
 
 def _is_basic(item: Any) -> bool:
     return item is None or item is ... or isinstance(item, (int, np.integer, slice))
+
+
+def _outranges(x: Any, y: Any) -> bool:
+    """Whether one is a Python integer that the other's integer type cannot hold."""
+    number, tracer = (x, y) if isinstance(y, Tracer) else (y, x)
+    if type(number) is not int or tracer.dtype.kind not in "iu":
+        return False
+    return not np.iinfo(tracer.dtype).min <= number <= np.iinfo(tracer.dtype).max
 
 
 def _weak_type(value: Any) -> Any:

@@ -59,16 +59,9 @@ def apply(fn: Function, function: str, operands: Sequence[Value], dtype: np.dtyp
             return fn.intrinsic(instruction[1:], *operands)
         return fn.binary(instruction, *operands)
     special = (_ON_FLOATS if kind == "f" else _ON_INTEGERS).get(function)
-    return special(fn, *operands) if special else _call_libm(fn, function, operands)
-
-
-def _call_libm(fn: Function, function: str, operands: Sequence[Value]) -> Value:
-    dtype = operands[0].dtype
-    name = ("pow" if function == "power" else function.replace("arc", "a")) + "f" * (
-        dtype == FLOAT32
-    )
-    lanes = zip(*map(fn.scalars, fn.alike(*operands)), strict=True)
-    return fn.vector([Value(fn.call(name, lane[0].type, lane), dtype) for lane in lanes])
+    if special:
+        return special(fn, *operands)
+    return fn.libm("pow" if function == "power" else function.replace("arc", "a"), *operands)
 
 
 def _extreme(order: str, fn: Function, x: Value, y: Value) -> Value:

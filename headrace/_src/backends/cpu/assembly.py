@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -147,12 +147,22 @@ class Function:
         types = [a.type if isinstance(a, Value) else str(a).rsplit(" ", 1)[0] for a in arguments]
         self.declarations[f"declare {result} @{name}({', '.join(types)})"] = None
         call = f"call {result} @{name}({', '.join(map(str, arguments))})"
-        return self.name(call) if result != "void" else self.do(call) or ""  # type: ignore[func-returns-value]
+        if result != "void":
+            return self.name(call)
+        self.do(call)
+        return ""
 
     def intrinsic(self, name: str, *operands: Any) -> Value:
         values = self.alike(*operands)
         x = values[0]
         return Value(self.call(f"llvm.{name}.{x.suffix}", x.type, values), x.dtype, x.lanes)
+
+    def libm(self, name: str, *operands: Value) -> Value:
+        """Calls the C library, one lane at a time."""
+        dtype = operands[0].dtype
+        name += "f" if dtype == FLOAT32 else ""
+        lanes = zip(*map(self.scalars, self.alike(*operands)), strict=True)
+        return self.vector([Value(self.call(name, lane[0].type, lane), dtype) for lane in lanes])
 
     def lanes_of(self, vector: Value, chosen: range) -> Value:
         if vector.lanes == 1:
@@ -194,6 +204,17 @@ class Function:
         yield
         self.do(f"br label %{after}")
         self.label(after)
+
+    def select_rarely(self, condition: Value, rare: Callable[[], Value], usual: Value) -> Value:
+        """As `select`, but `rare` is computed only if some lane needs it."""
+        needed, before = condition, self._block
+        if condition.lanes > 1:
+            name = f"llvm.vector.reduce.or.{condition.suffix}"
+            needed = Value(self.call(name, "i1", [condition]), BOOL)
+        with self.when(needed):
+            mixed, inside = self.select(condition, rare(), usual), self._block
+        phi = f"phi {usual.type} [{usual.text}, %{before}], [{mixed.text}, %{inside}]"
+        return self.emit(phi, usual.dtype, usual.lanes)
 
     @contextmanager
     def loop(

@@ -16,6 +16,8 @@ import numpy as np
 from headrace._src.backends.cpu import arithmetic
 from headrace._src.backends.cpu.assembly import (
     BOOL,
+    FLOAT32,
+    FLOAT64,
     INT32,
     INT64,
     Function,
@@ -30,6 +32,8 @@ from headrace._src.ir import build
 from headrace._src.ir.nodes import Node
 
 _BYTE = np.dtype(np.uint8)
+_LONGEST_FLOAT32_SUM = 512
+"""An accumulator that takes more terms than this is a float64."""
 _ZEROS = "@zeros = private constant [1024 x i8] zeroinitializer"
 
 
@@ -220,13 +224,13 @@ class Emitter:
         else:
             pieces = [(0, nest[-1].extent, 1)]
             widths = [self._vector[1] if self._vector[0] in self.free[expr] else 1]
-        identity = build.identity_of(expr.function, expr.dtype)
-        totals = self._accumulate(
-            expr, nest, pieces, [literal(identity, expr.dtype, n) for n in widths]
-        )
-        if nest[-1] not in self.reduction_lanes:
-            return totals[0]
-        return self._across_lanes(expr, totals)
+        terms = loops.trip_count(nest) // pieces[0][2]
+        drifts = expr.function == "add" and expr.dtype == FLOAT32 and terms > _LONGEST_FLOAT32_SUM
+        dtype = FLOAT64 if drifts else expr.dtype
+        identity = build.identity_of(expr.function, dtype)
+        totals = self._accumulate(expr, nest, pieces, [literal(identity, dtype, n) for n in widths])
+        total = self._across_lanes(expr, totals) if nest[-1] in self.reduction_lanes else totals[0]
+        return arithmetic.cast(self.fn, total, expr.dtype)
 
     def _accumulate(
         self,
@@ -258,7 +262,8 @@ class Emitter:
                 self._known[expr] = self._evaluate(expr)
 
     def _combine(self, expr: loops.Reduction, x: Value, y: Value) -> Value:
-        return arithmetic.apply(self.fn, expr.function, [x, y], expr.dtype)
+        y = arithmetic.cast(self.fn, y, x.dtype)
+        return arithmetic.apply(self.fn, expr.function, [x, y], x.dtype)
 
     def _across_lanes(self, expr: loops.Reduction, parts: list[Value]) -> Value:
         """Halves the widest part, or joins it with another as wide, until one scalar is left."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import importlib
-import itertools
 import os
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -17,9 +17,10 @@ from headrace._src.core import settings
 
 lock = threading.RLock()
 """Held while compiling, and across a fork, so that no child inherits LLVM in mid-use."""
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
-
-_library_numbers = itertools.count()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
 
 
 @cache
@@ -82,22 +83,37 @@ def _parse(text: str, target: Target) -> Any:
     return module
 
 
-@cache
-def _linker() -> Any:
-    # JITLink keeps each object's code and constants within reach of each other. The older linker
-    # can scatter them in a process that has mapped gigabytes.
-    return llvm().create_lljit_compiler(use_jit_link=True)
+class Library(dict[str, int]):
+    """The addresses of some loaded code, by name. The code lasts as long as this does."""
 
 
 def link(
     modules: Sequence[str], target: Target, exports: Sequence[str], imports: Mapping[str, int]
-) -> Any:
-    """Loads modules into this process. The result owns the code, and has `exports` as keys."""
-    library = llvm().JITLibraryBuilder().add_current_process()
+) -> Library:
+    """Loads modules into this process."""
+    builder = llvm().JITLibraryBuilder().add_current_process()
     for text in modules:
-        library.add_object_img(object_code(text, target))
+        builder.add_object_img(object_code(text, target))
     for name in exports:
-        library.export_symbol(name)
+        builder.export_symbol(name)
     for name, address in imports.items():
-        library.import_symbol(name, address)
-    return library.link(_linker(), f"library{next(_library_numbers)}")
+        builder.import_symbol(name, address)
+    # A linker of its own, since one that lived on would keep some memory for every library.
+    # JITLink keeps each object's code and constants within reach of each other. The older linker
+    # can scatter them in a process that has mapped gigabytes.
+    linker = llvm().create_lljit_compiler(use_jit_link=True)
+    try:
+        code = builder.link(linker, "library")
+        library = Library({name: code[name] for name in exports})
+        # Not at exit, when a daemon thread may still be running it.
+        weakref.finalize(library, _unload, code, linker).atexit = False
+    except BaseException:
+        linker.detach()  # Code that an interrupt has stranded still refers to it.
+        raise
+    return library
+
+
+def _unload(code: Any, linker: Any) -> None:
+    with lock:
+        code.close()
+        linker.close()

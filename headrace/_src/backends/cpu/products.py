@@ -86,12 +86,17 @@ class _ProductEmitter:
         depth = self._kernel.reduced
         cut = next(n for n in range(len(depth)) if trip_count(depth[n + 1 :]) <= _DEPTH_SLICE)
         self._outer_depth, self._tile_depth = depth[:cut], depth[cut:]
-        last = depth[-1].extent
-        self._unroll = last if last <= _UNROLLED else next(u for u in (4, 3, 2, 1) if last % u == 0)
+        self._unroll = self._steps_at_once(depth[-1].extent)
         slices = _ceil(depth[cut].extent, _DEPTH_SLICE // trip_count(depth[cut + 1 :]))
         step = self._unroll if cut == len(depth) - 1 else 1
         self._slice = _ceil(depth[cut].extent, slices * step) * step
         self._is_sliced = cut > 0 or self._slice < depth[cut].extent
+
+    def _steps_at_once(self, extent: int) -> int:
+        # For AArch64, LLVM moves later steps' loads so far up that the tile spills.
+        if not self._fn.target.is_x86:
+            return 1
+        return extent if extent <= _UNROLLED else next(n for n in (4, 3, 2, 1) if extent % n == 0)
 
     def emit(self) -> nests.Work:
         fn, product, blocks = self._fn, self._product, self._blocks
