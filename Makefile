@@ -38,6 +38,7 @@ compat: .venv/installed-dev $(TENSORFLOW_STAMP)
 
 bench: .venv/installed-demo $(TENSORFLOW_STAMP)
 	TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/python benchmarks/compare.py $(ARGS)
+	$(if $(ARGS),,TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/python benchmarks/overheads.py)
 
 # venv writes this file last, so an interrupted attempt is tried again.
 $(BIN)/activate:

@@ -1,7 +1,9 @@
 import pytest
 
 from headrace._src.core import settings
-from headrace._src.graph import defaults, graph
+from headrace._src.graph import defaults, graph, recording, seeds
+
+settings.behavior.eager = False  # Also for what is built as tests are collected.
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -20,10 +22,19 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def fresh_defaults():
+    """Tests build graphs, unless they ask for `eager`."""
+    recording.active.recorders.clear()
     defaults.sessions.items.clear()
     defaults.graphs.items.clear()
     graph.reset_default_graph()
-    vars(settings.behavior).update(vars(settings.Behavior()))
+    vars(settings.behavior).update(vars(settings.Behavior(eager=False)))
+
+
+@pytest.fixture
+def eager(fresh_defaults):
+    """Runs a test in eager mode, as programs start."""
+    settings.behavior.eager = True
+    seeds.set_seed(None)
 
 
 @pytest.fixture(params=["never", "always"])

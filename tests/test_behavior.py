@@ -8,7 +8,8 @@ import headrace.compat.v1 as tf
 
 def switches():
     """Whether shapes, and then variables, behave as in TF2."""
-    variable_type = tf.Variable(1.0).op.type
+    with tf.Graph().as_default():
+        variable_type = tf.Variable(1.0).op.type
     assert tf.resource_variables_enabled() == (variable_type == "VarHandleOp")
     return isinstance(tf.TensorShape([2])[0], int), tf.resource_variables_enabled()
 
@@ -29,11 +30,16 @@ def test_a_switch_changes_only_its_own_behaviour(what, disabled):
     assert switches() == (True, True)
 
 
-def test_ops_always_build_a_graph():
-    tf.disable_eager_execution()
-    with pytest.raises(NotImplementedError, match="does not have eager execution yet"):
-        tf.enable_eager_execution()
+def test_eager_execution_is_switched_for_both_apis():
+    tf.enable_eager_execution()
+    assert tf.executing_eagerly() is headrace.executing_eagerly() is True
+    with tf.Graph().as_default():
+        assert not tf.executing_eagerly()
+    tf.disable_v2_behavior()
     assert tf.executing_eagerly() is headrace.executing_eagerly() is False
+    tf.constant(1)
+    with pytest.raises(ValueError, match="before any op is made"):
+        tf.enable_eager_execution()
 
 
 def test_the_version_is_that_of_tensorflows_api():

@@ -80,6 +80,7 @@ def test_unseeded_ops_differ_between_sessions_and_seeded_ones_do_not(jit):
 def test_a_graph_seed_repeats_across_processes(pytestconfig):
     program = """
 import headrace.compat.v1 as tf
+tf.disable_eager_execution()
 tf.set_random_seed(3)
 x = tf.placeholder_with_default(tf.ones([3]), [None])
 y = tf.gradients(x * tf.random.normal([3]) + x * x, x)[0] + tf.random.uniform([3])

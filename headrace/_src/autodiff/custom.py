@@ -5,15 +5,17 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from headrace._src.core import nest
-from headrace._src.graph import registry
+from headrace._src.autodiff import tape
+from headrace._src.autodiff.gradients import gradients_v1
+from headrace._src.core import dtypes, nest
+from headrace._src.graph import recording, registry
 from headrace._src.graph.building import convert, make_op
-from headrace._src.graph.scopes import GraphKeys
-from headrace._src.graph.tensor import Operation, Tensor
-from headrace._src.ops import grouping
+from headrace._src.graph.graph import executing_eagerly, executing_eagerly_outside_functions
+from headrace._src.graph.tensor import EagerTensor, Tensor
+from headrace._src.ops import casts, filling, grouping, logic, reductions, shaping, sources
 
 
 class RegisterGradient:
@@ -49,12 +51,14 @@ class _WithGradient:
         self._f = f
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if kwargs:
+        if kwargs and not executing_eagerly_outside_functions():
             raise ValueError("A function with a custom gradient takes no keywords in a graph.")
-        args = nest.map_leaves(convert, args)
-        result, gradient = self._f(*args)
-        outputs = iter(_attach(gradient, [*map(convert, nest.leaves(result))], nest.leaves(args)))
-        return nest.map_leaves(lambda _: next(outputs), result)
+        args = nest.map_structure(convert, args)
+        with recording.watching_variables() as accessed:
+            result, gradient = self._f(*args, **kwargs)
+        results, arguments = [*map(convert, nest.flatten(result))], nest.flatten(args)
+        variables = _trainable(accessed, arguments, results)
+        return nest.pack_sequence_as(result, _attach(gradient, results, arguments, variables))
 
     def __get__(self, instance: Any, owner: type | None = None) -> _WithGradient:
         """A method is bound first, so that `self` is not taken for an argument."""
@@ -62,45 +66,111 @@ class _WithGradient:
 
 
 def _attach(
-    gradient: Callable[..., Any], results: list[Tensor], arguments: list[Tensor]
+    gradient: Callable[..., Any],
+    results: list[Tensor],
+    arguments: list[Tensor],
+    variables: list[Any],
 ) -> Sequence[Tensor]:
-    """`results`, through an op that sends their gradients straight to what they were made from."""
-    variables = _variables_between(arguments, results)
-    signature = inspect.getfullargspec(gradient)
-    if variables and not (signature.varkw or "variables" in signature.args + signature.kwonlyargs):
+    """Copies of `results`, whose gradients go straight to what they were made from."""
+    if variables and not _takes_variables(gradient):
         names = ", ".join(variable.name for variable in variables)
         raise TypeError(f"The function uses {names}, so its gradient must take `variables`.")
 
-    def backward(op: Operation, *grads: Any) -> list[Any]:
-        grads, variable_grads = grads[: len(results)], []
+    def backward(*grads: Any) -> list[Any]:
+        variable_grads = []
         if variables:
             argument_grads, variable_grads = gradient(*grads, variables=variables)
         else:
             argument_grads = gradient(*grads)
         return [
-            *[None] * len(results),
             *_one_each(argument_grads, arguments, "arguments"),
             *_one_each(variable_grads, variables, "variables"),
         ]
 
-    definition = dataclasses.replace(grouping.IDENTITY_N, gradient=backward)
-    return make_op(definition, [*results, *arguments, *variables]).outputs[: len(results)]
+    if executing_eagerly():
+        outputs = [EagerTensor(result.value, result.spec) for result in results]  # type: ignore[attr-defined]
+        tape.record([*arguments, *(variable.handle for variable in variables)], outputs, backward)
+        return outputs
+    count = len(results)
+    definition = dataclasses.replace(
+        grouping.IDENTITY_N, gradient=lambda op, *grads: [None] * count + backward(*grads[:count])
+    )
+    return make_op(definition, [*results, *arguments, *variables]).outputs[:count]
+
+
+def _takes_variables(gradient: Callable[..., Any]) -> bool:
+    signature = inspect.getfullargspec(gradient)
+    return bool(signature.varkw) or "variables" in signature.args + signature.kwonlyargs
 
 
 def _one_each(grads: Any, owners: Sequence[Any], what: str) -> list[Any]:
-    flat = nest.leaves(grads) if owners else []
+    flat = nest.flatten(grads) if owners else []
     if len(flat) != len(owners):
         raise ValueError(f"A custom gradient gave {len(flat)} results for {len(owners)} {what}.")
     return flat
 
 
-def _variables_between(arguments: Sequence[Tensor], results: Sequence[Tensor]) -> list[Any]:
+def _trainable(
+    accessed: Iterable[Any], arguments: Sequence[Tensor], results: Sequence[Tensor]
+) -> list[Any]:
     """The trainable variables that `results` depend on other than through `arguments`."""
+    if executing_eagerly():
+        return list(accessed)
     boundary, seen, pending = set(arguments), set(), set(results)
     while pending:
         tensor = pending.pop()
-        if tensor not in boundary and tensor not in seen:
+        if not (tensor in boundary or tensor in seen or isinstance(tensor, EagerTensor)):
             seen.add(tensor)
             pending.update(tensor.op.inputs)
-    trainable = results[0].graph.get_collection(GraphKeys.TRAINABLE_VARIABLES)
-    return sorted((v for v in trainable if v.handle in seen), key=lambda v: v.name)
+    found = [v for v in map(recording.variable_of, seen) if v is not None and v.trainable]
+    return sorted(found, key=lambda variable: (variable.name, variable._serial))
+
+
+def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, but keeping none of its intermediate values: its gradient calls it again."""
+
+    @functools.wraps(f)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        leaves = nest.flatten((args, kwargs))
+        arguments = [x for x in leaves if isinstance(x, Tensor)]
+
+        def call(tensors: Iterable[Tensor]) -> Any:
+            tensors = iter(tensors)
+            flat = [next(tensors) if isinstance(x, Tensor) else x for x in leaves]
+            positional, keywords = nest.pack_sequence_as((args, kwargs), flat)
+            return f(*positional, **keywords)
+
+        def gradient(*grads: Any, variables: Sequence[Any] | None = None) -> Any:
+            found = _recomputed_gradients(call, arguments, variables or [], grads)
+            return (found[: len(arguments)], found[len(arguments) :]) if variables else found
+
+        with recording.paused(), recording.watching_variables() as accessed:
+            result = call(arguments)
+        results = [*map(convert, nest.flatten(result))]
+        variables = _trainable(accessed, arguments, results)
+        return nest.pack_sequence_as(result, _attach(gradient, results, arguments, variables))
+
+    return function
+
+
+def _recomputed_gradients(
+    call: Callable[..., Any], arguments: list[Tensor], variables: Sequence[Any], grads: Any
+) -> list[Any]:
+    if executing_eagerly():
+        inputs = [sources.identity(x) for x in arguments]
+        with tape.GradientTape() as recorder:
+            recorder.watch([inputs, variables])
+            results = nest.flatten(call(inputs))
+        return recorder.gradient(results, [*inputs, *variables], list(grads))
+    first = next(grad for grad in grads if grad is not None)
+    inputs = [_following(x, first) for x in arguments]
+    results = nest.flatten(call(inputs))
+    return gradients_v1(results, [*inputs, *variables], list(grads), stop_gradients=inputs)
+
+
+def _following(x: Tensor, grad: Tensor) -> Tensor:
+    """`x`, by a way through `grad`, so that the compiler cannot reuse what it made from `x`."""
+    if x.dtype not in dtypes.NUMBERS:
+        return sources.identity(x)
+    sample = reductions.reduce_sum(casts.real(shaping.reshape(grad, [-1])[:1]))
+    return logic.where((sample < 0) & (sample > 0), filling.zeros([], x.dtype), x)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import enum
-import math
-from functools import partial
 from typing import Any
 
-from headrace._src.autodiff.sweep import Gradient, backpropagate, carries_gradient, value_spec
+from headrace._src.autodiff.sweep import Gradient, backpropagate, carries_gradient
 from headrace._src.core import shapes
 from headrace._src.graph.building import convert, op_scope
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph.graph import executing_eagerly, get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import filling, joining, shaping, sources
+from headrace._src.ops import filling, iteration, joining, shaping, sources, variables
 
 
 class UnconnectedGradients(enum.Enum):
@@ -46,6 +44,8 @@ def gradients_v1(
 
     Gradients are always gated: a step reads a variable before any write that could race with it.
     """
+    if executing_eagerly():
+        raise RuntimeError("tf.gradients needs a graph. In eager mode, use tf.GradientTape.")
     if aggregation_method not in (None, 0, 1, 2):
         raise ValueError(f"{aggregation_method!r} is not an AggregationMethod.")
     zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
@@ -56,13 +56,18 @@ def gradients_v1(
     with op_scope(name, "gradients", ys, xs):
         graph = get_default_graph()
         targets, origins = [graph.capture(convert(y)) for y in ys], [_origin(x) for x in xs]
-        stops = {_origin(x) for x in ([] if stop_gradients is None else _as_list(stop_gradients))}
+        stops = [_origin(x) for x in ([] if stop_gradients is None else _as_list(stop_gradients))]
+        links = _links(graph)
+        origins, stops = ([_outermost(x, links) for x in group] for group in (origins, stops))
+        for y, grad in zip(targets, grad_ys, strict=True):
+            if grad is None and y.dtype.is_complex:
+                raise TypeError(f"{y.name!r} is {y.dtype.name}, so its gradient needs grad_ys.")
         seeds = [
-            (y, _seed(y, grad, f"grad_ys_{position}"))
+            (y, seed_for(y, grad, f"grad_ys_{position}"))
             for position, (y, grad) in enumerate(zip(targets, grad_ys, strict=True))
             if carries_gradient(y)
         ]
-        results = backpropagate(seeds, origins, stops, colocate_gradients_with_ops)
+        results = backpropagate(seeds, origins, set(stops), colocate_gradients_with_ops, links)
         pairs = zip(xs, results, strict=True)
         return [filling.zeros_like(x) if grad is None and zero_fill else grad for x, grad in pairs]
 
@@ -92,10 +97,10 @@ def _origin(x: Any) -> Tensor:
     return graph.capture_variable(x.handle) if hasattr(x, "handle") else graph.capture(convert(x))
 
 
-def _seed(y: Tensor, grad: Any, name: str) -> Gradient:
+def seed_for(y: Tensor, grad: Any, name: str) -> Gradient:
+    """The gradient that a sweep starts `y` with: `grad`, or else ones."""
+    y = variables.read(y) if y.is_handle else y
     if grad is None:
-        if y.dtype.is_complex:
-            raise TypeError(f"{y.name!r} is {y.dtype.name}, so its gradient needs grad_ys.")
         return filling.ones_like(y, name=name)
     if not isinstance(grad, IndexedSlices):
         grad = convert(grad, hint=y.dtype)
@@ -119,16 +124,10 @@ def hessians_v1(
     aggregation_method: int | None = None,
 ) -> list[Tensor]:
     """The second derivatives of the sum of `ys`, of shape `x.shape + x.shape` for each of `xs`."""
-    differentiate = partial(
-        gradients_v1,
-        colocate_gradients_with_ops=colocate_gradients_with_ops,
-        gate_gradients=gate_gradients,
-        aggregation_method=aggregation_method,
-    )
-    xs = _as_list(xs)
+    xs, colocate = _as_list(xs), colocate_gradients_with_ops
     with op_scope(name, "hessians", ys, xs):
-        pairs = zip(xs, differentiate(ys, xs), strict=True)
-        return [_hessian(x, grad, differentiate) for x, grad in pairs]
+        grads = gradients_v1(ys, xs, None, "gradients", colocate, False, aggregation_method)
+        return [_hessian(x, grad, colocate) for x, grad in zip(xs, grads, strict=True)]
 
 
 def hessians(
@@ -142,19 +141,16 @@ def hessians(
     return hessians_v1(ys, xs, name, True, gate_gradients, aggregation_method)
 
 
-def _hessian(x: Any, grad: Gradient | None, differentiate: Any) -> Tensor:
-    """One backward pass for each element of `x`, unrolled."""
-    spec = value_spec(_origin(x))
+def _hessian(x: Any, grad: Gradient | None, colocate: bool) -> Tensor:
+    """A loop with one backward pass for each element of `x`."""
     if grad is None:
         raise ValueError(f"ys have no gradient with respect to {x.name!r}.")
-    if not shapes.is_known(spec.shape):
-        shape = shapes.describe(spec.shape)
-        raise ValueError(f"hessians needs a known shape for {x.name!r}, but it is {shape}.")
-    if 0 in spec.shape:
-        return filling.zeros(spec.shape * 2, spec.dtype)
-    flat = shaping.reshape(grad, [-1])
-    rows = [
-        convert(differentiate(flat[position], x, unconnected_gradients="zero")[0])
-        for position in range(math.prod(spec.shape))
-    ]
-    return shaping.reshape(joining.stack(rows), spec.shape * 2)
+    grad = convert(grad)
+    shape, size = shaping.shape(grad), shaping.size(grad)
+
+    def row(position: Tensor) -> Tensor:
+        unit = shaping.reshape(filling.one_hot(position, size, dtype=grad.dtype), shape)
+        found = gradients_v1(grad, x, unit, "gradients", colocate, unconnected_gradients="zero")
+        return convert(found[0])
+
+    return shaping.reshape(iteration.stacked(size, row), joining.concat([shape, shape], 0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -13,6 +13,7 @@ from headrace._src.graph import registry
 from headrace._src.graph.building import convert
 from headrace._src.graph.graph import get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.recording import carries_gradient
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Operation, Tensor, describe_failure
 from headrace._src.ops import binary, casts, filling, joining, lists, sources
@@ -25,10 +26,6 @@ def value_spec(tensor: Tensor) -> Spec:
     return tensor.spec.held or tensor.spec
 
 
-def carries_gradient(tensor: Tensor) -> bool:
-    return tensor.spec.content.dtype in dtypes.INEXACT
-
-
 class Totals:
     """The gradient that has reached each tensor. Terms are added when the sum is first needed."""
 
@@ -37,6 +34,9 @@ class Totals:
 
     def add(self, tensor: Tensor, term: Gradient) -> None:
         self._terms[tensor].append(term)
+
+    def discard(self, tensor: Tensor) -> None:
+        self._terms.pop(tensor, None)
 
     def get(self, tensor: Tensor) -> Gradient | None:
         terms = self._terms[tensor]
@@ -84,9 +84,13 @@ def backpropagate(
     origins: Sequence[Tensor],
     stops: Container[Tensor] = frozenset(),
     colocate: bool = False,
+    links: Mapping[Tensor, Operation] = {},
 ) -> list[Gradient | None]:
-    """The gradients for `origins`, given those of some tensors that descend from them."""
-    ops, reached = _between(origins, [target for target, _ in seeds])
+    """The gradients for `origins`, given those of some tensors that descend from them.
+
+    `links` has ops that are to count as having made some tensors, and lead into outer graphs.
+    """
+    ops, reached = _between(origins, [target for target, _ in seeds], links)
     totals = Totals()
     for target, grad in seeds:
         if target in reached:
@@ -96,22 +100,27 @@ def backpropagate(
 
 
 def _between(
-    origins: Sequence[Tensor], targets: Sequence[Tensor]
+    origins: Sequence[Tensor], targets: Sequence[Tensor], links: Mapping[Tensor, Operation]
 ) -> tuple[list[Operation], set[Tensor]]:
     """The ops on differentiable paths from origins to targets, in order, and what origins reach."""
-    ancestors = {tensor.op for tensor in targets}
+    ancestors = {links.get(tensor, tensor.op) for tensor in targets}
     pending = list(ancestors)
     while pending:
-        fresh = {x.op for x in pending.pop().inputs if carries_gradient(x)} - ancestors
+        inputs = filter(carries_gradient, pending.pop().inputs)
+        fresh = {links.get(x, x.op) for x in inputs} - ancestors
         ancestors |= fresh
         pending += fresh
     reached = set(filter(carries_gradient, origins))
     ops = []
-    for op in sorted(ancestors, key=lambda op: op.serial):
+    for op in sorted(ancestors, key=lambda op: (_depth(op.graph), op.serial)):
         if not reached.isdisjoint(op.inputs):
             ops.append(op)
             reached.update(filter(carries_gradient, op.outputs))
     return ops, reached
+
+
+def _depth(graph: Any) -> int:
+    return 1 + _depth(graph.outer) if graph.building_function else 0
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 class Behavior:
     """What `disable_v2_behavior` and its finer-grained relatives switch."""
 
+    eager: bool = True
+    tensor_equality: bool = True
     v2_tensorshape: bool = True
     resource_variables: bool = True
 

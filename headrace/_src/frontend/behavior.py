@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any
 
 from headrace._src.core.settings import behavior
+from headrace._src.graph import graph
 
 # These are versions of TensorFlow's API. Headrace's own is in its package metadata.
 VERSION = __version__ = "2.22.0"
@@ -12,15 +13,29 @@ V1_VERSION = "1.15.5"
 
 
 def disable_v2_behavior() -> None:
-    """Switches to TF1's behaviour: Dimensions in shapes, and reference variables."""
+    """Switches to TF1's behaviour: graphs, Dimensions in shapes, and reference variables."""
+    disable_eager_execution()
+    disable_tensor_equality()
     disable_v2_tensorshape()
     disable_resource_variables()
 
 
 def enable_v2_behavior() -> None:
-    """Switches to TF2's behaviour, which is the default, except that ops still build a graph."""
+    """Switches to TF2's behaviour, which is the default."""
+    enable_eager_execution()
+    enable_tensor_equality()
     enable_v2_tensorshape()
     enable_resource_variables()
+
+
+def disable_tensor_equality() -> None:
+    """Makes `==` compare tensors by identity."""
+    behavior.tensor_equality = False
+
+
+def enable_tensor_equality() -> None:
+    """Makes `==` compare the elements of eager tensors, and of those in a `tf.function`."""
+    behavior.tensor_equality = True
 
 
 def disable_v2_tensorshape() -> None:
@@ -49,19 +64,19 @@ def resource_variables_enabled() -> bool:
 
 
 def executing_eagerly() -> bool:
-    """Whether ops run as they are made. They never do: they build a graph."""
-    return False
+    """Whether ops run as they are made, and do not go into a graph."""
+    return graph.executing_eagerly()
 
 
 def disable_eager_execution() -> None:
-    """Makes ops build a graph, as they do already."""
+    """Makes ops build the default graph."""
+    behavior.eager = False
 
 
 def enable_eager_execution(
     config: Any = None, device_policy: Any = None, execution_mode: Any = None
-) -> NoReturn:
-    """Raises NotImplementedError."""
-    raise NotImplementedError(
-        "headrace does not have eager execution yet. Build a graph, and run it in a "
-        "tf.compat.v1.Session."
-    )
+) -> None:
+    """Makes ops run as they are made. They always run in order, on the CPU."""
+    if not behavior.eager and graph.get_default_graph().version:
+        raise ValueError("tf.enable_eager_execution must be called before any op is made.")
+    behavior.eager = True

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._src.core import shapes
+from headrace._src.core import nest, shapes
 from headrace._src.core.tensor_shape import as_shape
-from headrace._src.graph.building import apply, convert
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph import signatures
+from headrace._src.graph.building import apply, constant_of, convert, graph_of, is_tensor, make_op
+from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.registry import Effect
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.scopes import init_scope
+from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
 from headrace._src.ops import assignments, gathering, variables
 
 
@@ -17,8 +19,60 @@ def as_tensor(value: Any, dtype: Any, use_resource: bool) -> Tensor:
     """An initial value, or what a function of no arguments gives, as a tensor."""
     if not (callable(value) or use_resource):
         return convert(value, dtype, "initial_value")
-    with get_default_graph().name_scope("Initializer"):
+    with graph_of().name_scope("Initializer"):
         return convert(value() if callable(value) else value, dtype, "initial_value")
+
+
+def lifted(value: Any, dtype: Any) -> Any:
+    """An initial value that can be used outside all functions.
+
+    The ops of a function that it comes from are made again out there.
+    """
+    if not graph_of().building_function or not any(map(is_tensor, nest.leaves(value))):
+        return value
+    tensor = convert(value, dtype)
+    with init_scope():
+        return _outside(tensor)
+
+
+def _outside(target: Tensor) -> Tensor:
+    if isinstance(target, EagerTensor) or not target.graph.building_function:
+        return target
+    captured = {inside: outside for outside, inside in target.graph.captures}  # type: ignore[attr-defined]
+    found: dict[Tensor, Tensor] = {}
+    ops: set[Operation] = set()
+    pending = [target]
+    while pending:
+        tensor = pending.pop()
+        if tensor in found or tensor.op in ops:
+            continue
+        if tensor in captured:
+            found[tensor] = _outside(captured[tensor])
+        elif tensor.spec.constant is not None:
+            found[tensor] = constant_of(tensor.spec.constant.view())
+        else:
+            _check_liftable(tensor)
+            ops.add(tensor.op)
+            pending += tensor.op.inputs
+    for op in sorted(ops, key=lambda op: op.serial):
+        inputs = signatures.regroup(op.definition, [found[x] for x in op.inputs])
+        outputs = make_op(op.definition, *inputs, **op.attrs).outputs
+        found.update(zip(op.outputs, outputs, strict=False))
+    return found[target]
+
+
+def _check_liftable(tensor: Tensor) -> None:
+    op = tensor.op
+    if op.definition.kernel is None and not op.inputs:
+        reason = f"{tensor.name!r}, an argument of {op.graph.name!r}"  # type: ignore[attr-defined]
+    elif op.definition.kernel is None and executing_eagerly():
+        reason = f"a branch, loop or function call, made at {op.line}"
+    else:
+        return
+    raise ValueError(
+        f"A variable's initial value is computed outside all functions, so it cannot depend on "
+        f"{reason}. Pass a function that computes it, or assign the value afterwards."
+    )
 
 
 def declared_shape(
@@ -61,7 +115,7 @@ def guarded(value: Tensor) -> Tensor:
             copies[op.outputs[0]] = initialized_value(op.inputs[0])
         elif op.definition is variables.GATHER:
             copies[op.outputs[0]] = gathering.gather(initialized_value(op.inputs[0]), inputs[1])
-        elif tuple(inputs) != op.inputs:
+        elif any(tensor in copies for tensor in op.inputs):
             copies.update(zip(op.outputs, _copy(op, inputs).outputs, strict=True))
     return copies.get(value, value)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.frontend.variables import Variable, write
-from headrace._src.graph.building import op_scope
+from headrace._src.graph.building import graph_of, op_scope
 from headrace._src.graph.graph import get_default_graph
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Operation, Tensor
@@ -70,7 +70,7 @@ def report_uninitialized_variables(
     """The names of those variables, global and local by default, that lack a value."""
     listed = _or_all(var_list)
     with op_scope(name, "report_uninitialized_variables", listed):
-        names = sources.constant(np.array([variable.op.name for variable in listed], object))
+        names = sources.constant(np.array([variable._shared_name for variable in listed], object))
         if not listed:
             return names
         ready = joining.stack([variables.is_variable_initialized(variable) for variable in listed])
@@ -82,7 +82,7 @@ def assert_variables_initialized(var_list: Iterable[Variable] | None = None) -> 
     values = [sources.identity(variable) for variable in _or_all(var_list)]
     if not values:
         return None
-    with values[0].graph.as_default() as graph, graph.control_dependencies(values):
+    with graph_of(values).as_default() as graph, graph.control_dependencies(values):
         ranks = [shaping.rank(value) for value in values]
         return sources.identity(ranks[0]) if len(ranks) == 1 else joining.stack(ranks)
 

@@ -1,25 +1,32 @@
-"""Variables: tensors whose values a session keeps between runs."""
+"""Variables: tensors whose values last, in a session or, in eager mode, in the variable."""
 
 from __future__ import annotations
 
-import copy
+import itertools
+import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
-from headrace._src.core import settings, shapes
+from headrace._src.core import dtypes, settings, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.tensor_shape import TensorShape
-from headrace._src.frontend import initial_values
+from headrace._src.core.tensor_shape import TensorShape, as_shape
+from headrace._src.frontend import initial_values, variable_creation
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
 from headrace._src.frontend.variable_scope import get_variable_scope
-from headrace._src.graph.building import apply, convert, op_scope
-from headrace._src.graph.graph import Graph, get_default_graph
+from headrace._src.graph.building import apply, convert, graph_of, op_scope
+from headrace._src.graph.cells import Cell
+from headrace._src.graph.graph import (
+    Graph,
+    executing_eagerly,
+    executing_eagerly_outside_functions,
+    get_default_graph,
+)
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.scopes import GraphKeys
-from headrace._src.graph.tensor import OPERATORS, Operand, Operation, Tensor
+from headrace._src.graph.scopes import GraphKeys, init_scope
+from headrace._src.graph.tensor import OPERATORS, EagerTensor, Operand, Operation, Tensor
 from headrace._src.ops import (
     assignments,
     gathering,
@@ -28,6 +35,8 @@ from headrace._src.ops import (
     variables,
 )
 from headrace._src.ops.assignments import Writer
+
+_serials = itertools.count()
 
 
 def _scatter_method(writer: Writer) -> Callable[..., Any]:
@@ -61,8 +70,18 @@ def _rebinding(operator: str, symbol: str, instead: str) -> Callable[..., Tensor
     return method
 
 
-class Variable(Operand):
-    """A tensor that a session keeps and updates. Run its `initializer` before using it.
+class _VariableClass(type):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls in (Variable, VariableV1):
+            return variable_creation.create(cls, args, kwargs)
+        return super().__call__(*args, **kwargs)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return type.__instancecheck__(Variable if cls is VariableV1 else cls, instance)
+
+
+class Variable(Operand, metaclass=_VariableClass):
+    """A tensor that can be updated. In a graph, run its `initializer` before using it.
 
     A resource variable is read where it is used. A TF1 reference variable is read when the op that
     uses it runs. Every update holds the variable's lock, whatever `use_locking` says.
@@ -117,37 +136,60 @@ class Variable(Operand):
     ) -> None:
         if initial_value is None:
             raise ValueError("A variable needs an initial_value.")
-        with op_scope(name, "Variable", initial_value) as scope:
-            graph = get_default_graph()
-            with graph.control_dependencies(None):
-                value = initial_values.as_tensor(initial_value, dtype, use_resource)
-                self.initial_value = value
-                dims = initial_values.declared_shape(value, shape, validate_shape, use_resource)
-                definition = variables.VARIABLE_HANDLE if use_resource else variables.VARIABLE
-                self.handle: Tensor = apply(definition, name=scope, dtype=value.dtype, shape=dims)
-                self.op: Operation = self.handle.op
-                self._validate_shape = validate_shape and shapes.is_known(dims)
-                self._written_by: list[Operation] = []
-                with graph.colocate_with(self.op):
-                    self._add_initializer_and_snapshot()
+        self._serial = next(_serials)
+        self._written_by: list[Operation] = []
+        initial_value = initial_values.lifted(initial_value, dtype)
+        is_eager = executing_eagerly_outside_functions()
+        use_resource = use_resource or is_eager
+        with init_scope() if is_eager or graph_of().building_function else nullcontext():
+            graph = graph_of(initial_value)
+            with graph.as_default(), graph.name_scope(name or "Variable") as scope:
+                with graph.control_dependencies(None):
+                    value = graph.capture(
+                        initial_values.as_tensor(initial_value, dtype, use_resource)
+                    )
+                    dims = initial_values.declared_shape(value, shape, validate_shape, use_resource)
+                    self._shared_name = scope[:-1]
+                    self._validate_shape = validate_shape and shapes.is_known(dims)
+                    if isinstance(value, EagerTensor):
+                        self._own(value.value, Spec(value.dtype, dims))
+                    else:
+                        self._add_ops(value, dims, use_resource)
 
-    def _add_initializer_and_snapshot(self) -> None:
-        value = initial_values.guarded(self.initial_value)
-        assigned = assignments.ASSIGN(
-            self, value, name="Assign", validate_shape=self._validate_shape
-        )
-        self.initializer: Operation = getattr(assigned, "op", assigned)
-        if variables.is_resource(self):
-            self._snapshot = variables.read(self.handle, "Read/ReadVariableOp")
-        else:
-            self._snapshot = sources.identity(self.handle, "read")
+    def _own(self, value: Any, spec: Spec) -> None:
+        cell = Cell(self._shared_name, spec.dtype.numpy, spec.shape, EagerTensor.device)
+        cell.write(value)
+        self.handle: Tensor = EagerTensor(cell, Spec(dtypes.resource, (), held=spec))
+        self.handle.owner = weakref.ref(self)
+        self.initializer: Any = None
+
+    def _add_ops(self, value: Tensor, dims: shapes.Shape, use_resource: bool) -> None:
+        definition = variables.VARIABLE_HANDLE if use_resource else variables.VARIABLE
+        self._initial_value = value
+        self.handle = apply(definition, name=f"{self._shared_name}/", dtype=value.dtype, shape=dims)
+        self.handle.owner = weakref.ref(self)
+        with self.graph.colocate_with(self.op):
+            assigned = assignments.ASSIGN(
+                self,
+                initial_values.guarded(value),
+                name="Assign",
+                validate_shape=self._validate_shape,
+            )
+            self.initializer = getattr(assigned, "op", assigned)
+            if use_resource:
+                self._snapshot = variables.read(self.handle, "Read/ReadVariableOp")
+            else:
+                self._snapshot = sources.identity(self.handle, "read")
 
     def _join(self, collections: Any) -> None:
         if not isinstance(collections, (list, tuple, set, type(None))):
             raise ValueError(f"collections must be a list, tuple or set, but is {collections!r}.")
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         keys += [GraphKeys.TRAINABLE_VARIABLES] if self.trainable else []
-        self.graph.add_to_collections(keys, self)
+        if not self._is_eager:
+            self.graph.add_to_collections(keys, self)
+        elif GraphKeys.GLOBAL_STEP in keys:  # The other collections would keep it alive for ever.
+            get_default_graph().add_to_collection(GraphKeys.GLOBAL_STEP, self)
 
     # What it is
 
@@ -156,8 +198,22 @@ class Variable(Operand):
         return self.handle.spec.held or self.handle.spec
 
     @property
+    def _is_eager(self) -> bool:
+        return isinstance(self.handle, EagerTensor)
+
+    @property
     def name(self) -> str:
-        return self.handle.name
+        return f"{self._shared_name}:0"
+
+    @property
+    def op(self) -> Operation:
+        return self._written_by[0] if self._written_by else self.handle.op
+
+    @property
+    def initial_value(self) -> Tensor:
+        if self._is_eager:
+            raise RuntimeError("A variable that is made in eager mode does not keep initial_value.")
+        return self._initial_value
 
     @property
     def dtype(self) -> DType:
@@ -180,18 +236,28 @@ class Variable(Operand):
 
     def set_shape(self, shape: Any) -> None:
         """Adds to what is known of the shape."""
+        if isinstance(self.handle, EagerTensor):
+            dims = shapes.merge(self._spec.shape, as_shape(shape), f"The shapes of {self.name!r}")
+            self.handle._type = self.handle.spec._replace(held=Spec(self.dtype, dims))
+            return
         self._snapshot.set_shape(shape)
         if variables.is_resource(self):
             self.handle.spec = self.handle.spec._replace(held=self._snapshot.spec)
         else:
             self.handle.set_shape(shape)
 
-    def ref(self) -> _Reference:
-        """A key that stands for this variable in a set or a dict."""
-        return _Reference(self)
-
     def __repr__(self) -> str:
-        return f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
+        text = f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}"
+        if not (self._is_eager and executing_eagerly()):
+            return f"{text}>"
+        return f"{text}, numpy={self._now()._text(is_repr=True)}>"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if not self._is_eager:
+            return super().__reduce_ex__(protocol)
+        state = {k: v for k, v in vars(self).items() if k not in ("handle", "_original")}
+        state["_written_by"] = []
+        return _restored, (type(self), state, self.handle.value.read(), self._spec)  # type: ignore[attr-defined]
 
     # Reading
 
@@ -199,6 +265,8 @@ class Variable(Operand):
         return self.read_value() if variables.is_resource(self) else self._snapshot
 
     def _as_graph_element(self) -> Tensor:
+        if self._is_eager:
+            return self.handle._as_graph_element()
         return self._snapshot if variables.is_resource(self) else self.handle
 
     def value(self) -> Tensor:
@@ -209,15 +277,20 @@ class Variable(Operand):
         """The value, read after the current control dependencies."""
         if not variables.is_resource(self):
             return sources.identity(self.handle, "read")
-        with self.graph.control_dependencies(self._written_by):
+        with self._following_writes():
             return variables.read(self.handle)
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         """The rows at `indices`. Their gradient is an IndexedSlices."""
         if not variables.is_resource(self):
             return gathering.gather(self._snapshot, indices, name=name)
-        with self.graph.control_dependencies(self._written_by):
+        with self._following_writes():
             return apply(variables.GATHER, self, indices, name=name or "Gather")
+
+    def _following_writes(self) -> AbstractContextManager[None]:
+        if not self._written_by or executing_eagerly():
+            return nullcontext()
+        return graph_of(self).control_dependencies(self._written_by)
 
     def gather_nd(self, indices: Any, name: str | None = None) -> Tensor:
         return gathering.gather_nd(self._as_tensor(), indices, name=name)
@@ -228,11 +301,15 @@ class Variable(Operand):
 
     def initialized_value(self) -> Tensor:
         """The value if there is one, and else the initial value."""
-        with self.graph.control_dependencies(None):
+        if self._is_eager:
+            return self.read_value()
+        with graph_of(self).control_dependencies(None):
             return initial_values.initialized_value(self.handle)
 
     def eval(self, session: Any = None) -> Any:
         """The value in `session` or the default session."""
+        if self._is_eager:
+            raise RuntimeError("In eager mode a variable has its value: use numpy(), not eval().")
         return self._as_graph_element().eval(session=session)
 
     def __getitem__(self, key: Any) -> Tensor:
@@ -244,19 +321,41 @@ class Variable(Operand):
     def __iter__(self) -> Iterator[Tensor]:
         return iter(self._as_tensor())
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        self.numpy()
+    def _now(self) -> EagerTensor:
+        """The value at this moment, which no tape sees."""
+        if not (isinstance(self.handle, EagerTensor) and executing_eagerly()):
+            raise NotImplementedError(
+                f"The variable {self.name!r} has a value only in eager mode. In a graph or a "
+                "function, use it as a tensor, or fetch it with a Session."
+            )
+        with self.handle.value.lock:
+            return EagerTensor(self.handle.value.read(), self._spec)
 
-    def numpy(self) -> NoReturn:
-        raise NotImplementedError(
-            f"The variable {self.name!r} has a value only in a Session: headrace does not have "
-            "eager execution yet. Use sess.run(variable)."
-        )
+    def numpy(self) -> Any:
+        """A copy of the value, in eager mode."""
+        return self._now().numpy()
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return self._now().__array__(dtype, copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.read_value()) if executing_eagerly_outside_functions() else True
+
+    def __int__(self) -> int:
+        return int(self._now())
+
+    def __float__(self) -> float:
+        return float(self._now())
+
+    def __complex__(self) -> complex:
+        return complex(self._now())
 
     # Writing
 
     def load(self, value: Any, session: Any = None) -> None:
         """Gives the variable a value in `session` or the default session, and adds no op."""
+        if self.initializer is None:
+            raise RuntimeError("In eager mode, use assign() and not load().")
         self.initializer.run({self.initializer.inputs[1]: value}, session)
 
     def assign(
@@ -265,23 +364,23 @@ class Variable(Operand):
         """Replaces the value. Gives the new one, or without `read_value`, just the op."""
         # A resource variable whose shape is left open may take any value that fits it.
         validate = self._validate_shape or not variables.is_resource(self)
-        value = value if validate else _fitted(self, value)
+        value = _fitted(self, value) if self._is_eager or not validate else value
         result = write(assignments.ASSIGN, self, value, name=name, validate_shape=validate)
-        return result if read_value else result.op
+        return result if read_value else _op_of(result)
 
     def assign_add(
         self, delta: Any, use_locking: Any = False, name: str | None = None, read_value: bool = True
     ) -> Any:
         """Adds to the value. Gives the new one, or without `read_value`, just the op."""
         result = write(assignments.ASSIGN_ADD, self, delta, name=name)
-        return result if read_value else result.op
+        return result if read_value else _op_of(result)
 
     def assign_sub(
         self, delta: Any, use_locking: Any = False, name: str | None = None, read_value: bool = True
     ) -> Any:
         """Subtracts from the value. Gives the new one, or without `read_value`, just the op."""
         result = write(assignments.ASSIGN_SUB, self, delta, name=name)
-        return result if read_value else result.op
+        return result if read_value else _op_of(result)
 
     __iadd__ = _rebinding("add", "+=", "v.assign_add(x)")
     __isub__ = _rebinding("sub", "-=", "v.assign_sub(x)")
@@ -312,20 +411,17 @@ class Variable(Operand):
         """Adds 1 and gives the value from before. At `limit` it raises OutOfRangeError instead."""
         return assignments.COUNT_UP_TO(self, limit=limit)
 
-    def _after(self, op: Operation) -> Variable:
+    def _after(self, op: Operation | None) -> Variable:
         """This variable as `op` leaves it: using the result runs `op` first."""
-        later = copy.copy(self)
-        later.op, later._written_by = op, [op]
-        later._snapshot = later.read_value()
+        later = object.__new__(type(self))
+        vars(later).update({"_original": self, **vars(self)})  # The handle's owner must live on.
+        later._written_by = [] if op is None else [op]
+        if not self._is_eager:
+            later._snapshot = later.read_value()
         return later
 
 
-class _EitherVersion(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return type.__instancecheck__(Variable if cls is VariableV1 else cls, instance)
-
-
-class VariableV1(Variable, metaclass=_EitherVersion):
+class VariableV1(Variable):
     """A variable with TF1's arguments. It is a reference variable unless resources are enabled."""
 
     def __init__(
@@ -355,26 +451,36 @@ class VariableV1(Variable, metaclass=_EitherVersion):
         self._join(collections)
 
 
-@dataclass(frozen=True)
-class _Reference:
-    variable: Variable
-
-    def deref(self) -> Variable:
-        return self.variable
-
-
 def write(writer: Writer, target: Any, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
     """Applies `writer` to a variable or a reference tensor. Returns what stands for the result."""
     if not (isinstance(target, Variable) and variables.is_resource(target)):
         return writer(target, *inputs, name=name, **attrs)
-    with target.graph.as_default(), target.graph.control_dependencies(target._written_by):
-        value = convert(inputs[-1], target.dtype)
-        return target._after(writer(target, *inputs[:-1], value, name=name, **attrs))
+    with target._following_writes():
+        value = _converted_for(target, inputs[-1])
+        op = writer(target.handle, *inputs[:-1], value, name=name, **attrs)
+        return target._after(op)
+
+
+def _op_of(result: Any) -> Operation | None:
+    return None if executing_eagerly() else result.op
+
+
+def _converted_for(variable: Variable, value: Any) -> Tensor:
+    if variable._is_eager:
+        return convert(value, variable.dtype)
+    with graph_of(variable).as_default():
+        return convert(value, variable.dtype)
+
+
+def _restored(cls: type[Variable], state: dict[str, Any], value: Any, spec: Spec) -> Variable:
+    variable = object.__new__(cls)
+    vars(variable).update(state, _serial=next(_serials))
+    variable._own(value, spec)
+    return variable
 
 
 def _fitted(variable: Variable, value: Any) -> Tensor:
-    with variable.graph.as_default():
-        tensor = convert(value, variable.dtype)
+    tensor = _converted_for(variable, value)
     shapes.merge(
         variable._spec.shape, tensor.spec.shape, f"The shapes of {variable.name!r} and its value"
     )

@@ -1,19 +1,28 @@
-"""Making ops. Every op of every graph is made by `apply`."""
+"""Making ops. `apply` adds each op to a graph, or in eager mode runs it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import conversion, dtypes, user_line
 from headrace._src.core.dtypes import DType
-from headrace._src.graph import evaluation, registry
-from headrace._src.graph.graph import Graph, get_default_graph
+from headrace._src.graph import eager, evaluation, registry, signatures
+from headrace._src.graph.graph import Graph, eager_context, executing_eagerly, get_default_graph
 from headrace._src.graph.registry import Argument, OpDef, Spec
-from headrace._src.graph.tensor import Operation, Tensor, describe_failure, variable_behind
+from headrace._src.graph.tensor import (
+    EagerOperation,
+    EagerTensor,
+    Operation,
+    Tensor,
+    describe_failure,
+    eager_tensor,
+    variable_behind,
+)
 
 CONST = registry.define(
     OpDef(
@@ -24,6 +33,9 @@ CONST = registry.define(
         gradient=registry.no_gradient,
     )
 )
+
+_NO_SCOPE = nullcontext("")
+_SHORT_LIST = 8
 
 
 def is_tensor(x: Any) -> bool:
@@ -40,31 +52,43 @@ def _first_tensor(values: Iterable[Any]) -> Any:
 
 
 def graph_of(*values: Any) -> Graph:
-    """The function being built, or the graph of the first of `values`, or the default graph."""
+    """Where an op on `values` goes.
+
+    That is the eager context, the function being built, their first's graph or the default graph.
+    """
+    if executing_eagerly():
+        return eager_context()
     default = get_default_graph()
-    tensor = None if default.building_function else _first_tensor(values)
-    return default if tensor is None or tensor.graph.building_function else tensor.graph
+    graph = None if default.building_function else getattr(_first_tensor(values), "graph", None)
+    return default if graph is None or graph.building_function else graph
 
 
-@contextmanager
-def op_scope(name: str | None, default_name: str, *values: Any) -> Iterator[str]:
+def op_scope(name: str | None, default_name: str, *values: Any) -> AbstractContextManager[str]:
     """A name scope in the graph of `values`, for a function that makes several ops.
 
     An op that is given the yielded scope as its name takes the scope's own name.
     """
-    graph = graph_of(*values)
-    with graph.as_default(), graph.name_scope(name or default_name) as scope:
+    return _NO_SCOPE if executing_eagerly() else _scope_in(graph_of(*values), name or default_name)
+
+
+@contextmanager
+def _scope_in(graph: Graph, name: str) -> Iterator[str]:
+    with graph.as_default(), graph.name_scope(name) as scope:
         yield scope
 
 
 def constant_of(array: np.ndarray, name: str | None = None) -> Tensor:
     """A Const op that takes ownership of `array`."""
     array.flags.writeable = False
+    if executing_eagerly():
+        return eager_tensor(array)
     return apply(CONST, name=name, value=array, dtype=dtypes.as_dtype(array.dtype))
 
 
 def convert(value: Any, dtype: Any = None, name: str | None = None, hint: Any = None) -> Tensor:
     """`value` as a tensor. It must take `dtype`, and takes `hint` if it can."""
+    if dtype is None and type(value) is EagerTensor:
+        return value
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
     if is_tensor(value):
         tensor: Tensor = value._as_tensor()
@@ -91,6 +115,8 @@ def _to_array(value: Any, dtype: DType | None, hint: Any) -> np.ndarray:
 
 def convert_all(*values: Any, names: Sequence[str] = ()) -> list[Tensor]:
     """Tensors for `values`. Those that are not tensors yet take the dtype of the first that is."""
+    if all(type(value) is EagerTensor for value in values):
+        return list(values)
     first = _first_tensor(values)
     dtype = None if first is None else first.dtype
     tensors = []
@@ -102,7 +128,16 @@ def convert_all(*values: Any, names: Sequence[str] = ()) -> list[Tensor]:
 
 
 def apply(op_type: OpDef | str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
-    """Makes an op. Returns its one output, a list of several, or the op if it has none."""
+    """Makes an op. Returns its one output, a list of several, or the op if it has none.
+
+    In eager mode it runs the op, and gives None if that has no output.
+    """
+    if executing_eagerly():
+        definition = registry.OPS[op_type] if isinstance(op_type, str) else op_type
+        for value in inputs:
+            if type(value) is not EagerTensor:
+                return eager.run(definition, _eager_inputs(definition, inputs), attrs)
+        return eager.run(definition, inputs, attrs)
     op = make_op(op_type, *inputs, name=name, **attrs)
     return op.outputs[0] if len(op.outputs) == 1 else list(op.outputs) or op
 
@@ -113,6 +148,11 @@ def make_op(
     """Makes an op, converting whichever inputs are not tensors yet."""
     definition = registry.OPS[op_type] if isinstance(op_type, str) else op_type
     attrs = {**definition.attrs, **attrs}
+    if executing_eagerly():
+        operands = _eager_inputs(definition, inputs)
+        results = eager.run(definition, operands, attrs)
+        results = [results] if isinstance(results, Tensor) else results or []
+        return EagerOperation(definition, operands, attrs, results)
     with op_scope(name, definition.name, *inputs) as scope:
         graph = get_default_graph()
         try:
@@ -129,8 +169,8 @@ def make_op(
 def _convert_inputs(
     graph: Graph, definition: OpDef, inputs: Sequence[Any]
 ) -> tuple[list[Tensor], list[Spec]]:
-    items = list(_flatten(definition, inputs))
-    bound: dict[str, tuple[str, DType]] = {}
+    items = list(signatures.flatten(definition, inputs))
+    bound: signatures.Bindings = {}
     converted: dict[int, tuple[Tensor, Spec]] = {}
     # Tensors go first, so that Python values take their dtypes.
     for position in sorted(range(len(items)), key=lambda at: not is_tensor(items[at][2])):
@@ -138,30 +178,64 @@ def _convert_inputs(
         tensor = _convert_input(argument, label, value, bound)
         tensor = graph.capture_variable(tensor) if argument.is_variable else graph.capture(tensor)
         spec = (tensor.spec.held or tensor.spec) if argument.is_variable else tensor.spec
-        _check_dtype(definition, argument, label, spec.dtype, bound)
+        signatures.check_dtype(definition, argument, label, spec.dtype, bound)
         converted[position] = tensor, spec
     ordered = [converted[position] for position in range(len(items))]
     return [tensor for tensor, _ in ordered], [spec for _, spec in ordered]
 
 
-def _flatten(definition: OpDef, inputs: Sequence[Any]) -> Iterator[tuple[Argument, str, Any]]:
-    if len(inputs) != len(definition.arguments):
-        raise TypeError(f"it takes {len(definition.arguments)} inputs, but got {len(inputs)}")
-    for argument, value in zip(definition.arguments, inputs, strict=True):
-        if not argument.is_list:
-            yield argument, argument.name, value
-        elif isinstance(value, (list, tuple)):
-            yield from ((argument, f"{argument.name}_{n}", item) for n, item in enumerate(value))
-        else:
-            raise TypeError(f"{argument.name} must be a list, but is a {type(value).__name__}")
+def _eager_inputs(definition: OpDef, inputs: Sequence[Any]) -> list[Any]:
+    """The inputs as a flat list of eager tensors. Their dtypes are checked when the op runs."""
+    arguments: Sequence[Argument] = definition.arguments
+    tensors = list(inputs)
+    try:
+        if definition.has_lists or len(inputs) != len(arguments):
+            tensors = [value for _, _, value in signatures.flatten(definition, inputs)]
+            arguments = definition.arguments_for(len(tensors))
+        for position, value in enumerate(tensors):
+            if type(value) is not EagerTensor:
+                tensors[position] = _eager_input(arguments[position], value, arguments, tensors)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        problem = f"{definition.name}: {str(error).rstrip('.')}.\n  Made at {user_line.current()}"
+        raise kind(problem) from None
+    return tensors
+
+
+def _eager_input(
+    argument: Argument, value: Any, arguments: Sequence[Argument], others: Sequence[Any]
+) -> Tensor:
+    like = None
+    if len(argument.type) == 1:
+        for peer, other in zip(arguments, others):  # noqa: B905
+            if peer.type == argument.type and is_tensor(other):
+                like = other._type.content.dtype if type(other) is EagerTensor else other.dtype
+                break
+    if not argument.is_variable:
+        kind = type(value)
+        # Zeros are left out because 0.0 equals -0.0.
+        if kind is int or kind is bool or (kind is float and value):
+            return _literal(argument, value, like)
+        if kind in (list, tuple) and len(value) <= _SHORT_LIST:
+            if all(type(item) is int for item in value):
+                return _literal(argument, tuple(value), like)
+    return eager_context().capture(_converted_like(argument, value, like))
+
+
+def _converted_like(argument: Argument, value: Any, like: DType | None) -> Tensor:
+    bound = {} if like is None else {argument.type: ("", like)}
+    return _convert_input(argument, argument.name, value, bound)
+
+
+_literal = lru_cache(4096, typed=True)(_converted_like)
 
 
 def _convert_input(
-    argument: Argument, label: str, value: Any, bound: dict[str, tuple[str, DType]]
+    argument: Argument, label: str, value: Any, bound: signatures.Bindings
 ) -> Tensor:
     if argument.is_variable:
         tensor = getattr(value, "handle", value)
-        if not isinstance(tensor, Tensor) or variable_behind(tensor) is None:
+        if not isinstance(tensor, Tensor) or not (tensor.is_handle or variable_behind(tensor)):
             raise TypeError(f"{label} must be a variable, but is {value!r}")
         return tensor
     if is_tensor(value) or _first_tensor([value]) is not None or argument.type == "any":
@@ -171,24 +245,3 @@ def _convert_input(
     if len(argument.type) > 1:
         return convert(value, argument.type, label)
     return convert(value, bound[argument.type][1] if argument.type in bound else None, label)
-
-
-def _check_dtype(
-    definition: OpDef,
-    argument: Argument,
-    label: str,
-    dtype: DType,
-    bound: dict[str, tuple[str, DType]],
-) -> None:
-    if len(argument.type) == 1:
-        first, expected = bound.setdefault(argument.type, (label, dtype))
-        if dtype is not expected:
-            raise TypeError(
-                f"{first} and {label} must have one dtype, but are {expected.name} and {dtype.name}"
-            )
-        allowed = definition.accepts if argument.type == "T" else dtypes.ALL
-    else:
-        groups = {"index": dtypes.INDICES, "any": dtypes.ALL}
-        allowed = groups.get(argument.type) or frozenset({dtypes.as_dtype(argument.type)})
-    if dtype not in allowed:
-        raise TypeError(f"{label} is {dtype.name}, but must be one of {dtypes.describe(allowed)}")

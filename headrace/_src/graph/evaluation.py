@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes, errors, shapes
 from headrace._src.graph.list_values import TensorList
 from headrace._src.graph.registry import Effect, OpDef, Spec
 from headrace._src.ir.scalar_functions import HALF_DTYPES
@@ -15,6 +15,27 @@ from headrace._src.ir.tracer import Tracer
 
 _FOLDED_ELEMENTS = 64
 """Integer tensors up to this size are folded as the graph is built, since they may be shapes."""
+
+KERNEL_ERRORS = (
+    errors.OpError,
+    ValueError,
+    IndexError,
+    OverflowError,
+    MemoryError,
+    NotImplementedError,
+    np.linalg.LinAlgError,
+)
+"""What a kernel raises when its inputs are at fault."""
+
+
+def error_class(problem: object) -> Any:
+    """The OpError that stands for what went wrong in a kernel."""
+    if isinstance(problem, errors.OpError):
+        return type(problem)
+    if isinstance(problem, MemoryError):
+        return errors.ResourceExhaustedError
+    is_missing = isinstance(problem, NotImplementedError)
+    return errors.UnimplementedError if is_missing else errors.InvalidArgumentError
 
 
 def run_kernel(

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from headrace._src.core import devices
-from headrace._src.graph import defaults
-from headrace._src.graph.registry import OpDef, Spec
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.core import devices, locks
+from headrace._src.core.settings import behavior
+from headrace._src.graph import defaults, recording
+from headrace._src.graph.registry import OPS, OpDef, Spec
+from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
 
 _TOP_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
 _INNER_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
@@ -42,9 +43,10 @@ class Graph:
         self._collections: dict[Any, list[Any]] = {}
         self._unfeedable: set[Tensor] = set()
         self._unfetchable: set[Operation] = set()
+        self._constants: dict[Tensor, Tensor] = {}
         self._finalized = False
         self._scopes = _Scopes()
-        self._lock = threading.RLock()
+        self._lock = locks.new_lock(threading.RLock)
 
     def as_default(self) -> AbstractContextManager[Graph]:
         return defaults.graphs.pushed(self)
@@ -92,13 +94,31 @@ class Graph:
             self._ops[name] = op
         for tensor in inputs:
             tensor._consumers.append(op)
+        if recording.active.recorders:
+            for recorder in recording.interested(self, op.inputs):
+                recorder.add(op)
         return op
 
     def capture(self, tensor: Tensor) -> Tensor:
         """The tensor of this graph that stands for `tensor`."""
+        if isinstance(tensor, EagerTensor):
+            return self._constant_for(tensor)
         if tensor.graph is not self:
             raise out_of_scope(tensor)
         return tensor
+
+    def _constant_for(self, tensor: EagerTensor) -> Tensor:
+        if not tensor.dtype.is_numpy_compatible:
+            raise RuntimeError(
+                "A variable or list that was made in eager mode cannot be used in a tf.Graph. "
+                "Make it in the graph, or use tf.function."
+            )
+        if tensor not in self._constants:
+            attrs = {"value": tensor.value, "dtype": tensor.dtype}
+            with self._setting(control_inputs=()):
+                op = self.add_op(self.unique_name("Const"), OPS["Const"], (), attrs, [tensor.spec])
+            self._constants[tensor] = op.outputs[0]
+        return self._constants[tensor]
 
     def capture_variable(self, reference: Tensor) -> Tensor:
         """The same, for a tensor that is used as a variable and not for its value."""
@@ -218,8 +238,8 @@ class Graph:
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Iterator[None]:
         """Makes new ops run after `control_inputs`. None clears the enclosing dependencies."""
         ops: list[Operation] = []
-        if control_inputs is not None:
-            awaited = (self._awaited(_op_behind(value)) for value in control_inputs)
+        if control_inputs is not None and not _has_no_ops(self):
+            awaited = (self._awaited(_op_behind(x)) for x in control_inputs if not _is_eager(x))
             ops = [*self._scopes.control_inputs, *filter(None, awaited)]
         with self._setting(control_inputs=tuple(dict.fromkeys(ops))):
             yield
@@ -239,7 +259,8 @@ class Graph:
         """Gives new ops the device of `op`."""
         if op is None and not ignore_existing:
             raise ValueError("colocate_with(None) needs ignore_existing=True.")
-        with self._setting(colocated_with=None if op is None else _op_behind(op), devices=()):
+        target = None if op is None or _is_eager(op) else _op_behind(op)
+        with self._setting(colocated_with=target, devices=()):
             yield
 
     @contextmanager
@@ -282,6 +303,45 @@ class Graph:
         self._collections.pop(name, None)
 
 
+class EagerContext(Graph):
+    """What stands for a graph while ops run at once, so that one piece of code serves both modes.
+
+    It has the scopes and collections of the global graph, but no ops, and makes no name unique.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self._scopes, self._collections = graph._scopes, graph._collections
+
+    def as_default(self) -> AbstractContextManager[Graph]:
+        return _eagerly(self)
+
+    def capture(self, tensor: Tensor) -> Tensor:
+        if not isinstance(tensor, EagerTensor):
+            raise out_of_scope(tensor)
+        return tensor
+
+    def unique_name(self, name: str, mark_as_used: bool = True) -> str:
+        return f"{self._scopes.name}/{name}" if self._scopes.name else name
+
+
+@contextmanager
+def _eagerly(context: Graph) -> Iterator[Graph]:
+    with defaults.graphs.pushed(None):
+        yield context
+
+
+def _has_no_ops(graph: Graph) -> bool:
+    return graph in (_global_graph, _eager_context) and executing_eagerly()
+
+
+def _is_eager(value: Any) -> bool:
+    """Whether `value` is an eager tensor or variable, or what an eager op returned."""
+    if hasattr(value, "op"):
+        return False
+    return isinstance(getattr(value, "handle", getattr(value, "values", value)), EagerTensor)
+
+
 def _op_of(element: Tensor | Operation) -> Operation:
     return element.op if isinstance(element, Tensor) else element
 
@@ -296,6 +356,11 @@ def _op_behind(value: Any) -> Operation:
 def out_of_scope(tensor: Tensor) -> Exception:
     """The error for a tensor that is used in a graph that cannot reach it."""
     if not tensor.graph.building_function:
+        if executing_eagerly():
+            return TypeError(
+                f"{tensor.name!r} is out of scope: it belongs to a tf.Graph, but ops are running "
+                "eagerly. Use it inside `with graph.as_default():`"
+            )
         return ValueError(f"{tensor.name!r} is from another graph than the other inputs")
     return TypeError(
         f"{tensor.name!r} is out of scope: it was made inside {tensor.graph.name!r}, at "  # type: ignore[attr-defined]
@@ -314,6 +379,31 @@ def _device_name(device: Any) -> str:
 
 
 _global_graph = Graph()
+_eager_context = EagerContext(_global_graph)
+
+
+def executing_eagerly() -> bool:
+    """Whether ops run as they are made, and do not go into a graph."""
+    graphs = defaults.graphs.items
+    return graphs[-1] is None if graphs else behavior.eager
+
+
+def eager_context() -> Graph:
+    return _eager_context
+
+
+def outside_functions() -> Graph:
+    """The graph, or the eager context, around all the functions that are being traced."""
+    for graph in reversed(defaults.graphs.items):
+        if graph is None or not graph.building_function:
+            return graph or _eager_context
+    root = get_default_graph().root
+    return _eager_context if behavior.eager else root
+
+
+def executing_eagerly_outside_functions() -> bool:
+    """Whether ops run at once, or would if no function were being traced."""
+    return outside_functions() is _eager_context
 
 
 def get_default_graph() -> Graph:
@@ -323,7 +413,8 @@ def get_default_graph() -> Graph:
 
 def reset_default_graph() -> None:
     """Replaces the global default graph with an empty one."""
-    global _global_graph
+    global _global_graph, _eager_context
     if defaults.graphs.items:
         raise AssertionError("Cannot reset the default graph inside `with graph.as_default():`.")
     _global_graph = Graph()
+    _eager_context = EagerContext(_global_graph)

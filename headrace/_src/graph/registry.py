@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -155,6 +155,19 @@ class OpDef:
         lists = sum(argument.is_list for argument in self.arguments)
         length = (input_count - len(self.arguments)) // lists + 1 if lists else 1
         return [a for a in self.arguments for _ in range(length if a.is_list else 1)]
+
+    @cached_property
+    def has_lists(self) -> bool:
+        return any(argument.is_list for argument in self.arguments)
+
+    @cached_property
+    def has_static_inputs(self) -> bool:
+        return any(argument.is_static for argument in self.arguments)
+
+    @cached_property
+    def static_positions(self) -> Callable[[int], list[int]]:
+        """For a number of inputs, which of them are static."""
+        return cache(lambda n: [at for at, a in enumerate(self.arguments_for(n)) if a.is_static])
 
     def output_specs(self, inputs: Sequence[Spec], attrs: Mapping[str, Any]) -> Sequence[Spec]:
         specs = self.infer(*inputs, **attrs)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
+from headrace._src.graph import recording
 from headrace._src.graph.building import graph_of
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph.graph import get_default_graph, outside_functions
 
 
 class NameScopeV1:
@@ -30,7 +31,7 @@ class NameScopeV1:
             raise ValueError("A name scope with values needs a name or a default_name.")
         graph = graph_of(self._values)
         with ExitStack() as stack:
-            if graph is not get_default_graph():
+            if graph is not graph_of():
                 stack.enter_context(graph.as_default())
             scope = stack.enter_context(graph.name_scope(self.name))
             self._entered.append(stack.pop_all())
@@ -80,9 +81,16 @@ def colocate_with(op: Any, ignore_existing: bool = False) -> AbstractContextMana
     return get_default_graph().colocate_with(op, ignore_existing)
 
 
-def init_scope() -> AbstractContextManager[None]:
-    """Frees new ops from the enclosing control dependencies, as an initializer must be."""
-    return control_dependencies(None)
+@contextmanager
+def init_scope() -> Iterator[None]:
+    """Leaves all functions, control dependencies and tapes, as an initializer must.
+
+    The name scope and the devices stay as they are.
+    """
+    inner, outer = get_default_graph()._scopes, outside_functions()
+    kept = {"name": inner.name, "devices": inner.devices}
+    with outer.as_default(), outer._setting(control_inputs=(), **kept), recording.paused():
+        yield
 
 
 def add_to_collection(name: Any, value: Any) -> None:

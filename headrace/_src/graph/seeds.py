@@ -1,25 +1,85 @@
-"""How a graph's seed and an op's seed choose the op's random stream."""
+"""How a graph's seed, or eager mode's, and an op's seed choose the op's random stream."""
 
 from __future__ import annotations
 
 import operator
+import random
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph.cells import Cell
+from headrace._src.graph.graph import (
+    executing_eagerly,
+    executing_eagerly_outside_functions,
+    get_default_graph,
+)
+from headrace._src.graph.registry import OpDef
 
 _DEFAULT_GRAPH_SEED = 87654321
 _SEED_LIMIT = 2**31 - 1
 
+ON_RESET: list[Callable[[], None]] = []
+"""What restarts the streams of traced functions, as setting eager mode's seed does."""
+
+
+class _EagerSeeds:
+    def __init__(self, seed: int | None) -> None:
+        self.seed = seed
+        self.op_seeds = random.Random(None if seed is None else operator.index(seed))
+        self.streams: dict[tuple[int, int], dict[Any, Cell]] = {}
+        """For the seeds that the program gave to ops. The others are never used twice."""
+
+
+_eager = _EagerSeeds(None)
+
 
 def set_seed(seed: int | None) -> None:
-    """Makes the default graph's later random ops repeat from one session to the next."""
-    get_default_graph().seed = seed
+    """Makes later random ops repeat from one run of the program, or session, to the next."""
+    global _eager
+    if not executing_eagerly():
+        get_default_graph().seed = seed
+        return
+    _eager = _EagerSeeds(seed)
+    for reset in ON_RESET:
+        reset()
 
 
 def get_seed(op_seed: int | None) -> tuple[int, int] | tuple[None, None]:
-    """The two seeds of the next random op. Ops with no seed of their own are numbered."""
-    graph = get_default_graph().root
-    if graph.seed is None and op_seed is None:
+    """The two seeds of the next random op. Ops with no seed of their own are given one."""
+    seed = _current_seed()
+    if seed is None and op_seed is None:
         return None, None
-    first = operator.index(_DEFAULT_GRAPH_SEED if graph.seed is None else graph.seed) % _SEED_LIMIT
-    second = operator.index(next(graph._op_seeds) if op_seed is None else op_seed) % _SEED_LIMIT
-    return first, second if first or second else _SEED_LIMIT  # Two zeros would mean unseeded.
+    first = operator.index(_DEFAULT_GRAPH_SEED if seed is None else seed) % _SEED_LIMIT
+    second = operator.index(_next_op_seed() if op_seed is None else op_seed) % _SEED_LIMIT
+    pair = first, second if first or second else _SEED_LIMIT  # Two zeros would mean unseeded.
+    if op_seed is not None and executing_eagerly():
+        _eager.streams.setdefault(pair, {})
+    return pair
+
+
+def _current_seed() -> int | None:
+    graph: Any = get_default_graph()
+    while graph.building_function and graph.seed is None:
+        graph = graph.outer
+    is_eager = not graph.building_function and executing_eagerly_outside_functions()
+    return _eager.seed if is_eager else graph.seed
+
+
+def _next_op_seed() -> int:
+    if executing_eagerly():
+        return _eager.op_seeds.randint(0, _SEED_LIMIT)
+    graph = get_default_graph()
+    return next((graph if executing_eagerly_outside_functions() else graph.root)._op_seeds)
+
+
+def eager_stream(definition: OpDef, attrs: Mapping[str, Any]) -> Cell:
+    """The state of an eager random op, which it shares with those of equal type and attributes."""
+    streams = _eager.streams.get((attrs.get("seed", 0), attrs.get("seed2", 0)), {})
+    key = definition, *attrs.items()
+    if key not in streams:
+        assert definition.new_state is not None
+        state = definition.new_state(**attrs)
+        cell = Cell(definition.name, state.dtype, state.shape, "")
+        cell.write(state)
+        streams.setdefault(key, cell)
+    return streams[key]

@@ -7,6 +7,7 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.frontend.variable_options import VariableAggregation
 from headrace._src.frontend.variables import Variable
+from headrace._src.graph.building import graph_of
 from headrace._src.graph.graph import Graph, get_default_graph
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Tensor
@@ -40,7 +41,7 @@ def _named_global_step(graph: Graph) -> list[Any]:
 
 def create_global_step(graph: Graph | None = None) -> Variable:
     """Adds the global step, an int64 scalar that starts at 0."""
-    graph = graph or get_default_graph()
+    graph = graph or graph_of()
     if get_global_step(graph) is not None:
         raise ValueError("The graph already has a global step.")
     with graph.as_default():

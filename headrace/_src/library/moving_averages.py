@@ -9,7 +9,8 @@ from headrace._src.core import dtypes
 from headrace._src.frontend import variable_functions
 from headrace._src.frontend.variable_scope import variable_scope
 from headrace._src.frontend.variables import Variable
-from headrace._src.graph.building import convert, op_scope
+from headrace._src.graph.building import convert, graph_of, op_scope
+from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Operation
 from headrace._src.library import slots
@@ -45,6 +46,8 @@ class ExponentialMovingAverage:
         for value in values:
             if not value.dtype.is_floating:
                 raise TypeError(f"Cannot average {value.name!r}, which is {value.dtype.name}.")
+            if executing_eagerly() and not isinstance(value, Variable):
+                raise TypeError("In eager mode, only variables can be averaged.")
             if value not in self._averages:
                 self._averages[value] = self._new_average(value)
         with op_scope(self.name, self.name, values) as scope:
@@ -58,8 +61,10 @@ class ExponentialMovingAverage:
     def _new_average(self, value: Any) -> Variable:
         if not isinstance(value, Variable):
             return slots.create_filled_slot(value, 0, self.name)
-        value.graph.add_to_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, value)
-        return slots.create_slot(value, value.initialized_value(), self.name)
+        with slots.beside(value) as graph:
+            if not executing_eagerly():
+                graph.add_to_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, value)
+            return slots.create_slot(value, value.initialized_value(), self.name)
 
     def _update(self, value: Any, rate: Any) -> Any:
         average = self._averages[value]
@@ -81,8 +86,8 @@ class ExponentialMovingAverage:
     def average_name(self, var: Any) -> str:
         """The name that the average of `var` has, or would be given."""
         if var in self._averages:
-            return self._averages[var].op.name
-        return var.graph.unique_name(f"{var.op.name}/{self.name}", mark_as_used=False)
+            return slots.base_name(self._averages[var])
+        return graph_of(var).unique_name(f"{slots.base_name(var)}/{self.name}", mark_as_used=False)
 
     def variables_to_restore(
         self, moving_avg_variables: Iterable[Variable] | None = None
@@ -101,7 +106,7 @@ class ExponentialMovingAverage:
 
 def _debiasing_variables(average: Variable) -> tuple[Variable, Variable]:
     """The average before it is corrected, and the number of updates."""
-    with variable_scope(average.op.name), average.graph.colocate_with(average):
+    with variable_scope(slots.base_name(average)), graph_of(average).colocate_with(average):
         options: dict[str, Any] = {"initializer": Zeros(), "trainable": False}
         biased = get_variable("biased", average.shape, average.dtype, **options)
         return biased, get_variable("local_step", [], average.dtype, **options)

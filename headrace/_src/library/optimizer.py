@@ -6,11 +6,17 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from headrace._src.autodiff.gradients import gradients_v1
+from headrace._src.autodiff.tape import GradientTape
 from headrace._src.core import dtypes, nest
 from headrace._src.frontend.variable_scope import VariableScope, variable_scope
 from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import convert, graph_of, op_scope
-from headrace._src.graph.graph import Graph, get_default_graph
+from headrace._src.graph.graph import (
+    Graph,
+    executing_eagerly,
+    executing_eagerly_outside_functions,
+    outside_functions,
+)
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Operation
@@ -83,6 +89,10 @@ class Optimizer:
         """(gradient, variable) pairs, by default for the trainable variables."""
         if gate_gradients not in (self.GATE_NONE, self.GATE_OP, self.GATE_GRAPH):
             raise ValueError(f"gate_gradients must be 0, 1 or 2, but is {gate_gradients!r}.")
+        if callable(loss) and executing_eagerly_outside_functions():
+            return _taped_gradients(loss, var_list, grad_loss)
+        if executing_eagerly():
+            raise RuntimeError("In eager mode, the loss must be a function that computes it.")
         loss = loss() if callable(loss) else loss
         self._assert_valid_dtypes([loss] if grad_loss is None else [loss, grad_loss])
         if var_list is None:
@@ -111,8 +121,8 @@ class Optimizer:
         """An op that applies (gradient, variable) pairs, and then adds 1 to `global_step`."""
         pairs = _usable_pairs(list(grads_and_vars))
         var_list = [var for _, var in pairs]
-        graph = var_list[0].graph
-        with graph.as_default(), graph.control_dependencies(None):
+        graph = graph_of(var_list)
+        with slots.beside(var_list[0]):
             self._create_slots(var_list)
         with op_scope(name, self._name, var_list) as scope:
             self._prepare()
@@ -123,13 +133,15 @@ class Optimizer:
                 with graph.control_dependencies([self._finish(updates, "update")]):
                     step = global_step.assign_add(1, name=scope, read_value=False)
         op = getattr(step, "op", step)
+        if executing_eagerly_outside_functions():
+            return op
         if op not in graph.get_collection_ref(GraphKeys.TRAIN_OP):
             graph.add_to_collection(GraphKeys.TRAIN_OP, op)
         return op
 
     def _update(self, grad: Any, var: Variable) -> Any:
-        graph = var.graph
-        with graph.name_scope(f"update_{var.op.name}"), graph.colocate_with(var):
+        graph = graph_of(var)
+        with graph.name_scope(f"update_{slots.base_name(var)}"), graph.colocate_with(var):
             if isinstance(grad, IndexedSlices):
                 if var.constraint is not None:
                     raise RuntimeError(f"{var.name!r} has a constraint, but a sparse gradient.")
@@ -156,7 +168,8 @@ class Optimizer:
         """The variables that hold this optimizer's state in the default graph, by name."""
         kept = [slot for by_variable in self._slots.values() for slot in by_variable.values()]
         kept += self._non_slot_dict.values()
-        return sorted((v for v in kept if v.graph is get_default_graph()), key=lambda v: v.name)
+        graph = _home(outside_functions())
+        return sorted((v for v in kept if getattr(v, "graph", None) is graph), key=lambda v: v.name)
 
     # For subclasses to define
 
@@ -239,10 +252,10 @@ class Optimizer:
         self, initial_value: Any, name: str, colocate_with: Variable
     ) -> Variable:
         """A variable that belongs to the optimizer as a whole, made once for each graph."""
-        graph = colocate_with.graph
+        graph = getattr(colocate_with, "graph", None)
         if (name, graph) not in self._non_slot_dict:
             options = {"trainable": False, "use_resource": variables.is_resource(colocate_with)}
-            with graph.colocate_with(colocate_with):
+            with graph_of(colocate_with).colocate_with(colocate_with):
                 self._non_slot_dict[name, graph] = self._new_variable(initial_value, name, options)
         return self._non_slot_dict[name, graph]
 
@@ -253,7 +266,21 @@ class Optimizer:
             return get_variable(name, initializer=initial_value, **options)
 
     def _get_non_slot_variable(self, name: str, graph: Graph | None = None) -> Variable | None:
-        return self._non_slot_dict.get((name, graph))
+        return self._non_slot_dict.get((name, _home(graph)))
+
+
+def _home(graph: Graph | None) -> Graph | None:
+    """The graph that holds the variables that `graph` uses, or None if they are eager."""
+    return None if graph is None or executing_eagerly_outside_functions() else graph.root
+
+
+def _taped_gradients(loss: Callable[[], Any], var_list: Any, grad_loss: Any) -> list[Any]:
+    with GradientTape() as tape:
+        if var_list is not None:
+            tape.watch(var_list)
+        value = loss()
+    targets = tape.watched_variables() if var_list is None else nest.leaves(var_list)
+    return list(zip(tape.gradient(value, targets, grad_loss), targets, strict=True))
 
 
 def _usable_pairs(pairs: list[tuple[Any, Variable]]) -> list[tuple[Any, Variable]]:

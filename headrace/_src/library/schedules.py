@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from headrace._src.graph.building import convert, op_scope
+from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import binary, casts, logic, random, sources, unary
+
+
+def _deferred_in_eager_mode(schedule: Callable[..., Tensor]) -> Callable[..., Any]:
+    """In eager mode a schedule gives a function, so that each call sees the step as it is then."""
+
+    @functools.wraps(schedule)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        rate = functools.partial(schedule, *args, **kwargs)
+        return rate if executing_eagerly() else rate()
+
+    return function
 
 
 @contextmanager
@@ -33,6 +46,7 @@ def _half_cosine(fraction: Tensor) -> Tensor:
     return 0.5 * (1.0 + unary.cos(math.pi * fraction))
 
 
+@_deferred_in_eager_mode
 def exponential_decay(
     learning_rate: Any,
     global_step: Any,
@@ -47,6 +61,7 @@ def exponential_decay(
         return binary.multiply(rate, factor ** _periods(step, steps, staircase), scope)
 
 
+@_deferred_in_eager_mode
 def natural_exp_decay(
     learning_rate: Any,
     global_step: Any,
@@ -61,6 +76,7 @@ def natural_exp_decay(
         return binary.multiply(rate, unary.exp(-speed * _periods(step, steps, staircase)), scope)
 
 
+@_deferred_in_eager_mode
 def inverse_time_decay(
     learning_rate: Any,
     global_step: Any,
@@ -75,6 +91,7 @@ def inverse_time_decay(
         return binary.divide(rate, 1.0 + speed * _periods(step, steps, staircase), scope)
 
 
+@_deferred_in_eager_mode
 def polynomial_decay(
     learning_rate: Any,
     global_step: Any,
@@ -93,6 +110,7 @@ def polynomial_decay(
         return binary.add((rate - end) * remaining**power, end, scope)
 
 
+@_deferred_in_eager_mode
 def cosine_decay(
     learning_rate: Any,
     global_step: Any,
@@ -107,6 +125,7 @@ def cosine_decay(
         return binary.multiply(rate, (1.0 - alpha) * wave + alpha, scope)
 
 
+@_deferred_in_eager_mode
 def cosine_decay_restarts(
     learning_rate: Any,
     global_step: Any,
@@ -135,6 +154,7 @@ def _restarts(time: Tensor, growth: Tensor) -> tuple[Tensor, Tensor]:
     return count, (time - start) / length
 
 
+@_deferred_in_eager_mode
 def linear_cosine_decay(
     learning_rate: Any,
     global_step: Any,
@@ -150,6 +170,7 @@ def linear_cosine_decay(
         return _linear_cosine(*tensors)
 
 
+@_deferred_in_eager_mode
 def noisy_linear_cosine_decay(
     learning_rate: Any,
     global_step: Any,
@@ -185,6 +206,7 @@ def _linear_cosine(
     return binary.multiply(rate, wave + beta, scope)
 
 
+@_deferred_in_eager_mode
 def piecewise_constant(
     x: Any, boundaries: Sequence[Any], values: Sequence[Any], name: str | None = None
 ) -> Tensor:

@@ -19,7 +19,7 @@ from headrace._src.frontend.variable_scope import (
 )
 from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import convert
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph.graph import executing_eagerly_outside_functions, get_default_graph
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.library import initializers
 from headrace._src.ops import filling
@@ -147,7 +147,8 @@ def _find_or_create(
         raise ValueError(f"The initializer of {name} is a value, so do not also give a shape.")
     dims, dtype = as_shape(shape), dtypes.as_dtype(dtype)
     store: dict[str, Variable] = graph_store("variables_by_name", dict)
-    if name in store:
+    # In eager mode a name is no claim: without reuse, each call makes a variable.
+    if name in store and (reuse or not executing_eagerly_outside_functions()):
         return _shared(store[name], name, dims, dtype, reuse)
     if reuse is True:
         raise ValueError(
@@ -163,8 +164,11 @@ def _find_or_create(
         shape=dims,
         **options,
     )
-    if regularizer is not None:
-        with variable.graph.name_scope(f"{name.rstrip('/')}/Regularizer/"):
+    if regularizer is not None and not executing_eagerly_outside_functions():
+        with (
+            variable.graph.as_default(),
+            variable.graph.name_scope(f"{name.rstrip('/')}/Regularizer/"),
+        ):
             if (loss := regularizer(variable)) is not None:
                 variable.graph.add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
     return variable
@@ -259,6 +263,12 @@ class Template:
 
     def _collection(self, key: str) -> list[Variable]:
         found = get_default_graph().get_collection(key, self.variable_scope_name)
+        if self._called and executing_eagerly_outside_functions():
+            made = graph_store("variables_by_name", dict).values()
+            own = [v for v in made if v.name.startswith(self.variable_scope_name)]
+            trainable = [variable for variable in own if variable.trainable]
+            kinds = {GraphKeys.GLOBAL_VARIABLES: own, GraphKeys.TRAINABLE_VARIABLES: trainable}
+            return kinds.get(key, [])
         return found if self._called else []
 
     @property

@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from headrace._src.core import shapes
 from headrace._src.core.tensor_shape import as_shape
 from headrace._src.frontend.variable_scope import variable_scope
 from headrace._src.frontend.variables import Variable
-from headrace._src.graph.building import convert
+from headrace._src.graph.building import convert, graph_of
+from headrace._src.graph.graph import Graph
+from headrace._src.graph.scopes import init_scope
 from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import filling, shaping, variables
+
+
+def base_name(primary: Any) -> str:
+    """The name of a variable, or of a tensor's op, which those of its slots start with."""
+    return primary.name.rpartition(":")[0]
+
+
+@contextmanager
+def beside(primary: Any) -> Iterator[Graph]:
+    """Makes ops where `primary` is: in its graph or eagerly, and free of control dependencies."""
+    with init_scope(), graph_of(primary).as_default() as graph, graph.control_dependencies(None):
+        yield graph
 
 
 def create_slot(
     primary: Any, initializer: Any, name: str, shape: Any = None, dtype: Any = None
 ) -> Variable:
     """An untrainable variable of `primary`'s kind. `initializer` is as for `get_variable`."""
-    graph = primary.graph
-    with graph.as_default(), graph.control_dependencies(None), graph.colocate_with(primary):
+    with beside(primary) as graph, graph.colocate_with(primary):
         # Checkpoints depend on the name: the current variable scope's, the primary's, then `name`.
-        with variable_scope(None, f"{primary.op.name}/{name}"):
+        with variable_scope(None, f"{base_name(primary)}/{name}"):
             return get_variable(
                 "",
                 shape,
@@ -44,7 +59,7 @@ def create_filled_slot(primary: Any, value: float, name: str) -> Variable:
 
     if shapes.is_known(as_shape(primary.shape)):
         return create_slot(primary, initializer, name, primary.shape, primary.dtype)
-    with primary.graph.as_default(), primary.graph.control_dependencies(None):
+    with beside(primary):
         return create_slot(
             primary, initializer(shaping.shape(primary), primary.dtype), name, None, primary.dtype
         )

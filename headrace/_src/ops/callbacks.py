@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import conversion, dtypes, errors
 from headrace._src.core.dtypes import DType
-from headrace._src.graph.building import make_op
+from headrace._src.graph.building import convert, make_op
+from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
 
 _ERROR_CLASSES: dict[type[Exception], Any] = {
@@ -23,14 +25,21 @@ _ERROR_CLASSES: dict[type[Exception], Any] = {
 }
 
 
-def _call(*inputs: np.ndarray, func: Callable[..., Any], **attrs: Any) -> list[np.ndarray]:
-    """Arrays are copied both ways, so that the function may keep or change any that it sees."""
-    arguments = [x.copy() if x.ndim else x[()] for x in inputs]
+@contextmanager
+def as_op_errors() -> Iterator[None]:
+    """Turns what a user's function raises into the error that an op would."""
     try:
-        returned = func(*arguments)
+        yield
     except Exception as error:
         kind = next(ours for python, ours in _ERROR_CLASSES.items() if isinstance(error, python))
         raise kind(None, None, f"the function raised {type(error).__name__}: {error}") from error
+
+
+def _call(*inputs: np.ndarray, func: Callable[..., Any], **attrs: Any) -> list[np.ndarray]:
+    """Arrays are copied both ways, so that the function may keep or change any that it sees."""
+    arguments = [x.copy() if x.ndim else x[()] for x in inputs]
+    with as_op_errors():
+        returned = func(*arguments)
     if not isinstance(returned, (list, tuple)):
         returned = [] if returned is None else [returned]
     expected = attrs["Tout"]
@@ -83,10 +92,20 @@ def py_func(
     """An op that calls `func` on the values of `inp`. `Tout` is a dtype, or a list of them."""
     if not callable(func):
         raise ValueError(f"func must be callable, but is {func!r}.")
+    if executing_eagerly():
+        return _call_now(func, inp)
     several = isinstance(Tout, (list, tuple))
     types = tuple(map(dtypes.as_dtype, Tout if several else [Tout]))
     op = make_op(PY_FUNC if stateful else PY_FUNC_STATELESS, inp, name=name, func=func, Tout=types)
     return (list(op.outputs) or op) if several else op.outputs[0]
+
+
+def _call_now(func: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """In eager mode errors pass as they are, and the results keep their own dtypes."""
+    returned = func(*[convert(x).numpy() for x in inputs])
+    results = returned if isinstance(returned, (list, tuple)) else [returned]
+    tensors = [None if result is None else convert(result) for result in results]
+    return tensors[0] if len(tensors) == 1 else tensors
 
 
 def numpy_function(

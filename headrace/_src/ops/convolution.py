@@ -131,9 +131,12 @@ def _to_filter(op: Operation, x: Tensor, filters: Tensor, dy: Tensor) -> Tensor:
     return apply(_related(op).backprop_filter, x, shaping.shape(filters), dy, **op.attrs)
 
 
-def _gradient(op: Operation, grad: Tensor) -> list[Tensor]:
+def _gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
     x, filters = op.inputs
-    return [_to_input(op, x, filters, grad), _to_filter(op, x, filters, grad)]
+    return [
+        to(op, x, filters, grad) if op.needs_gradient(position) else None
+        for position, to in enumerate((_to_input, _to_filter))
+    ]
 
 
 def _backprop_input_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:

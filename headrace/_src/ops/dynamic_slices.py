@@ -23,8 +23,10 @@ def varies(tensor: Tensor) -> bool:
     pending, seen = [tensor], set()
     while pending:
         tensor = pending.pop()
+        if tensor.spec.constant is not None:
+            continue
         op = tensor.op
-        if op in seen or tensor.spec.constant is not None or op.definition.reads_shape_only:
+        if op in seen or op.definition.reads_shape_only:
             continue
         if op.type == "Placeholder" or not evaluation.is_foldable(op.definition):
             return True

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._src.core import conversion, dtypes, shapes
 from headrace._src.core.dtypes import DType
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import (
     apply,
     constant_of,
@@ -144,6 +145,7 @@ def zeros_like(
     return zeros_like_v1(input, dtype, name)
 
 
+@dispatch.elementwise
 def zeros_like_v1(
     tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True
 ) -> Tensor:
@@ -157,6 +159,7 @@ def ones_like(input: Any, dtype: Any = None, name: str | None = None, layout: An
     return ones_like_v1(input, dtype, name)
 
 
+@dispatch.elementwise
 def ones_like_v1(
     tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True
 ) -> Tensor:
@@ -232,8 +235,8 @@ def range(
 
 def _cast_bound(x: Tensor, dtype: DType) -> Tensor:
     """A cast that keeps a known value known, so that the range's length is too."""
-    if x.dtype is not dtype and x.op.type == "Const":
-        return constant_of(x.op.attrs["value"].astype(dtype.numpy))
+    if x.dtype is not dtype and x.spec.constant is not None:
+        return constant_of(x.spec.constant.astype(dtype.numpy))
     return casts.cast(x, dtype)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from headrace._src.core import nest
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, is_tensor, make_op, op_scope
+from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import OpDef, define
 from headrace._src.graph.tensor import Operation, Tensor
@@ -35,6 +36,8 @@ def group(*inputs: Any, **kwargs: Any) -> Operation:
     name = kwargs.pop("name", None)
     if kwargs:
         raise ValueError(f"Unknown keyword arguments: {', '.join(kwargs)}.")
+    if executing_eagerly():
+        return sources.no_op()
     members = nest.leaves(inputs)
     for member in members:
         if not (isinstance(member, Operation) or is_tensor(member)):
@@ -50,6 +53,8 @@ def tuple(tensors: Sequence[Any], control_inputs: Any = None, name: str | None =
     with op_scope(name, "tuple", tensors):
         items = [_as_element(item) for item in tensors]
         awaited = [item for item in items if item is not None] + list(control_inputs or ())
+        if executing_eagerly():
+            return items
         if not awaited:
             raise ValueError("tuple needs at least one tensor.")
         with scopes.control_dependencies([group(awaited)]):

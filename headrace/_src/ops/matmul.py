@@ -56,13 +56,14 @@ def _batched(x: Array, y: Array, adj_x: bool, adj_y: bool) -> Array:
     return np.matmul(_adjoint(x) if adj_x else x, _adjoint(y) if adj_y else y)
 
 
-def _matmul_gradient(op: Operation, grad: Tensor) -> list[Tensor]:
+def _matmul_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
     a, b = map(casts.conj, op.inputs)
     flip_a, flip_b = op.attrs["transpose_a"], op.attrs["transpose_b"]
-    return [
-        matmul(b, grad, flip_b, True) if flip_a else matmul(grad, b, False, not flip_b),
-        matmul(grad, a, True, flip_a) if flip_b else matmul(a, grad, not flip_a, False),
+    products = [
+        (b, grad, flip_b, True) if flip_a else (grad, b, False, not flip_b),
+        (grad, a, True, flip_a) if flip_b else (a, grad, not flip_a, False),
     ]
+    return [matmul(*each) if op.needs_gradient(n) else None for n, each in enumerate(products)]
 
 
 def _batched_gradient(op: Operation, grad: Tensor) -> list[Tensor]:

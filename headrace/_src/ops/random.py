@@ -49,7 +49,7 @@ def _reserve(state: State, count: int) -> Array:
     return philox.reserve(state, count * philox.COUNTERS_PER_ELEMENT)
 
 
-def _sample(state: State, shape: np.ndarray, dtype: Any, transform: Callable[..., Any]) -> Array:
+def sample(state: State, shape: np.ndarray, dtype: Any, transform: Callable[..., Any]) -> Array:
     dims = shape.tolist()
     count = math.prod(dims)
     if count == 0:
@@ -58,7 +58,7 @@ def _sample(state: State, shape: np.ndarray, dtype: Any, transform: Callable[...
     return philox.interleaved(transform(words, dtype), dims)
 
 
-def _drawn_shape(shape: Spec) -> shapes.Shape:
+def drawn_shape(shape: Spec) -> shapes.Shape:
     shapes.with_rank(shape.shape, 1, "shape")
     return shape.as_shape()
 
@@ -68,27 +68,27 @@ def _infer_floats(shape: Spec, dtype: DType) -> Spec:
         raise TypeError(
             f"dtype is {dtype.name}, but must be one of {dtypes.describe(dtypes.FLOATS)}"
         )
-    return Spec(dtype, _drawn_shape(shape))
+    return Spec(dtype, drawn_shape(shape))
 
 
 UNIFORM = _define(
     "RandomUniform",
     "shape: static index",
     _infer_floats,
-    lambda state, shape, dtype: _sample(state, shape, dtype.numpy, philox.uniform),
+    lambda state, shape, dtype: sample(state, shape, dtype.numpy, philox.uniform),
 )
 NORMAL = _define(
     "RandomStandardNormal",
     "shape: static index",
     _infer_floats,
-    lambda state, shape, dtype: _sample(state, shape, dtype.numpy, philox.normal),
+    lambda state, shape, dtype: sample(state, shape, dtype.numpy, philox.normal),
 )
 
 
 def _infer_integers(shape: Spec, minval: Spec, maxval: Spec) -> Spec:
     shapes.with_rank(minval.shape, 0, "minval")
     shapes.with_rank(maxval.shape, 0, "maxval")
-    return Spec(minval.dtype, _drawn_shape(shape))
+    return Spec(minval.dtype, drawn_shape(shape))
 
 
 def _uniform_integers(state: State, shape: np.ndarray, minval: Array, maxval: Array) -> Array:
@@ -100,7 +100,7 @@ def _uniform_integers(state: State, shape: np.ndarray, minval: Array, maxval: Ar
         low, high = (bound.reshape(1).astype(columns[0].dtype) for bound in (minval, maxval))
         return [(low + np.fmod(column, high - low)).astype(dtype) for column in columns]
 
-    return _sample(state, shape, minval.dtype, in_range)
+    return sample(state, shape, minval.dtype, in_range)
 
 
 UNIFORM_INT = _define(
@@ -192,7 +192,7 @@ MULTINOMIAL = _define(
 )
 
 
-def _shape_tensor(shape: Any) -> Tensor:
+def shape_tensor(shape: Any) -> Tensor:
     is_empty = isinstance(shape, (list, tuple)) and not shape
     return convert(shape, dtypes.int32 if is_empty else None, "shape")
 
@@ -217,7 +217,7 @@ def uniform(
         raise ValueError(f"Drawing {dtype.name} needs a maxval.")
     maxval = 1 if maxval is None else maxval
     with op_scope(name, "random_uniform", shape, minval, maxval) as scope:
-        shape = _shape_tensor(shape)
+        shape = shape_tensor(shape)
         if dtype.is_floating and _is_int(minval, 0) and _is_int(maxval, 1):
             return _apply(UNIFORM, shape, seed=seed, dtype=dtype)
         low, high = convert(minval, dtype, "min"), convert(maxval, dtype, "max")
@@ -239,7 +239,7 @@ def _gaussian(definition: OpDef, default_name: str) -> Callable[..., Tensor]:
         name: str | None = None,
     ) -> Tensor:
         with op_scope(name, default_name, shape, mean, stddev) as scope:
-            shape = _shape_tensor(shape)
+            shape = shape_tensor(shape)
             mean, stddev = convert(mean, dtype, "mean"), convert(stddev, dtype, "stddev")
             unit = _apply(definition, shape, seed=seed, dtype=dtypes.as_dtype(dtype))
             return binary.add(unit * stddev, mean, scope)

@@ -8,9 +8,11 @@ import numpy as np
 
 from headrace._src.core import conversion, dtypes, shapes
 from headrace._src.core.tensor_shape import as_shape
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, constant_of, convert, is_tensor
+from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
 
 
 def pass_gradient(op: Operation, grad: Any) -> Any:
@@ -49,6 +51,8 @@ PLACEHOLDER_WITH_DEFAULT = define(
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Tensor:
     """A constant tensor. With `shape`, `value` is reshaped, or if it is one element, repeated."""
+    if isinstance(value, EagerTensor) and shape is None and dtype in (None, value.dtype):
+        return value
     array = _constant_array(value, dtype)
     if shape is not None and array.size not in (1, shapes.size(as_shape(shape))):
         raise TypeError(f"Cannot make a constant of shape {shape} from {array.size} elements.")
@@ -71,7 +75,10 @@ def constant_v1(
 
 def _constant_array(value: Any, dtype: Any) -> np.ndarray:
     if is_tensor(value):
-        raise TypeError(f"Cannot make a constant from {value!r}, which has no value yet.")
+        if not (isinstance(value, EagerTensor) or executing_eagerly()):
+            raise TypeError(f"Cannot make a constant from {value!r}, which has no value yet.")
+        if dtype not in (None, value.dtype):
+            raise TypeError(f"Expected {dtypes.as_dtype(dtype).name}, but got {value!r}.")
     array = conversion.to_array(value, None if dtype is None else dtypes.as_dtype(dtype))
     return np.array(array, order="C")
 
@@ -109,25 +116,27 @@ def convert_to_tensor_v1(
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
     """A tensor that must be fed. A dimension of None or -1 takes any size."""
-    return apply(PLACEHOLDER, name=name, dtype=dtypes.as_dtype(dtype), shape=_fed_shape(shape))
+    return apply(PLACEHOLDER, name=name, dtype=dtypes.as_dtype(dtype), shape=fed_shape(shape))
 
 
 def placeholder_with_default(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """A tensor that is `input` unless it is fed."""
-    return apply(PLACEHOLDER_WITH_DEFAULT, input, name=name, shape=_fed_shape(shape))
+    return apply(PLACEHOLDER_WITH_DEFAULT, input, name=name, shape=fed_shape(shape))
 
 
-def _fed_shape(shape: Any) -> shapes.Shape:
+def fed_shape(shape: Any) -> shapes.Shape:
     if isinstance(shape, (list, tuple)):
         shape = [None if dim == -1 else dim for dim in shape]
     return as_shape(shape)
 
 
+@dispatch.elementwise
 def identity(input: Any, name: str | None = None) -> Tensor:
     """A tensor with the same value."""
     return apply(IDENTITY, input, name=name)
 
 
+@dispatch.elementwise
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     """A tensor with the same value, through which no gradient flows."""
     return apply(STOP_GRADIENT, input, name=name)

@@ -10,7 +10,7 @@ from headrace._src.core import errors
 from headrace._src.graph import evaluation
 from headrace._src.graph.building import is_tensor
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
 
 
 def get_static_value(tensor: Any, partial: bool = False) -> Any:
@@ -20,6 +20,8 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     """
     if not isinstance(tensor, Tensor):
         return None if is_tensor(tensor) else tensor
+    if isinstance(tensor, EagerTensor):
+        return tensor.numpy() if tensor.dtype.is_numpy_compatible else None
     value = _evaluate(tensor)
     if value is not None:
         tensor.graph.prevent_feeding(tensor)  # The caller now relies on this value.

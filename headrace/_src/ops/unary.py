@@ -10,7 +10,8 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
-from headrace._src.graph.building import apply, convert, op_scope
+from headrace._src.graph import dispatch
+from headrace._src.graph.building import apply, convert, graph_of, op_scope
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
@@ -137,6 +138,7 @@ is_inf = families.unary("IsInf", np.isinf, None, dtypes.FLOATS, dtypes.bool_)
 is_finite = families.unary("IsFinite", np.isfinite, None, dtypes.FLOATS, dtypes.bool_)
 
 
+@dispatch.elementwise
 def abs(x: Any, name: str | None = None) -> Tensor:
     """The magnitude of each element, which is real even if `x` is complex."""
     with op_scope(name, "Abs", x) as scope:
@@ -144,6 +146,7 @@ def abs(x: Any, name: str | None = None) -> Tensor:
         return apply(casts.COMPLEX_ABS, x, name=scope) if x.dtype.is_complex else _abs(x, scope)
 
 
+@dispatch.elementwise
 def round(x: Any, name: str | None = None) -> Tensor:
     """The nearest whole numbers. Halves go to the even one."""
     x = convert(x, name="x")
@@ -161,6 +164,7 @@ def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
         return negative(softplus(negative(x)), scope)
 
 
+@dispatch.elementwise
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
     """`1 / x`, but 0 where `x` is 0."""
     return binary.divide_no_nan(1, convert(x, name="x"), name or "reciprocal_no_nan")
@@ -188,6 +192,7 @@ CHECK_NUMERICS = define(
 )
 
 
+@dispatch.elementwise
 def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
     """`tensor`, but a NaN or an infinity in it or its gradient raises InvalidArgumentError."""
     return apply(CHECK_NUMERICS, tensor, name=name, message=message)
@@ -197,7 +202,7 @@ def assert_all_finite(x: Any, message: str, name: str | None = None) -> Tensor:
     """`x`, but a NaN or an infinity in it raises InvalidArgumentError. Gradients go unchecked."""
     with op_scope(name, "VerifyFinite", x):
         x = convert(x, name="x")
-        with x.graph.control_dependencies([check_numerics(x, message)]):
+        with graph_of(x).control_dependencies([check_numerics(x, message)]):
             return sources.identity(x, "control_dependency")
 
 
