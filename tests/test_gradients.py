@@ -149,8 +149,8 @@ def test_hessians():
 def test_hessians_of_a_linear_function_and_of_an_unknown_shape():
     x, unknown = tf.constant([1.0, 2.0]), tf.placeholder(tf.float32, [None])
     assert_array_equal(run(tf.hessians(x + 1, x)), np.zeros((1, 2, 2)))
-    with pytest.raises(ValueError, match="known shape"):
-        tf.hessians(unknown * unknown, unknown)
+    (hessian,) = tf.hessians(unknown * unknown, unknown)
+    assert_array_equal(tf.Session().run(hessian, {unknown: [1, 2, 3]}), 2 * np.eye(3))
 
 
 def test_gradient_override_map():

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping
 from typing import Any
 
 from headrace._src.autodiff.sweep import Gradient, backpropagate, carries_gradient
 from headrace._src.core import shapes
 from headrace._src.graph.building import convert, op_scope
-from headrace._src.graph.graph import executing_eagerly, get_default_graph
+from headrace._src.graph.function_graph import FunctionGraph
+from headrace._src.graph.graph import Graph, executing_eagerly, get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
-from headrace._src.graph.tensor import Tensor
+from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
 from headrace._src.ops import filling, iteration, joining, shaping, sources, variables
 
 
@@ -95,6 +97,25 @@ def _origin(x: Any) -> Tensor:
     """The tensor that every use of `x` descends from: for a variable, its handle."""
     graph = get_default_graph()
     return graph.capture_variable(x.handle) if hasattr(x, "handle") else graph.capture(convert(x))
+
+
+def _links(graph: Graph) -> dict[Tensor, Operation]:
+    """For each tensor that `graph` or one around it has captured, an op that passes it in.
+
+    These ops are in no graph. They let a gradient in a loop's body go back through outer ops.
+    """
+    if not isinstance(graph, FunctionGraph):
+        return {}
+    links = _links(graph.outer)
+    for outside, inside in graph.captures:
+        if not isinstance(outside, EagerTensor):
+            link = links[inside] = Operation(graph, "captured", sources.IDENTITY, [outside], {}, [])
+            link.outputs, link.serial = [inside], inside.op.serial
+    return links
+
+
+def _outermost(tensor: Tensor, links: Mapping[Tensor, Operation]) -> Tensor:
+    return _outermost(links[tensor].inputs[0], links) if tensor in links else tensor
 
 
 def seed_for(y: Tensor, grad: Any, name: str) -> Gradient:
