@@ -17,3 +17,13 @@ def ran_natively(session):
         hasattr(runner, "variants") and all(v.compiled for v in runner.variants.values())
         for runner in runners(session)
     )
+
+
+def last_step(session):
+    """The loop nests and memory plan that the session compiled last."""
+    return compiled_variants(session)[-1]._executable.step
+
+
+def kernels_of(session):
+    tasks = last_step(session).tasks if compiled_variants(session) else []
+    return [task for task in tasks if hasattr(task, "stores")]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
-from headrace._src.core import devices, errors, nest
+from headrace._src.core import devices, errors, locks, nest
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
 from headrace._src.graph import defaults
@@ -31,8 +30,11 @@ class _Call:
         self.plan = executor.plan(fed, list(self._fetches.tensors), self._fetches.targets)
 
     def run(self, values: Any, deadline: float | None) -> list[Any]:
-        arrays = list(map(Feed.array, self._feeds, values))
-        return self._fetches.results(self.plan.run(arrays, deadline))
+        try:
+            arrays = list(map(Feed.array, self._feeds, values))
+            return self._fetches.results(self.plan.run(arrays, deadline))
+        except MemoryError as error:  # Outside any op: in copying a feed or a result, say.
+            raise errors.ResourceExhaustedError(None, None, f"Out of memory. {error}") from None
 
 
 def _check_arguments(target: Any, graph: Any, config: Any) -> None:
@@ -56,7 +58,7 @@ class Session:
     def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
         self._executor: Executor | None = None
         self._calls: dict[Any, _Call] = {}
-        self._lock = threading.Lock()
+        self._lock = locks.new_lock()
         _check_arguments(target, graph, config)
         self.graph = graph or get_default_graph()
         self.sess_str = target
