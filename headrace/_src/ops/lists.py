@@ -70,7 +70,7 @@ def _infer_get(items: Spec, index: Spec, element: Spec) -> Spec:
     return element
 
 
-def _get(items: TensorList, index: Array, element: Spec) -> Any:
+def read(items: TensorList, index: Array, element: Spec) -> Any:
     primitives.require_in_range(index, items.length, "index")
     item = items.get(index)
     if item is None and element.element is not None:
@@ -78,6 +78,7 @@ def _get(items: TensorList, index: Array, element: Spec) -> Any:
     item = _blank(element.dtype, element.shape) if item is None else item
     if item is None:
         raise ValueError(f"item {index} was never written, and its shape is not known")
+    shapes.merge(element.shape, item.shape, "the shapes of the list's items and the one read")
     return item
 
 
@@ -87,7 +88,7 @@ def _get_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
 
 
 GET_ITEM = _define(
-    "TensorListGetItem", "input_handle: variant, index: index", _infer_get, _get, _get_gradient
+    "TensorListGetItem", "input_handle: variant, index: index", _infer_get, read, _get_gradient
 )
 
 
@@ -165,8 +166,12 @@ def _infer_stack(items: Spec, shape: Spec, rank_known: bool) -> Spec:
 def _stack(items: TensorList, shape: np.ndarray, rank_known: bool, dtype: dtypes.DType) -> Array:
     length, *dims = (None if dim == -1 else dim for dim in shape.tolist())
     stacked = items.stack(_blank(dtype, tuple(dims) if rank_known else None))
+    if stacked is None and not (length or items.length):
+        return np.zeros([0, *(dim or 0 for dim in dims)], dtype.numpy)
     if stacked is None:
         raise ValueError("no item was written, and the items' shape is not known")
+    if rank_known:
+        shapes.merge(tuple(dims), stacked.shape[1:], "the shapes of the list's items")
     # The gradient of a list that grew may be longer or shorter than the list was.
     missing = 0 if length is None else length - len(stacked)
     return primitives.pad(stacked[:length], [(0, max(0, missing))] + [(0, 0)] * (stacked.ndim - 1))
@@ -210,8 +215,8 @@ ADD = _define(
 )
 
 
-def reserve(length: Any, element: Spec) -> Tensor:
-    return apply(RESERVE, length, element=element)
+def reserve(length: Any, element: Spec, name: str | None = None) -> Tensor:
+    return apply(RESERVE, length, name=name, element=element)
 
 
 def from_tensor(x: Any) -> Tensor:
@@ -231,7 +236,7 @@ def set_item(items: Tensor, index: Any, item: Any, grow: bool = False) -> Tensor
     return apply(SET_ITEM_GROWING if grow else SET_ITEM, items, index, item)
 
 
-def stack(items: Tensor, item_shape: shapes.Shape, length: int | None = None) -> Tensor:
+def stack(items: Tensor, item_shape: shapes.Shape, length: Any = None) -> Tensor:
     """The items along a new first axis. The shape and length are what is known of them."""
     dims = [-1 if dim is None else dim for dim in (length, *(item_shape or ()))]
     dtype = _element(items.spec).dtype

@@ -1,0 +1,225 @@
+"""Loops over the rows of tensors: map, scan and fold.
+
+Iterations run one after another, so `parallel_iterations` and `swap_memory` change nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from headrace._src.core import nest
+from headrace._src.frontend import carried, control_flow, function
+from headrace._src.frontend.tensor_array import TensorArray, length_of
+from headrace._src.graph.building import convert, op_scope
+from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.tensor import Tensor
+from headrace._src.graph.type_specs import TensorSpec
+from headrace._src.ops import assertions, binary, iteration, logic, sources
+
+Function = Callable[..., Any]
+
+
+class _Rows:
+    """A nest of tensors that have equally many rows."""
+
+    def __init__(self, fn: Function, elems: Any) -> None:
+        if not callable(fn):
+            raise TypeError(f"fn must be callable, but is {fn!r}.")
+        self._structure = elems
+        tensors = _tensors_in(elems)
+        lengths = [length_of(x) for x in tensors]
+        self.count = next((n for n in lengths if isinstance(n, int)), lengths[0])
+        self._arrays = [_unstacked(x, n, self.count) for x, n in zip(tensors, lengths, strict=True)]
+
+    def at(self, index: Any) -> Any:
+        return nest.pack_sequence_as(self._structure, [x.read(index) for x in self._arrays])
+
+
+def _unstacked(x: Tensor, length: Any, count: Any) -> TensorArray:
+    with assertions.requiring_equal(count, length, "The numbers of rows in elems"):
+        return TensorArray(x.dtype, 0).unstack(x)
+
+
+def _tensors_in(elems: Any) -> list[Tensor]:
+    leaves = nest.flatten(elems)
+    if not leaves:
+        raise ValueError("elems must have at least one tensor.")
+    for leaf in filter(nest.is_composite, leaves):
+        raise TypeError(f"elems must be dense tensors, but has a {type(leaf).__name__}.")
+    return [convert(leaf, name="elem") for leaf in leaves]
+
+
+def _written(arrays: Any, index: Any, values: Any) -> Any:
+    if not carried.same_structure(arrays, values):
+        raise ValueError(
+            f"fn must return {carried.outline(arrays)}, but returned {carried.outline(values)}. "
+            "For map_fn, fn_output_signature says what it returns."
+        )
+    pairs = zip(nest.flatten(arrays), nest.flatten(values), strict=True)
+    return nest.pack_sequence_as(arrays, [array.write(index, value) for array, value in pairs])
+
+
+def _finished(result: Any, back_prop: bool) -> Any:
+    return result if back_prop else nest.map_structure(sources.stop_gradient, result)
+
+
+def map_fn(
+    fn: Function,
+    elems: Any,
+    dtype: Any = None,
+    parallel_iterations: int | None = None,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
+    name: str | None = None,
+    fn_output_signature: Any = None,
+) -> Any:
+    """`fn` of each row of `elems`, stacked.
+
+    If `fn` returns other dtypes or another nest than it takes, `fn_output_signature` must be a nest
+    of dtypes or TensorSpecs that says what.
+    """
+    signature = dtype if fn_output_signature is None else fn_output_signature
+    with op_scope(name, "map", nest.flatten(elems)):
+        elems = nest.pack_sequence_as(elems, _tensors_in(elems))
+        rows = _Rows(fn, elems)
+        if signature is None:
+            signature = nest.map_structure(lambda x: x.dtype, elems)
+        _, arrays = control_flow.loop(
+            lambda n, arrays: n < rows.count,
+            lambda n, arrays: (n + 1, _written(arrays, n, fn(rows.at(n)))),
+            [0, nest.map_structure(lambda x: _array_for(x, rows.count, infer_shape), signature)],
+            maximum_iterations=rows.count,
+        )
+        return _finished(nest.map_structure(TensorArray.stack, arrays), back_prop)
+
+
+def _array_for(signature: Any, count: Any, infer_shape: bool) -> TensorArray:
+    if isinstance(signature, TensorSpec):
+        shape = signature.shape
+        return TensorArray(signature.dtype, count, infer_shape=infer_shape, element_shape=shape)
+    return TensorArray(signature, count, infer_shape=infer_shape)
+
+
+def scan(
+    fn: Function,
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Every value that `total = fn(total, row)` gives, stacked in the order of the rows."""
+    with op_scope(name, "scan", nest.flatten(elems)):
+        rows = _Rows(fn, elems)
+        first, initial = _start(rows, initializer, reverse)
+        arrays = nest.map_structure(lambda x: _array_for(x.dtype, rows.count, infer_shape), initial)
+        if initializer is None:
+            arrays = _written(arrays, _position(rows, 0, reverse), initial)
+
+        def step(n: Any, total: Any, arrays: Any) -> tuple[Any, Any, Any]:
+            position = _position(rows, n, reverse)
+            total = fn(total, rows.at(position))
+            return n + 1, total, _written(arrays, position, total)
+
+        *_, arrays = _over(rows, step, [first, initial, arrays])
+        return _finished(nest.map_structure(TensorArray.stack, arrays), back_prop)
+
+
+def foldl(
+    fn: Function,
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The last value of `total = fn(total, row)`, from the first row to the last."""
+    with op_scope(name, "foldl", nest.flatten(elems)):
+        return _finished(_fold(fn, elems, initializer, reverse=False), back_prop)
+
+
+def foldr(
+    fn: Function,
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The last value of `total = fn(total, row)`, from the last row to the first."""
+    with op_scope(name, "foldr", nest.flatten(elems)):
+        return _finished(_fold(fn, elems, initializer, reverse=True), back_prop)
+
+
+def _fold(fn: Function, elems: Any, initializer: Any, reverse: bool) -> Any:
+    rows = _Rows(fn, elems)
+
+    def step(n: Any, total: Any) -> tuple[Any, Any]:
+        return n + 1, fn(total, rows.at(_position(rows, n, reverse)))
+
+    return _over(rows, step, _start(rows, initializer, reverse))[1]
+
+
+def _position(rows: _Rows, step: Any, reverse: bool) -> Any:
+    return rows.count - 1 - step if reverse else step
+
+
+def _start(rows: _Rows, initializer: Any, reverse: bool) -> tuple[int, Any]:
+    """The first step, and the total before it. Without an initializer, a row is that total."""
+    if initializer is None:
+        return 1, rows.at(_position(rows, 0, reverse))
+    initial = carried.Carried.of(initializer)
+    return 0, initial.rebuild(initial.tensors)
+
+
+def _over(rows: _Rows, step: Function, loop_vars: Any) -> Any:
+    names = ("step", "accumulator", "results")[: len(loop_vars)]
+    return control_flow.loop(lambda n, *_: n < rows.count, step, loop_vars, names=names)
+
+
+def vectorized_map(
+    fn: Function, elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
+) -> Any:
+    """`fn` of each row of `elems`, stacked. A tensor with one row gives that row every time.
+
+    `fn` is traced once, and runs as one compiled loop. Any op may be in it, so the last two
+    arguments have nothing to decide.
+    """
+    if not callable(fn):
+        raise TypeError(f"fn must be callable, but is {fn!r}.")
+    if executing_eagerly():
+        return function.function(lambda rows: vectorized_map(fn, rows))(elems)
+    with op_scope(None, "vectorized_map", nest.flatten(elems)):
+        tensors = _tensors_in(elems)
+        lengths = [length_of(x) for x in tensors]
+        known = [n for n in lengths if isinstance(n, int) and n != 1]
+        count = known[0] if known else functools.reduce(_broadcast_length, lengths)
+        readers = [_reader(x, length, count) for x, length in zip(tensors, lengths, strict=True)]
+        return iteration.stacked(
+            count, lambda n: fn(nest.pack_sequence_as(elems, [read(n) for read in readers]))
+        )
+
+
+def _broadcast_length(a: Any, b: Any) -> Any:
+    if isinstance(a, int) or isinstance(b, int):  # Which can only be 1.
+        return b if isinstance(a, int) else a
+    return logic.where(logic.equal(a, 1), b, a)
+
+
+def _reader(x: Tensor, length: Any, count: Any) -> Function:
+    """A function from a position to the row of `x` for it."""
+    if isinstance(length, int):
+        if length == 1:
+            row = x[0]
+            return lambda n: row
+        return _unstacked(x, length, count).read
+    array = _unstacked(x, _broadcast_length(length, convert(count)), count)
+    return lambda n: array.read(binary.minimum(n, length - 1))
