@@ -4,6 +4,7 @@ from headrace._src.autodiff.custom import (
     RegisterGradient as RegisterGradient,
     custom_gradient as custom_gradient,
     no_gradient as no_gradient,
+    recompute_grad as recompute_grad,
 )
 from headrace._src.autodiff.gradients import (
     AggregationMethod as AggregationMethod,
@@ -11,6 +12,8 @@ from headrace._src.autodiff.gradients import (
     gradients as gradients,
     hessians as hessians,
 )
+from headrace._src.autodiff.py_function import py_function as py_function
+from headrace._src.autodiff.tape import GradientTape as GradientTape
 from headrace._src.core import namespaces as _namespaces
 from headrace._src.core.devices import DeviceSpec as DeviceSpec
 from headrace._src.core.dtypes import (
@@ -42,6 +45,25 @@ from headrace._src.frontend.behavior import (
     __version__ as __version__,
     executing_eagerly as executing_eagerly,
 )
+from headrace._src.frontend.control_flow import (
+    case as case,
+    cond as cond,
+    switch_case as switch_case,
+    while_loop as while_loop,
+)
+from headrace._src.frontend.function import function as function, inside_function as inside_function
+from headrace._src.frontend.mapping import (
+    foldl as foldl,
+    foldr as foldr,
+    map_fn as map_fn,
+    scan as scan,
+    vectorized_map as vectorized_map,
+)
+from headrace._src.frontend.module import Module as Module
+from headrace._src.frontend.tensor_array import TensorArray as TensorArray
+from headrace._src.frontend.variable_creation import (
+    variable_creator_scope as variable_creator_scope,
+)
 from headrace._src.frontend.variable_options import (
     VariableAggregation as VariableAggregation,
     VariableSynchronization as VariableSynchronization,
@@ -58,10 +80,25 @@ from headrace._src.graph.scopes import (
     name_scope as name_scope,
 )
 from headrace._src.graph.tensor import Operation as Operation, Tensor as Tensor
+from headrace._src.graph.type_specs import (
+    TensorSpec as TensorSpec,
+    TypeSpec as TypeSpec,
+    type_spec_from_value as type_spec_from_value,
+)
+from headrace._src.library.checks import (
+    assert_equal as assert_equal,
+    assert_greater as assert_greater,
+    assert_less as assert_less,
+    assert_rank as assert_rank,
+)
 from headrace._src.library.clipping import (
     clip_by_global_norm as clip_by_global_norm,
     clip_by_norm as clip_by_norm,
     clip_by_value as clip_by_value,
+)
+from headrace._src.library.composite_specs import (
+    RaggedTensorSpec as RaggedTensorSpec,
+    SparseTensorSpec as SparseTensorSpec,
 )
 from headrace._src.library.initializers_v2 import (
     Constant as constant_initializer,
@@ -70,6 +107,9 @@ from headrace._src.library.initializers_v2 import (
     RandomUniform as random_uniform_initializer,
     Zeros as zeros_initializer,
 )
+from headrace._src.library.ragged.tensor import RaggedTensor as RaggedTensor
+from headrace._src.library.sparse.tensor import SparseTensor as SparseTensor
+from headrace._src.ops.assertions import require as Assert
 from headrace._src.ops.binary import (
     add as add,
     add_n as add_n,
@@ -141,6 +181,7 @@ from headrace._src.ops.partitions import (
     unique as unique,
     unique_with_counts as unique_with_counts,
 )
+from headrace._src.ops.printing import print as print
 from headrace._src.ops.rearranging import (
     repeat as repeat,
     reverse as reverse,
@@ -222,21 +263,27 @@ from headrace._src.ops.unary import (
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    "autodiff",
+    "autograph",
     "bitwise",
     "compat",
     "config",
     "debugging",
     "dtypes",
     "errors",
+    "experimental",
     "extend",
     "image",
     "linalg",
     "math",
     "nest",
     "nn",
+    "ragged",
     "random",
+    "sparse",
     "test",
     "train",
+    "types",
     "version",
     install_as_tensorflow="cli.alias",
 )

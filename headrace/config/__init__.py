@@ -1,6 +1,12 @@
 """`tf.config`."""
 
 from headrace._src.core import namespaces as _namespaces
+from headrace._src.frontend.function import (
+    functions_run_eagerly as experimental_functions_run_eagerly,
+    functions_run_eagerly as functions_run_eagerly,
+    run_functions_eagerly as experimental_run_functions_eagerly,
+    run_functions_eagerly as run_functions_eagerly,
+)
 from headrace._src.frontend.hardware import (
     PhysicalDevice as PhysicalDevice,
     list_physical_devices as list_physical_devices,

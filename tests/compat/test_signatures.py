@@ -8,8 +8,13 @@ import headrace
 from tests.compat import probes
 
 OUR_OWN = ("extend", "install_as_tensorflow", "compat.v1.install_as_tensorflow")
-NEVER_CONSTRUCTED = ("DType", "Operation", "Tensor")
+NEVER_CONSTRUCTED = (
+    *("DType", "Operation", "Tensor", "TypeSpec"),
+    *("ConcreteFunction", "GenericFunction", "PolymorphicFunction"),
+)
 """Classes whose instances only the library makes."""
+SENTINEL_DEFAULTS = ("set_loop_options",)
+"""TensorFlow's defaults are private objects, where ours are None."""
 
 
 def public_paths(module, prefix, seen):
@@ -41,7 +46,7 @@ def test_parameters_and_defaults(tensorflow_signatures):
         f"{path}\n  ours:   {ours}\n  theirs: {theirs}"
         for path, theirs in tensorflow_signatures.items()
         if theirs not in uninformative
-        and path.split(".")[-1] not in NEVER_CONSTRUCTED
+        and path.split(".")[-1] not in (*NEVER_CONSTRUCTED, *SENTINEL_DEFAULTS)
         and (ours := probes.signature(headrace, path)) != theirs
     ]
     assert not differences, "\n".join(differences)

@@ -8,7 +8,16 @@ methods: `_components()` gives its tensors, `_rebuild(tensors)` a like value mad
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
+from collections.abc import (
+    Callable,
+    ItemsView,
+    Iterator,
+    KeysView,
+    Mapping,
+    MappingView,
+    Sequence,
+    ValuesView,
+)
 from typing import Any
 
 Path = tuple[Any, ...]
@@ -42,7 +51,9 @@ def children(value: Any, expand_composites: bool = False) -> Sequence[Any] | Non
         return [getattr(value, name) for name in _attribute_names(value)]
     if hasattr(kind, "__tf_flatten__"):
         return value.__tf_flatten__()[1]
-    if isinstance(value, (Sequence, MappingView)) and not isinstance(value, (str, bytes)):
+    if isinstance(value, (Sequence, KeysView, ValuesView, ItemsView)) and not isinstance(
+        value, (str, bytes)
+    ):
         return list(value)
     return None
 

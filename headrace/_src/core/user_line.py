@@ -22,6 +22,10 @@ class UserLine(NamedTuple):
         return f"{self.filename}:{self.number}" + (f": {source}" if source else "")
 
 
+def is_in_library(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_LIBRARY_FILES)
+
+
 def current() -> UserLine:
     frame: FrameType = sys._getframe(1)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARY_FILES):

@@ -39,6 +39,7 @@ def _outside(target: Tensor) -> Tensor:
     if isinstance(target, EagerTensor) or not target.graph.building_function:
         return target
     captured = {inside: outside for outside, inside in target.graph.captures}  # type: ignore[attr-defined]
+    captured |= getattr(target.graph, "first_values", {})
     found: dict[Tensor, Tensor] = {}
     ops: set[Operation] = set()
     pending = [target]

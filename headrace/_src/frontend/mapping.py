@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._src.core import nest
-from headrace._src.frontend import carried, control_flow, function
+from headrace._src.frontend import autograph, carried, control_flow, function
 from headrace._src.frontend.tensor_array import TensorArray, length_of
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.graph import executing_eagerly
@@ -81,6 +81,7 @@ def map_fn(
     If `fn` returns other dtypes or another nest than it takes, `fn_output_signature` must be a nest
     of dtypes or TensorSpecs that says what.
     """
+    fn = autograph.converted(fn)
     signature = dtype if fn_output_signature is None else fn_output_signature
     with op_scope(name, "map", nest.flatten(elems)):
         elems = nest.pack_sequence_as(elems, _tensors_in(elems))
@@ -197,6 +198,7 @@ def vectorized_map(
         raise TypeError(f"fn must be callable, but is {fn!r}.")
     if executing_eagerly():
         return function.function(lambda rows: vectorized_map(fn, rows))(elems)
+    fn = autograph.converted(fn)
     with op_scope(None, "vectorized_map", nest.flatten(elems)):
         tensors = _tensors_in(elems)
         lengths = [length_of(x) for x in tensors]

@@ -108,6 +108,9 @@ class FunctionGraph(Graph):
                 return self._stand_in(outside, is_variable)
         elif not isinstance(tensor, EagerTensor) and tensor.graph is not self.outer:
             raise out_of_scope(tensor)
+        return self._add_capture(tensor, is_variable)
+
+    def _add_capture(self, tensor: Tensor, is_variable: bool) -> Tensor:
         spec = tensor.spec
         if is_variable:
             spec = Spec(dtypes.resource, (), held=spec.held or spec)

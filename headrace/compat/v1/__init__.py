@@ -6,6 +6,7 @@ from headrace._src.autodiff.custom import (
     no_gradient as NoGradient,
     no_gradient as NotDifferentiable,
     no_gradient as no_gradient,
+    recompute_grad as recompute_grad,
 )
 from headrace._src.autodiff.gradients import (
     AggregationMethod as AggregationMethod,
@@ -13,6 +14,8 @@ from headrace._src.autodiff.gradients import (
     gradients_v1 as gradients,
     hessians_v1 as hessians,
 )
+from headrace._src.autodiff.py_function import py_function as py_function
+from headrace._src.autodiff.tape import GradientTape as GradientTape
 from headrace._src.core import namespaces as _namespaces
 from headrace._src.core.devices import DeviceSpec as DeviceSpec
 from headrace._src.core.dtypes import (
@@ -51,18 +54,39 @@ from headrace._src.frontend.behavior import (
     __version__ as __version__,
     disable_eager_execution as disable_eager_execution,
     disable_resource_variables as disable_resource_variables,
+    disable_tensor_equality as disable_tensor_equality,
     disable_v2_behavior as disable_v2_behavior,
     disable_v2_tensorshape as disable_v2_tensorshape,
     enable_eager_execution as enable_eager_execution,
     enable_resource_variables as enable_resource_variables,
+    enable_tensor_equality as enable_tensor_equality,
     enable_v2_behavior as enable_v2_behavior,
     enable_v2_tensorshape as enable_v2_tensorshape,
     executing_eagerly as executing_eagerly,
     resource_variables_enabled as resource_variables_enabled,
 )
+from headrace._src.frontend.control_flow import (
+    case as case,
+    cond_v1 as cond,
+    switch_case as switch_case,
+    while_loop_v1 as while_loop,
+)
+from headrace._src.frontend.function import function as function
+from headrace._src.frontend.mapping import (
+    foldl as foldl,
+    foldr as foldr,
+    map_fn as map_fn,
+    scan as scan,
+    vectorized_map as vectorized_map,
+)
+from headrace._src.frontend.module import Module as Module
 from headrace._src.frontend.session import (
     InteractiveSession as InteractiveSession,
     Session as Session,
+)
+from headrace._src.frontend.tensor_array import TensorArray as TensorArray
+from headrace._src.frontend.variable_creation import (
+    variable_creator_scope as variable_creator_scope,
 )
 from headrace._src.frontend.variable_functions import (
     all_variables as all_variables,
@@ -109,6 +133,7 @@ from headrace._src.graph.building import is_tensor as is_tensor
 from headrace._src.graph.defaults import get_default_session as get_default_session
 from headrace._src.graph.graph import (
     Graph as Graph,
+    executing_eagerly_outside_functions as executing_eagerly_outside_functions,
     get_default_graph as get_default_graph,
     reset_default_graph as reset_default_graph,
 )
@@ -127,12 +152,42 @@ from headrace._src.graph.scopes import (
 )
 from headrace._src.graph.seeds import get_seed as get_seed, set_seed as set_random_seed
 from headrace._src.graph.tensor import Operation as Operation, Tensor as Tensor
+from headrace._src.graph.type_specs import (
+    TensorSpec as TensorSpec,
+    TypeSpec as TypeSpec,
+    type_spec_from_value as type_spec_from_value,
+)
+from headrace._src.library.checks import (
+    assert_equal_v1 as assert_equal,
+    assert_greater_equal_v1 as assert_greater_equal,
+    assert_greater_v1 as assert_greater,
+    assert_integer as assert_integer,
+    assert_less_equal_v1 as assert_less_equal,
+    assert_less_v1 as assert_less,
+    assert_near_v1 as assert_near,
+    assert_negative_v1 as assert_negative,
+    assert_non_negative_v1 as assert_non_negative,
+    assert_non_positive_v1 as assert_non_positive,
+    assert_none_equal_v1 as assert_none_equal,
+    assert_positive_v1 as assert_positive,
+    assert_proper_iterable as assert_proper_iterable,
+    assert_rank_at_least_v1 as assert_rank_at_least,
+    assert_rank_in_v1 as assert_rank_in,
+    assert_rank_v1 as assert_rank,
+    assert_same_float_dtype as assert_same_float_dtype,
+    assert_scalar_v1 as assert_scalar,
+    assert_type as assert_type,
+)
 from headrace._src.library.clipping import (
     clip_by_average_norm as clip_by_average_norm,
     clip_by_global_norm as clip_by_global_norm,
     clip_by_norm as clip_by_norm,
     clip_by_value as clip_by_value,
     global_norm as global_norm,
+)
+from headrace._src.library.composite_specs import (
+    RaggedTensorSpec as RaggedTensorSpec,
+    SparseTensorSpec as SparseTensorSpec,
 )
 from headrace._src.library.initializers import (
     Constant as constant_initializer,
@@ -147,12 +202,50 @@ from headrace._src.library.initializers import (
     VarianceScaling as variance_scaling_initializer,
     Zeros as zeros_initializer,
 )
+from headrace._src.library.ragged.tensor import RaggedTensor as RaggedTensor
 from headrace._src.library.shared_variables import (
     get_local_variable as get_local_variable,
     get_variable as get_variable,
     make_template as make_template,
     no_regularizer as no_regularizer,
 )
+from headrace._src.library.sparse.arithmetic import (
+    add_v1 as sparse_add,
+    maximum as sparse_maximum,
+    minimum as sparse_minimum,
+    reduce_max_sparse as sparse_reduce_max_sparse,
+    reduce_max_v1 as sparse_reduce_max,
+    reduce_sum_sparse as sparse_reduce_sum_sparse,
+    reduce_sum_v1 as sparse_reduce_sum,
+    softmax as sparse_softmax,
+    sparse_dense_matmul as sparse_tensor_dense_matmul,
+)
+from headrace._src.library.sparse.layout import (
+    concat_v1 as sparse_concat,
+    fill_empty_rows as sparse_fill_empty_rows,
+    reorder as sparse_reorder,
+    reset_shape as sparse_reset_shape,
+    reshape as sparse_reshape,
+    retain as sparse_retain,
+    slice as sparse_slice,
+    split_v1 as sparse_split,
+    to_indicator as sparse_to_indicator,
+    transpose as sparse_transpose,
+)
+from headrace._src.library.sparse.lookups import (
+    segment_mean_v1 as sparse_segment_mean,
+    segment_sqrt_n_v1 as sparse_segment_sqrt_n,
+    segment_sum_v1 as sparse_segment_sum,
+)
+from headrace._src.library.sparse.tensor import (
+    SparseTensor as SparseTensor,
+    SparseTensorValue as SparseTensorValue,
+    convert_to_tensor_or_sparse_tensor as convert_to_tensor_or_sparse_tensor,
+    placeholder as sparse_placeholder,
+    sparse_to_dense as sparse_to_dense,
+    to_dense as sparse_tensor_to_dense,
+)
+from headrace._src.ops.assertions import require as Assert
 from headrace._src.ops.binary import (
     accumulate_n as accumulate_n,
     add as add,
@@ -259,6 +352,7 @@ from headrace._src.ops.partitions import (
     unique as unique,
     unique_with_counts as unique_with_counts,
 )
+from headrace._src.ops.printing import print as print, print_v1 as Print
 from headrace._src.ops.random import (
     crop as random_crop,
     multinomial as multinomial,
@@ -392,6 +486,7 @@ from headrace._src.ops.variables import is_variable_initialized as is_variable_i
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    "autograph",
     "bitwise",
     "compat",
     "config",
@@ -406,7 +501,9 @@ __getattr__, __dir__ = _namespaces.hooks(
     "math",
     "nest",
     "nn",
+    "ragged",
     "random",
+    "sparse",
     "test",
     "train",
     "version",

@@ -1,0 +1,81 @@
+"""What Python's logical operators, `assert` and built-in functions do in rewritten code."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from headrace._src.core import dtypes
+from headrace._src.frontend import control_flow, tensor_array
+from headrace._src.frontend.autograph_statements import Block, if_exp, is_symbolic
+from headrace._src.graph.building import convert
+from headrace._src.graph.graph import executing_eagerly
+from headrace._src.ops import assertions, binary, casts, filling, logic, printing
+
+
+def and_(left: Block, right: Block) -> Any:
+    first = left()
+    return if_exp(first, right, lambda: first)
+
+
+def or_(left: Block, right: Block) -> Any:
+    first = left()
+    return if_exp(first, lambda: first, right)
+
+
+def not_(value: Any) -> Any:
+    return logic.logical_not(casts.cast(value, dtypes.bool_)) if is_symbolic(value) else not value
+
+
+def assert_stmt(test: Any, message: Block) -> None:
+    """`message` gives a tuple of the message, if there is one."""
+    if not __debug__:
+        return
+    if is_symbolic(test):
+        assertions.require(control_flow.truth(test, "What is asserted"), message())
+    elif not test:
+        raise AssertionError(*message())
+
+
+def _on_tensors(builtin: Callable[..., Any], symbolic: Callable[..., Any]) -> Callable[..., Any]:
+    def either(*args: Any, **kwargs: Any) -> Any:
+        return (symbolic if any(map(is_symbolic, args)) else builtin)(*args, **kwargs)
+
+    return either
+
+
+def _len(value: Any) -> Any:
+    if isinstance(value, tensor_array.TensorArray) and not executing_eagerly():
+        return value.size()
+    return tensor_array.length_of(convert(value)) if is_symbolic(value) else len(value)
+
+
+def _range(*bounds: Any) -> Any:
+    start, limit, stride = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    # Python's is empty where the limit is behind the start. TensorFlow's is an error.
+    if not is_symbolic(stride):
+        limit = (binary.maximum if stride > 0 else binary.minimum)(limit, start)
+    return filling.range(start, limit, stride)
+
+
+def _extreme(pairwise: Callable[..., Any]) -> Callable[..., Any]:
+    def of(*values: Any) -> Any:
+        return functools.reduce(pairwise, values if len(values) > 1 else values[0])
+
+    return of
+
+
+BUILTINS: dict[Any, Callable[..., Any]] = {
+    len: _len,
+    range: _on_tensors(range, _range),
+    int: _on_tensors(int, lambda x: casts.cast(x, dtypes.int32)),
+    float: _on_tensors(float, lambda x: casts.cast(x, dtypes.float32)),
+    min: _on_tensors(min, _extreme(binary.minimum)),
+    max: _on_tensors(max, _extreme(binary.maximum)),
+}
+
+
+def print_at_run_time(*values: Any, sep: str = " ", end: str = "\n", file: Any = None) -> None:
+    printing.print(*values, sep=sep, end=end, output_stream=file or sys.stdout)

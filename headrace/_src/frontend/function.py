@@ -1,0 +1,349 @@
+"""tf.function: a Python function that is traced into a graph for each kind of arguments."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import inspect
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from types import MethodType
+from typing import Any, NamedTuple
+
+from headrace._src.core import locks, nest, tracebacks, user_line
+from headrace._src.frontend import autograph as conversion, function_arguments, variable_creation
+from headrace._src.frontend.concrete_function import Call, ConcreteFunction
+from headrace._src.frontend.function_arguments import PLAIN_TYPES, Key
+from headrace._src.frontend.function_calls import TracedGraph
+from headrace._src.graph.building import graph_of
+from headrace._src.graph.graph import Graph, eager_context, executing_eagerly, outside_functions
+from headrace._src.graph.tensor import EagerTensor, Tensor
+from headrace._src.graph.type_specs import TypeSpec
+
+_TRACES_TO_WARN_AT, _AMONG_CALLS = 5, 10
+_KEPT_SHORTCUTS = 1024
+
+_run_eagerly = False
+
+
+class _Options(NamedTuple):
+    input_signature: tuple[Any, ...] | None
+    features: conversion.Features | None
+    """None without AutoGraph."""
+    reduce_retracing: bool
+
+
+class Function:
+    """What `tf.function` makes."""
+
+    def __init__(self, python_function: Callable[..., Any], options: _Options) -> None:
+        functools.update_wrapper(self, python_function, updated=())
+        self._function = python_function
+        self._options = options
+        self._name: str = getattr(python_function, "__name__", type(python_function).__name__)
+        self._signature = _signature_of(python_function)
+        self._lock = locks.new_lock(threading.RLock)
+        self._traces: dict[Key, ConcreteFunction] = {}
+        """Those for eager mode, and for the functions that it calls."""
+        self._graph_traces: tuple[Graph | None, dict[Key, ConcreteFunction]] = None, {}
+        """Those for the tf.Graph that it was last used in. They keep that graph alive."""
+        self._shortcuts: dict[tuple[Any, ...], ConcreteFunction] = {}
+        """For eager calls whose arguments are positional, and are tensors or plain values."""
+        self._methods: dict[int, _Method] = {}
+        self._unfinished: list[Key] = []
+        self._calls = self._tracing_count = 0
+        self._recent: collections.deque[tuple[int, Key]] | None
+        self._recent = collections.deque(maxlen=_TRACES_TO_WARN_AT)
+        """The calls that last caused traces, until the warning about those has been given."""
+
+    @property
+    def python_function(self) -> Callable[..., Any]:
+        return self._function
+
+    @property
+    def input_signature(self) -> tuple[Any, ...] | None:
+        return self._options.input_signature
+
+    def experimental_get_tracing_count(self) -> int:
+        return self._tracing_count
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._calls += 1
+        try:
+            if _run_eagerly:
+                return self.python_function(*args, **kwargs)
+            if kwargs or not executing_eagerly():
+                return self._call(args, kwargs)
+            shortcut, tensors = [], []
+            for value in args:
+                if type(value) is EagerTensor:
+                    shortcut.append(value.signature)
+                    tensors.append(value)
+                elif type(value) in PLAIN_TYPES:
+                    shortcut.append((type(value), value))
+                else:
+                    return self._call(args, kwargs)
+            concrete = self._shortcuts.get(tuple(shortcut))
+            if concrete is None:
+                return self._call(args, kwargs, (tuple(shortcut), tensors))
+            return concrete._pack(concrete._callee.run(tensors))
+        except Exception as error:
+            tracebacks.hide_library_frames(error)
+            raise
+
+    def _call(self, args: Sequence[Any], kwargs: Mapping[str, Any], shortcut: Any = None) -> Any:
+        if self.input_signature is None:
+            arguments = self._bind(args, kwargs)
+            key, tensors = function_arguments.describe(arguments)
+            concrete = self._trace_for(arguments, key, (args, kwargs))
+        else:
+            concrete = self._declared_trace((args, kwargs))
+            tensors = concrete._tensors_of(args, kwargs)
+        if shortcut and _are_just(tensors, shortcut[1]):
+            if len(self._shortcuts) >= _KEPT_SHORTCUTS:
+                self._shortcuts.clear()
+            self._shortcuts[shortcut[0]] = concrete
+        return concrete._call(tensors)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The trace for these arguments, among which a TypeSpec may stand for a tensor."""
+        try:
+            if self.input_signature is None:
+                arguments = self._bind(args, kwargs)
+                return self._trace_for(arguments, function_arguments.describe(arguments)[0])
+            concrete = self._declared_trace()
+            if args or kwargs:
+                concrete._tensors_of(args, kwargs)
+            return concrete
+        except Exception as error:
+            tracebacks.hide_library_frames(error)
+            raise
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            given = "a call" if self.input_signature is None else "the input_signature"
+            raise TypeError(f"In {given} of {self._name}, {error}.") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+    def _declared_trace(self, call: Call | None = None) -> ConcreteFunction:
+        arguments = self._bind(self.input_signature or (), {})
+        return self._trace_for(arguments, function_arguments.describe(arguments)[0], call)
+
+    # Finding a trace
+
+    def _trace_for(
+        self, arguments: Mapping[str, Any], key: Key, call: Call | None = None
+    ) -> ConcreteFunction:
+        traces = self._traces_here()
+        if (concrete := traces.get(key)) is not None:
+            return concrete
+        with self._lock:
+            if (concrete := _most_specific(traces, key)) is not None:
+                return concrete
+            if self._options.reduce_retracing:
+                key = functools.reduce(function_arguments.widened, list(traces), key)
+            if call and traces is self._traces:
+                self._note_retracing(key)
+            concrete = self._trace(arguments, key, call)
+            # One that uses a tensor of the function around it is of no use anywhere else.
+            if not any(map(_is_inside_function, concrete.captured_inputs)):
+                traces[key] = concrete
+                self._shortcuts.clear()  # It may be more specific than what they lead to.
+                for target in function_arguments.objects_in(key):
+                    weakref.finalize(target, _forget, weakref.ref(self), key).atexit = False
+            return concrete
+
+    def _traces_here(self) -> dict[Key, ConcreteFunction]:
+        root, (graph, traces) = outside_functions(), self._graph_traces
+        if root is eager_context():
+            return self._traces
+        if root is not graph:
+            _, traces = self._graph_traces = root, {}
+        return traces
+
+    def _note_retracing(self, key: Key) -> None:
+        recent = self._recent
+        if recent is None:
+            return
+        recent.append((self._calls, key))
+        if len(recent) < _TRACES_TO_WARN_AT or self._calls - recent[0][0] >= _AMONG_CALLS:
+            return
+        changes = list(function_arguments.changes(self._signature.parameters, recent[-2][1], key))
+        if changes:
+            self._recent = None
+            causes = "; ".join(function_arguments.explain(*change) for change in changes)
+            message = f"{self._name} keeps being traced again, which is slow: {causes}."
+            warnings.warn_explicit(message, RuntimeWarning, *user_line.current())
+
+    # Tracing
+
+    def _trace(self, arguments: Mapping[str, Any], key: Key, call: Call | None) -> ConcreteFunction:
+        if key in self._unfinished:
+            raise RecursionError(
+                f"{self._name} calls itself with arguments of the same types, so tracing it would "
+                "never end. Use a loop, or recurse on Python values."
+            )
+        self._unfinished.append(key)
+        try:
+            if not self._tracing_count:
+                made: list[Any] = []
+                concrete = self._trace_once(arguments, key, made, call)
+                # If it made variables, a second trace shows that they are not made in every call.
+                if not made:
+                    return concrete
+            return self._trace_once(arguments, key, None, None)
+        finally:
+            self._unfinished.pop()
+
+    def _trace_once(
+        self, arguments: Mapping[str, Any], key: Key, made: list[Any] | None, call: Call | None
+    ) -> ConcreteFunction:
+        """New variables are added to `made`, and are an error without it."""
+        graph = TracedGraph(self._name)
+
+        def create(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
+            if _function_being_traced() is not graph:
+                return next_creator(**kwargs)
+            if made is None:
+                raise ValueError(
+                    "tf.function only supports singleton tf.Variables created on the first call, "
+                    f"but {self._name} makes one again. Make it outside, or keep it for next time."
+                )
+            made.append(next_creator(**kwargs))
+            return made[-1]
+
+        with variable_creation.variable_creator_scope(create):
+            with conversion.converting(self._options.features):
+                function = conversion.converted(self.python_function)
+                concrete = ConcreteFunction(graph, function, self._signature, arguments, key, call)
+        self._tracing_count += 1
+        return concrete
+
+    # Methods
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None or not hasattr(type(self._function), "__get__"):
+            return self
+        method = self._methods.get(id(instance))
+        if method is None:
+            try:
+                weakref.finalize(instance, self._methods.pop, id(instance), None).atexit = False
+            except TypeError:  # It takes no weak references, so it is an argument like any other.
+                return MethodType(self, instance)
+            method = self._methods.setdefault(id(instance), _Method(self, instance))
+        return MethodType(method, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Function, (self.python_function, self._options)
+
+
+class _Method(Function):
+    """The traces for one instance. The bound method around it keeps the instance alive."""
+
+    def __init__(self, function: Function, instance: Any) -> None:
+        super().__init__(function.python_function, function._options)
+        self._signature = _signature_of(MethodType(self._function, instance))
+        self._instance = weakref.ref(instance)
+
+    @property
+    def python_function(self) -> Callable[..., Any]:
+        instance = self._instance()
+        if instance is None:
+            raise ReferenceError(f"The object that {self._name} is a method of no longer exists.")
+        return MethodType(self._function, instance)
+
+    def __call__(self, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return Function.__call__(self, *args, **kwargs)
+
+
+def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # Some built-in functions have none.
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
+def _are_just(tensors: Sequence[Tensor], given: Sequence[Tensor]) -> bool:
+    return list(map(id, tensors)) == list(map(id, given))
+
+
+def _most_specific(traces: Mapping[Key, ConcreteFunction], key: Key) -> ConcreteFunction | None:
+    best = None
+    for candidate, concrete in list(traces.items()):
+        if function_arguments.fits(key, candidate):
+            if best is None or function_arguments.fits(candidate, best[0]):
+                best = candidate, concrete
+    return None if best is None else best[1]
+
+
+def _is_inside_function(tensor: Tensor) -> bool:
+    return not isinstance(tensor, EagerTensor) and tensor.graph.building_function
+
+
+def _forget(reference: weakref.ref[Function], key: Key) -> None:
+    """Drops the traces for an object that no longer exists."""
+    if (function := reference()) is not None:
+        for traces in (function._traces, function._graph_traces[1]):
+            traces.pop(key, None)
+        function._shortcuts.clear()
+
+
+def _function_being_traced() -> Graph | None:
+    graph: Any = graph_of()
+    while graph.building_function and not isinstance(graph, TracedGraph):
+        graph = graph.outer
+    return graph if graph.building_function else None
+
+
+def function(
+    func: Callable[..., Any] | None = None,
+    input_signature: Sequence[Any] | None = None,
+    autograph: bool = True,
+    jit_compile: bool | None = None,
+    reduce_retracing: bool = False,
+    experimental_implements: str | None = None,
+    experimental_autograph_options: Any = None,
+    experimental_attributes: Any = None,
+    experimental_relax_shapes: bool | None = None,
+    experimental_compile: bool | None = None,
+    experimental_follow_type_hints: bool | None = None,
+) -> Any:
+    """Makes `func` run as a graph. Every graph is compiled, whatever `jit_compile` says."""
+    if input_signature is not None:
+        if not isinstance(input_signature, (list, tuple)):
+            raise TypeError(f"input_signature must be a list or tuple, but is {input_signature!r}.")
+        if unfit := [x for x in nest.flatten(input_signature) if not isinstance(x, TypeSpec)]:
+            raise TypeError(f"input_signature must hold only TensorSpecs, but has {unfit[0]!r}.")
+    options = _Options(
+        None if input_signature is None else tuple(input_signature),
+        conversion.as_features(experimental_autograph_options) if autograph else None,
+        bool(reduce_retracing or experimental_relax_shapes),
+    )
+
+    def decorate(func: Callable[..., Any]) -> Function:
+        if not callable(func):
+            raise TypeError(f"tf.function needs a callable, but got {func!r}.")
+        return Function(func, options)
+
+    return decorate if func is None else decorate(func)
+
+
+def run_functions_eagerly(run_eagerly: bool) -> None:
+    """Makes every tf.function just call its Python function, which helps in debugging."""
+    global _run_eagerly
+    _run_eagerly = bool(run_eagerly)
+
+
+def functions_run_eagerly() -> bool:
+    """What `run_functions_eagerly` last set."""
+    return _run_eagerly
+
+
+def inside_function() -> bool:
+    """Whether a function is being traced."""
+    return graph_of().building_function

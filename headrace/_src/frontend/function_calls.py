@@ -1,0 +1,201 @@
+"""Calling a traced graph: as an op of another graph, at once, or at once under a tape.
+
+Under a tape the forward run also fetches the tensors that the gradient will read, and they count as
+outputs of the call. The gradient is a call of another graph, so it has a gradient in the same way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from headrace._src.autodiff.sweep import backpropagate
+from headrace._src.core import nest
+from headrace._src.graph import recording, seeds
+from headrace._src.graph.building import constant_of
+from headrace._src.graph.function_graph import Body, FunctionGraph
+from headrace._src.graph.graph import executing_eagerly, out_of_scope
+from headrace._src.graph.recording import carries_gradient
+from headrace._src.graph.registry import OpDef, Spec
+from headrace._src.graph.tensor import EagerOperation, EagerTensor, Operation, Tensor
+from headrace._src.ops import control, lists
+from headrace._src.runtime.plan import Executor, Plan
+
+_executors: weakref.WeakSet[Executor] = weakref.WeakSet()
+
+
+def _restart_streams() -> None:
+    for executor in list(_executors):
+        executor.restart_streams()
+
+
+seeds.ON_RESET.append(_restart_streams)
+
+
+class TracedGraph(FunctionGraph):
+    """A function's graph, which can be called from anywhere that has what it captures."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, ordered=True)
+        self._scopes.name = ""
+        self.first_values: dict[Tensor, Tensor] = {}
+        """While the first call is being traced, what it passed for each argument."""
+
+    def _bring_in(self, tensor: Tensor, is_variable: bool) -> Tensor:
+        if not isinstance(tensor, EagerTensor) and tensor.graph.building_function:
+            return super()._bring_in(tensor, is_variable)
+        if not isinstance(tensor, EagerTensor) and tensor.graph is not self.root:
+            raise out_of_scope(tensor)
+        return self._add_capture(tensor, is_variable)
+
+
+class Callee:
+    """A finished graph and its results."""
+
+    def __init__(self, graph: FunctionGraph, results: Sequence[Tensor]) -> None:
+        self.graph = graph
+        self.results = list(results)
+        self.captured = [outside for outside, _ in graph.captures]
+        self._executor = Executor(threads=0, soft_placement=True, log_placement=False)
+        _executors.add(self._executor)
+        self._plain: _Runner | None = None
+        self._recorded: dict[tuple[bool, ...], _Differentiable] = {}
+
+    def call(self, arguments: Sequence[Any]) -> list[Tensor]:
+        return self.run(arguments) if executing_eagerly() else self.add_op(arguments).outputs
+
+    def add_op(self, arguments: Sequence[Tensor]) -> Operation:
+        return control.make_case(0, [(self.graph, self.results)], arguments, "PartitionedCall")
+
+    def run(self, arguments: Sequence[EagerTensor]) -> list[Tensor]:
+        if recording.active.recorders:
+            inputs = [*arguments, *self.captured]
+            if recorders := recording.interested(None, inputs):
+                return self._run_recorded(arguments, inputs, recorders)
+        if self._plain is None:
+            self._plain = self.runner(self.results)
+        return self._plain.run(arguments)
+
+    def _run_recorded(
+        self, arguments: Sequence[EagerTensor], inputs: list[Any], recorders: list[Any]
+    ) -> list[Tensor]:
+        watched = tuple(any(each.wants([x]) for each in recorders) for x in inputs)
+        if watched not in self._recorded:
+            self._recorded[watched] = _Differentiable(self, watched)
+        call = self._recorded[watched]
+        outputs = call.runner.run(arguments)
+        op = EagerOperation(call.definition, inputs, call.attrs, outputs)
+        for recorder in recorders:
+            recorder.add(op)
+        return outputs[: len(self.results)]
+
+    def runner(self, fetches: Sequence[Tensor]) -> _Runner:
+        feeds, values = list(self.graph.arguments), []
+        for outside, inside in self.graph.captures:
+            if not isinstance(outside, EagerTensor):
+                raise out_of_scope(outside)
+            if outside.is_handle:
+                self._executor.bind(inside.op, outside.value)
+            else:
+                feeds.append(inside)
+                values.append(outside.value)
+        plan = self._executor.plan(feeds, fetches, self.graph.effects)
+        return _Runner(plan, values, [x.spec._replace(value=None) for x in fetches])
+
+
+class _Runner:
+    def __init__(self, plan: Plan, captured: list[Any], outputs: list[Spec]) -> None:
+        self._plan, self._captured, self._outputs = plan, captured, outputs
+
+    def run(self, arguments: Sequence[EagerTensor]) -> list[Tensor]:
+        values = self._plan.compute([x.value for x in arguments] + self._captured)
+        return list(map(EagerTensor, values, self._outputs))
+
+
+class _BackwardGraph(TracedGraph):
+    """Each tensor of the forward graph that it uses becomes another argument."""
+
+    def __init__(self, forward: FunctionGraph) -> None:
+        super().__init__(f"{forward.name}_grad")
+        self.needs: list[Tensor] = []
+        self._forward = forward
+        self._outside = {inside: outside for outside, inside in forward.captures}
+
+    def _bring_in(self, tensor: Tensor, is_variable: bool) -> Tensor:
+        if isinstance(tensor, EagerTensor) or tensor.graph is not self._forward:
+            return super()._bring_in(tensor, is_variable)
+        if tensor in self._outside:
+            return self._stand_in(self._outside[tensor], is_variable)
+        if tensor.spec.constant is not None and not carries_gradient(tensor):
+            with self.as_default(), self.control_dependencies(None):
+                return constant_of(tensor.spec.constant)
+        self.needs.append(tensor)
+        return self.add_argument(tensor.spec)
+
+
+class _Backward:
+    """The gradients of `origins`, from those of `seeded` and the forward tensors in `needs`."""
+
+    def __init__(
+        self, forward: FunctionGraph, seeded: Sequence[Tensor], origins: Sequence[Tensor]
+    ) -> None:
+        graph = _BackwardGraph(forward)
+        with graph.as_default(), recording.paused():
+            given = [(tensor, graph.add_argument(tensor.spec)) for tensor in seeded]
+            self._gradients = backpropagate(given, origins)
+        parts = nest.flatten([x for x in self._gradients if x is not None], expand_composites=True)
+        self._callee = Callee(graph, control.finish(graph, parts))
+        self.needs = graph.needs
+
+    def call(self, grads: Sequence[Tensor], values: dict[Tensor, Tensor]) -> list[Any]:
+        parts = iter(self._callee.call([*grads, *(values[x] for x in self.needs)]))
+        return [None if x is None else nest.pack_from(x, parts, True) for x in self._gradients]
+
+
+class _Differentiable:
+    """A callee, as it runs when tapes watch some of its inputs."""
+
+    def __init__(self, callee: Callee, watched: Sequence[bool]) -> None:
+        graph = self._graph = callee.graph
+        self._parameters = [*graph.arguments, *(inside for _, inside in graph.captures)]
+        self._watched = [n for n, is_watched in enumerate(watched) if is_watched]
+        self._outputs = list(callee.results)
+        self._backwards: dict[tuple[int, ...], _Backward] = {}
+        with contextlib.suppress(
+            LookupError
+        ):  # A missing gradient matters only if it is asked for.
+            self._add_needed_outputs()
+        self.runner = callee.runner(self._outputs)
+        self.definition = OpDef("PartitionedCall", "args: list any", list, None, self._gradient)
+        self.attrs = {"bodies": (Body(graph, dict(enumerate(self._parameters)), self._outputs),)}
+
+    def _add_needed_outputs(self) -> None:
+        """A higher order sends gradients to the added outputs too, which may need yet more."""
+        while missing := self._missing(self._backward(self._differentiable())):
+            self._outputs += missing
+
+    def _differentiable(self) -> tuple[int, ...]:
+        return tuple(n for n, tensor in enumerate(self._outputs) if carries_gradient(tensor))
+
+    def _missing(self, backward: _Backward) -> list[Tensor]:
+        kept = {*self._parameters, *self._outputs}
+        return [tensor for tensor in backward.needs if tensor not in kept]
+
+    def _backward(self, seeded: tuple[int, ...]) -> _Backward:
+        if seeded not in self._backwards:
+            origins = [self._parameters[n] for n in self._watched]
+            targets = [self._outputs[n] for n in seeded]
+            self._backwards[seeded] = _Backward(self._graph, targets, origins)
+        return self._backwards[seeded]
+
+    def _gradient(self, op: Operation, *grads: Any) -> list[Any]:
+        seeded = tuple(n for n, grad in enumerate(grads) if grad is not None)
+        if self._missing(self._backward(seeded)):
+            seeded = self._differentiable()  # What this one needs was kept.
+        given = [lists.zeros_like(op.outputs[n]) if grads[n] is None else grads[n] for n in seeded]
+        symbolic, actual = (*self._outputs, *self._parameters), (*op.outputs, *op.inputs)
+        found = self._backward(seeded).call(given, dict(zip(symbolic, actual, strict=True)))
+        by_position = dict(zip(self._watched, found, strict=True))
+        return [by_position.get(n) for n in range(len(op.inputs))]
