@@ -10,7 +10,7 @@ from headrace._src.ir.nodes import Node, Program
 
 
 def drop_unused_results(program: Program) -> Program:
-    """Stops bodies computing what nothing reads, such as a history that was only asked its shape."""
+    """Stops bodies computing what nothing reads, such as a history asked only for its shape."""
     live = {*program.outputs, *program.updates.values(), *program.checks}
     wanted: dict[Node, set[int]] = {}
     pruned: dict[Node, Node] = {}
@@ -62,7 +62,7 @@ def accumulate_in_place(node: Node) -> Node:
 
 
 def hoist_invariants(node: Node) -> Node:
-    """Moves out of a loop the packing, products and reductions that are alike in every iteration."""
+    """Moves out of a loop the packing, products and reductions that never change."""
     if not (isinstance(node, nodes.Control) and node.repeats):
         return node
     (body,) = node.bodies

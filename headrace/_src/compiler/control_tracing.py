@@ -45,6 +45,8 @@ class _Carried:
         self._start = nodes.Input((), (), np.dtype(bool)).serial
         self.initial: list[Node] = []
         self.parameters: list[Node] = []
+        self.places: dict[int, int] = {}
+        """The place among these of each of the op's outputs that is one."""
         if selector.size != 1:
             raise NotTraceableError("a condition that is not a scalar")
         self.add(build.reshape(as_node(selector), ()))
@@ -54,8 +56,9 @@ class _Carried:
         self.parameters.append(nodes.Input((), initial.shape, initial.dtype))
         return len(self.initial) - 1
 
-    def add_empty(self, shape: tuple[int, ...], dtype: Any) -> int:
-        return self.add(nodes.Empty((), shape, dtype))
+    def add_output(self, position: int, initial: Node) -> int:
+        self.places[position] = self.add(initial)
+        return self.places[position]
 
     def update(self, position: int, value: Any, what: str) -> dict[int, Node]:
         node, parameter = as_node(value), self.parameters[position]
@@ -67,7 +70,7 @@ class _Carried:
         return node.serial < self._start
 
     def is_fixed(self, value: Any) -> bool:
-        """Whether a value that a body gave is the same whenever the body runs, and if it does not."""
+        """Whether a value that a body gave can be had without running the body."""
         array, _ = contents(value)
         if not isinstance(array, Tracer) or array.size == 0:
             return True
@@ -92,15 +95,17 @@ class _Carried:
         return updates
 
     def close(
-        self, bodies: Sequence[OpenBody], states: dict[int, Any], repeats: bool
-    ) -> list[Tracer]:
+        self, bodies: Sequence[OpenBody], states: dict[int, Any], outputs: list[Any], repeats: bool
+    ) -> list[Any]:
+        """Makes the node, and gives `outputs` with its results in their places."""
         node = control.close(self.initial, self.parameters, bodies, self.is_outside, repeats)
         if repeats or any(body.checks for body in bodies):
             primitives.recorded_checks.get().append(node)
-        results = [control.result(node, position) for position in range(len(self.initial))]
-        for position, state in states.items():
-            state.node = results[position]
-        return [Tracer(result) for result in results]
+        for place, state in states.items():
+            state.node = control.result(node, place)
+        for position, place in self.places.items():
+            outputs[position] = _like(outputs[position], Tracer(control.result(node, place)))
+        return outputs
 
 
 # Case
@@ -108,47 +113,58 @@ class _Carried:
 
 def trace_case(recorder: Recorder, case: ControlInstruction, values: Sequence[Any]) -> list[Any]:
     index, branches = values[0], case.subroutines
-    outputs: list[Any] = [DenseList(1, None)] * len(case.outputs)
-    if not isinstance(index, Tracer):
-        branch = branches[index if 0 <= index < len(branches) else -1]
-        results = recorder.call(branch, values)
-        outputs[: branch.result_count] = results[: branch.result_count]
-        for position, item in branch.with_histories(results):
-            outputs[position] = DenseList.repeating(1, item)
-        return outputs
+    if isinstance(index, Tracer):
+        return _CaseTrace(recorder, case, values).finish()
+    branch = branches[index if 0 <= index < len(branches) else -1]
+    results = recorder.call(branch, values)
+    outputs = results[: branch.result_count]
+    outputs += [DenseList(1, None)] * (len(case.outputs) - len(outputs))
+    for position, item in branch.with_histories(results):
+        outputs[position] = DenseList.repeating(1, item)
+    return outputs
 
-    carried = _Carried(index)
-    states = carried.enter_states([values[position] for position in case.written_inputs])
-    bodies, traced = [], []
-    for branch in branches:
-        carried.reset_states(states)
-        with primitives.recording_checks() as checks:
-            traced.append(recorder.call(branch, values))
-        bodies.append((carried.state_updates(states), checks))
 
-    places: dict[int, int] = {}
-    for position in range(branches[0].result_count):
-        options = [results[position] for results in traced]
-        outputs[position] = model = next(
-            (x for x in options if contents(x)[0] is not None), options[0]
-        )
-        if not (carried.is_fixed(model) and all(_is_same(model, option) for option in options)):
-            array, _ = contents(model)
-            places[position] = place = carried.add_empty(array.shape, array.dtype)
-            for (updates, _), option in zip(bodies, options, strict=True):
-                given, _ = contents(option)
-                updates |= carried.update(
-                    place, zeros_like(array) if given is None else given, "a result"
-                )
-    for branch, results, (updates, _) in zip(branches, traced, bodies, strict=True):
-        for position, item in branch.with_histories(results):
-            outputs[position] = DenseList.repeating(1, item)
-            if not carried.is_fixed(item):
-                array = outputs[position].array
-                places[position] = carried.add_empty(array.shape, array.dtype)
-                updates |= carried.update(places[position], array, "a history")
-    finals = carried.close([OpenBody(*body) for body in bodies], states, repeats=False)
-    return [_like(x, finals[places[n]]) if n in places else x for n, x in enumerate(outputs)]
+class _CaseTrace:
+    def __init__(self, recorder: Recorder, case: ControlInstruction, values: Sequence[Any]) -> None:
+        self._branches = case.subroutines
+        self._carried = carried = _Carried(values[0])
+        self._states = carried.enter_states([values[position] for position in case.written_inputs])
+        self._outputs: list[Any] = [DenseList(1, None)] * len(case.outputs)
+        self._results: list[list[Any]] = []
+        self._bodies: list[OpenBody] = []
+        for branch in self._branches:
+            carried.reset_states(self._states)
+            with primitives.recording_checks() as checks:
+                self._results.append(recorder.call(branch, values))
+            self._bodies.append(OpenBody(carried.state_updates(self._states), checks))
+
+    def finish(self) -> list[Any]:
+        for position in range(self._branches[0].result_count):
+            self._merge(position, [results[position] for results in self._results])
+        for branch, results, body in zip(self._branches, self._results, self._bodies, strict=True):
+            for position, item in branch.with_histories(results):
+                self._keep_history(position, item, body)
+        return self._carried.close(self._bodies, self._states, self._outputs, repeats=False)
+
+    def _merge(self, position: int, options: list[Any]) -> None:
+        carried = self._carried
+        model = next((x for x in options if contents(x)[0] is not None), options[0])
+        self._outputs[position] = model
+        if carried.is_fixed(model) and all(_is_same(model, option) for option in options):
+            return
+        array, _ = contents(model)
+        place = carried.add_output(position, nodes.Empty((), array.shape, array.dtype))
+        for body, option in zip(self._bodies, options, strict=True):
+            given, _ = contents(option)
+            given = zeros_like(array) if given is None else given
+            body.updates.update(carried.update(place, given, "a result"))
+
+    def _keep_history(self, position: int, item: Any, body: OpenBody) -> None:
+        self._outputs[position] = history = DenseList.repeating(1, item)
+        if not self._carried.is_fixed(item):
+            array = history.array
+            place = self._carried.add_output(position, nodes.Empty((), array.shape, array.dtype))
+            body.updates.update(self._carried.update(place, array, "a history"))
 
 
 def _is_same(first: Any, second: Any) -> bool:
@@ -187,12 +203,11 @@ class _LoopTrace:
         self._carried = carried = _Carried(first)
         self._states = carried.enter_states([values[position] for position in loop.written_inputs])
         carried.reset_states(self._states)
-        self._places: dict[int, int] = {}
         self._arguments = list(values)
         for position in loop.varying:
             array, _ = contents(values[position])
             if array is not None:
-                self._places[position] = place = carried.add(as_node(array))
+                place = carried.add_output(position, as_node(array))
                 parameter = Tracer(carried.parameters[place]) if array.size else array
                 self._arguments[position] = _like(values[position], parameter)
         with primitives.recording_checks() as self._checks:
@@ -207,7 +222,9 @@ class _LoopTrace:
 
     def lists_given_shapes(self) -> dict[int, DenseList]:
         """The lists that came in with no item and went out with one. They need another trace."""
-        unshaped = (position for position in self._loop.varying if position not in self._places)
+        unshaped = (
+            position for position in self._loop.varying if position not in self._carried.places
+        )
         return {n: self._results[n] for n in unshaped if self._results[n].array is not None}
 
     def abandon(self) -> None:
@@ -219,7 +236,7 @@ class _LoopTrace:
         updates = carried.update(
             0, self._predicate.reshape(()), "the condition"
         ) | carried.state_updates(self._states)
-        for position, place in self._places.items():
+        for position, place in self._carried.places.items():
             array, _ = contents(self._results[position])
             array = zeros_like(carried.initial[place]) if array is None else array
             updates |= carried.update(place, array, "a loop variable")
@@ -227,25 +244,19 @@ class _LoopTrace:
         outputs += [None] * (len(self._loop.outputs) - len(outputs))
         if self._body.histories:
             self._keep_histories(outputs, updates)
-        finals = carried.close([OpenBody(updates, self._checks)], self._states, repeats=True)
-        return [
-            _like(x, finals[self._places[n]]) if n in self._places else x
-            for n, x in enumerate(outputs)
-        ]
+        return carried.close([OpenBody(updates, self._checks)], self._states, outputs, repeats=True)
 
     def _keep_histories(self, outputs: list[Any], updates: dict[int, Node]) -> None:
-        carried, counter = self._carried, self._arguments[0]
+        carried, counter = self._carried, self._arguments[0].node
         capacity = self._capacity(updates)
         for position, item in self._body.with_histories(self._results):
             outputs[position] = DenseList.repeating(capacity, item)
             if not carried.is_fixed(item):
-                array, _ = contents(item)
-                self._places[position] = place = carried.add_empty(
-                    (capacity, *array.shape), array.dtype
+                row = contents(item)[0].node
+                place = carried.add_output(
+                    position, nodes.Empty((), (capacity, *row.shape), row.dtype)
                 )
-                updates[place] = build.scatter(
-                    "replace", carried.parameters[place], counter.node, array.node
-                )
+                updates[place] = build.scatter("replace", carried.parameters[place], counter, row)
 
     def _capacity(self, updates: dict[int, Node]) -> int:
         carried = self._carried

@@ -12,7 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from headrace._src.compiler import indexing, loops, views
+from headrace._src.compiler import early_reads, indexing, loops, views
 from headrace._src.compiler.indexing import Index, Lookup, Var
 from headrace._src.compiler.loops import Guards
 from headrace._src.compiler.views import VIEWS, Coordinates
@@ -22,6 +22,7 @@ from headrace._src.ir.nodes import Extents, Node, Program
 _LARGEST_GROUP = 400
 """LLVM's time grows faster than the length of a loop's body."""
 _MOST_PIECES = 8
+_MOST_OVERFLOWS = 32
 _MOST_RECOMPUTED = 16
 
 
@@ -98,12 +99,12 @@ def product_operands(node: nodes.TiledContract) -> list[tuple[Node, Index]]:
 
 class _Fuser:
     def __init__(self, program: Program, enabled: bool) -> None:
-        self._order = program.nodes()
+        self._order, self._pinned = early_reads.arrange(program.nodes())
         self._enabled = enabled
         self._recomputable = _recomputable(self._order)
-        self._pinned = _reads_before_scatters(self._order)
         self._groups: list[Group] = []
         self._results: dict[Node, dict[int, Node]] = defaultdict(dict)
+        self._overflows: dict[Extents, Group] = {}
         self._updates: dict[tuple[int, Extents], Group] = {}
         self._computed: dict[Node, dict[Site, list[Site]]] = defaultdict(dict)
         # For each site, whether it comes back to the same element more than once.
@@ -153,14 +154,16 @@ class _Fuser:
     def _place_stored(self, node: Node) -> None:
         site = self._site_to_join(node)
         if site is None:
-            group = self._group_of_update(node) or self._new_group(node.shape)
+            group = (
+                self._group_of_update(node) or self._overflow(node) or self._new_group(node.shape)
+            )
             site = Site(group, group.at)
         if node in self._needed_whole or list(self._sites[node]) != [site]:
             site.group.writes.append(Write(node, site.at, node, site))
         self._compute(node, site, repeats=False)
 
     def _group_of_update(self, node: Node) -> Group | None:
-        """The writes of one op share their inputs, so they share a loop nest if nothing reads them."""
+        """The writes of one op share inputs, so they share a loop nest if nothing reads them."""
         if not (self._enabled and isinstance(node, nodes.Commit)):
             return None
         if self._sites[node] or self._needed_whole[node] >= 0:
@@ -168,6 +171,22 @@ class _Fuser:
         if (node.update, node.shape) not in self._updates:
             self._updates[node.update, node.shape] = self._new_group(node.shape)
         return self._updates[node.update, node.shape]
+
+    def _overflow(self, node: Node) -> Group | None:
+        """What full groups have no room for shares loop nests too, and not one for each node."""
+        groups = [site.group for site in self._sites[node]]
+        if not isinstance(node, nodes.Map) or all(group.size < _LARGEST_GROUP for group in groups):
+            return None
+        spare = self._overflows.get(node.shape)
+        earliest = max(self._needed_whole.get(node, -1), *(group.number for group in groups))
+        if (
+            spare is None
+            or spare.number <= earliest
+            or len(spare.writes) >= _MOST_OVERFLOWS
+            or spare.size >= _LARGEST_GROUP // 2
+        ):
+            spare = self._overflows[node.shape] = self._new_group(node.shape)
+        return spare
 
     def _site_to_join(self, node: Node) -> Site | None:
         if not self._enabled or not self._sites[node] or node in self._pinned:
@@ -319,6 +338,8 @@ def _recomputable(order: list[Node]) -> set[Node]:
         if isinstance(node, nodes.Map):
             cheap = node.function in scalar_functions.CHEAP and read <= node.size // 2
             fits = cheap or node.size == 1
+        elif isinstance(node, nodes.Gather):
+            fits = read <= node.size // 2
         else:
             fits = isinstance(node, (*VIEWS, nodes.Iota, nodes.Pad))
         if fits and count <= _MOST_RECOMPUTED:
@@ -326,18 +347,3 @@ def _recomputable(order: list[Node]) -> set[Node]:
         elif build.uniform_value(node) is not None:
             elements_read[node] = 0
     return set(operations)
-
-
-def _reads_before_scatters(order: list[Node]) -> set[Node]:
-    """Partial reads of what is later scattered into.
-
-    Fused into a later group, such a read would force the scatter to work on a copy of the table.
-    """
-    tables = {views.overwritten(n) for n in order if isinstance(n, (nodes.Scatter, nodes.Result))}
-    return {
-        node
-        for node in order
-        if isinstance(node, (nodes.Gather, nodes.View))
-        and node.size < node.inputs[0].size
-        and views.without_reshapes(node.inputs[0]) in tables
-    }

@@ -7,7 +7,7 @@ output's shape depends on a value that the step itself computes.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from headrace._src.compiler.instruction import Instruction, Schedule, static_slots
@@ -31,10 +31,10 @@ class Stage:
     """The inputs that nothing needs afterwards."""
 
 
-def make_stages(schedule: Schedule) -> list[Stage]:
+def make_stages(schedule: Schedule, untraceable: Collection[Instruction] = ()) -> list[Stage]:
     """A tensor list has one form in compiled code and another outside, so none may cross a cut."""
     edges = dict(_edges(schedule))
-    on_host = {instruction for instruction in edges if not instruction.compiles}
+    on_host = {instruction for instruction in edges if not instruction.compiles} | {*untraceable}
     while True:
         stages = _cut(schedule, _levels(edges, on_host))
         passed = {slot for stage in stages if stage.native for slot in stage.inputs + stage.outputs}
@@ -75,6 +75,7 @@ def _levels(edges: dict[Instruction, Edges], on_host: set[Instruction]) -> dict[
 def _edges(schedule: Schedule) -> Iterator[tuple[Instruction, Edges]]:
     counts = (n for n, t in enumerate(schedule.feeds) if t.dtype.is_integer and t.spec.shape == ())
     known_when_traced = {*schedule.constants, *counts}
+    seen: set[Instruction] = set()
     producers: dict[int, Instruction] = {}
     last_write: dict[int, list[Instruction]] = defaultdict(list)
     reads_since: dict[int, list[Instruction]] = defaultdict(list)
@@ -91,7 +92,7 @@ def _edges(schedule: Schedule) -> Iterator[tuple[Instruction, Edges]]:
             else:
                 reads_since[state].append(instruction)
         computed = (set(instruction.static_inputs) - known_when_traced) & producers.keys()
-        edges = [(source, 0) for source in sources if source is not instruction]
+        edges = [(source, 0) for source in sources if source in seen]
         yield instruction, edges + [(producers[slot], 1) for slot in computed]
         definition = instruction.definition
         folds = (
@@ -101,6 +102,7 @@ def _edges(schedule: Schedule) -> Iterator[tuple[Instruction, Edges]]:
         )
         if folds or definition.reads_shape_only:
             known_when_traced.update(instruction.outputs)
+        seen.add(instruction)
         producers.update(dict.fromkeys(instruction.outputs, instruction))
 
 

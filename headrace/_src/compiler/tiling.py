@@ -116,8 +116,15 @@ def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
 def _cycles(node: nodes.Contract, registers: Registers) -> float:
     batch, _, depth, _ = map(math.prod, _Sizes.of(node))
     b = node.inputs[1]
-    packing = 0 if isinstance(b, nodes.Constant) else 0.3 if _last_stride(b) == 1 else 1.5
+    packing = 0 if _packs_once(b) else 0.3 if _last_stride(b) == 1 else 1.5
     return _best_tile(node, registers).cycles * batch * depth + packing * b.size
+
+
+def _packs_once(b: Node) -> bool:
+    """Whether packing `b` folds away, or moves out of the loop that it is in."""
+    while isinstance(b, views.VIEWS):
+        b = b.inputs[0]
+    return isinstance(b, nodes.Constant) or (isinstance(b, nodes.Input) and b.invariant)
 
 
 def _last_stride(node: Node) -> int:
@@ -141,7 +148,7 @@ def _tiled(node: nodes.Contract, registers: Registers) -> Node:
 
 def _worth_packing(b: Node, rows: int, columns: int) -> bool:
     """Far-apart rows of a panel crowd the same cache sets, which matters if it is much reused."""
-    return isinstance(b, nodes.Constant) or (columns * b.dtype.itemsize > 256 and rows > 48)
+    return _packs_once(b) or (columns * b.dtype.itemsize > 256 and rows > 48)
 
 
 def _packed(b: Node, batch_rank: int) -> Node:

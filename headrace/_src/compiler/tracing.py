@@ -10,12 +10,23 @@ from typing import Any
 import numpy as np
 
 from headrace._src.compiler.control_tracing import trace_case, trace_while
-from headrace._src.compiler.instruction import ControlInstruction, Instruction, Subroutine
+from headrace._src.compiler.instruction import (
+    KERNEL_ERRORS,
+    ControlInstruction,
+    Instruction,
+    Subroutine,
+)
 from headrace._src.compiler.staging import Stage
 from headrace._src.ir import nodes, primitives
 from headrace._src.ir.nodes import Node, Program
 from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.ir.tracer import Tracer, as_node
+
+
+class UntraceableInstructionError(NotTraceableError):
+    def __init__(self, instruction: Instruction, cause: BaseException) -> None:
+        super().__init__(f"{instruction.op.name}: {cause}")
+        self.instruction = instruction
 
 
 class _TracedState:
@@ -70,7 +81,6 @@ class Trace:
 
 
 def trace(stage: Stage, constants: Mapping[int, np.ndarray], slots: list[Any]) -> Trace:
-    """Raises what the kernels raise for inputs of these shapes, or NotTraceableError."""
     arrays = [slot for slot in stage.inputs if slot not in stage.static_inputs]
     inputs = [nodes.Input((), slots[slot].shape, slots[slot].dtype) for slot in arrays]
     states = {slot: _TracedState(slots[slot]) for slot in stage.states}
@@ -98,6 +108,7 @@ class _Recorder:
     def __init__(self) -> None:
         self.checked: dict[Any, Instruction] = {}
         self.may_be_outgrown = False
+        self._reports = False
         self._runs = itertools.count()
 
     def run(self, instructions: Sequence[Instruction], values: dict[int, Any]) -> None:
@@ -108,12 +119,17 @@ class _Recorder:
                 values[slot].update = update
             try:
                 results = self._results(instruction, [values[slot] for slot in instruction.inputs])
-            except NotTraceableError as error:
-                raise NotTraceableError(f"{instruction.op.name}: {error}") from error
+            except (NotTraceableError, *KERNEL_ERRORS) as error:
+                # If the inputs are at fault, the interpreter will say how, should the op ever run.
+                raise UntraceableInstructionError(instruction, error) from error
             values.update(zip(instruction.outputs, map(_folded, results), strict=True))
             for check in checks[earlier:]:
                 if isinstance(check, nodes.Check):
                     self.checked.setdefault(check.explain, instruction)
+                    self._reports |= isinstance(check, nodes.Report)
+            if self._reports and self.may_be_outgrown:
+                problem = NotTraceableError("a step that may start again would print twice")
+                raise UntraceableInstructionError(instruction, problem)
 
     def _results(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
         if not isinstance(instruction, ControlInstruction):

@@ -128,7 +128,7 @@ class TreeList(TensorList):
 class DenseList(TensorList):
     """A list as it is traced. `array` is None until an item shows what shape they have."""
 
-    def __init__(self, length: int, array: Array | None, depth: int = 1, same: Any = None) -> None:
+    def __init__(self, length: int, array: Array, depth: int = 1, same: Any = None) -> None:
         self.length = length
         self.array = array
         self.depth = depth
@@ -175,6 +175,6 @@ class DenseList(TensorList):
         return DenseList(self.length, self.array + other.array, self.depth)
 
 
-def contents(value: Any) -> tuple[Array | None, int]:
+def contents(value: Any) -> tuple[Array, int]:
     """A traced value's array, and how many of its axes are lists."""
     return (value.array, value.depth) if isinstance(value, DenseList) else (value, 0)

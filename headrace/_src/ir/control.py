@@ -15,7 +15,7 @@ _FREE_TO_REPEAT = (nodes.View, nodes.Reshape, nodes.Constant, nodes.Iota)
 class OpenBody(NamedTuple):
     """A body whose nodes still refer to those outside it."""
 
-    updates: Mapping[int, Node]
+    updates: dict[int, Node]
     checks: Sequence[Node]
 
 
@@ -33,7 +33,9 @@ def close(
         new = {parameter: parameter for parameter in parameters}
         for node in _inside([*body.updates.values(), *body.checks], is_outside):
             if is_outside(node) and not isinstance(node, _FREE_TO_REPEAT):
-                new[node] = passed.setdefault(node, nodes.Input((), node.shape, node.dtype))
+                new[node] = passed.setdefault(
+                    node, nodes.Input((), node.shape, node.dtype, repeats)
+                )
             elif node not in new:
                 new[node] = dataclasses.replace(node, inputs=tuple(new[x] for x in node.inputs))
         copies.append(new)
@@ -64,7 +66,7 @@ def result(control: nodes.Control, position: int) -> Node:
 def most_iterations(
     predicate: Node, initial: Mapping[Node, Node], following: Mapping[Node, Node]
 ) -> tuple[int | None, bool]:
-    """A bound on a loop's iterations, if it counts up to a constant, and whether that is all it does.
+    """A bound on a loop's iterations, if it counts up to a constant, and whether it is exact.
 
     The mappings give each parameter's first and next values. `predicate` is of the next values.
     """

@@ -43,6 +43,9 @@ class Node:
 class Input(Node):
     """An array that the caller passes: a feed, a variable, or an earlier stage's result."""
 
+    invariant: bool = False
+    """It is the same in every iteration of the loop whose body this is."""
+
 
 @dataclass(eq=False, repr=False)
 class Constant(Node):
@@ -152,7 +155,12 @@ class Check(Node):
     `explain` takes the other inputs' values, and says what was wrong.
     """
 
-    explain: Callable[..., str]
+    explain: Callable[..., Any]
+
+
+@dataclass(eq=False, repr=False)
+class Report(Check):
+    """Calls `explain` on all its inputs' values, for its effect, and goes on."""
 
 
 @dataclass(eq=False, repr=False)

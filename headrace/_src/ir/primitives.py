@@ -43,12 +43,22 @@ def is_tracing() -> bool:
 
 def require(ok: Array, explain: Callable[..., str], *values: Array) -> None:
     """Fails the op unless all of `ok` holds. `explain(*values)` words the error, from arrays."""
-    if is_traced(ok):
+    # Even a check that must fail is left to the run, since it may be in a branch that is not taken.
+    if is_traced(ok) or (is_tracing() and not np.all(ok)):
         inputs = tuple(as_node(value) for value in (np.all(ok), *values))
         # A function of its own for each check, since that is what identifies it through rewrites.
         recorded_checks.get().append(nodes.Check(inputs, (), np.dtype(bool), partial(explain)))
     elif not np.all(ok):
         raise ValueError(explain(*values))
+
+
+def report(show: Callable[..., None], *values: Array) -> None:
+    """Calls `show` on the values as arrays, when the op runs. It may not keep them."""
+    if is_tracing():
+        inputs = tuple(map(as_node, values))
+        recorded_checks.get().append(nodes.Report(inputs, (), np.dtype(bool), partial(show)))
+    else:
+        show(*values)
 
 
 def require_in_range(indices: Array, limit: int, what: str = "indices") -> None:
@@ -86,6 +96,8 @@ def pad(x: Array, widths: Sequence[Sequence[int]], fill: Array = 0) -> Array:
 
 def total(x: Array, axes: Sequence[int], keepdims: bool = False) -> Array:
     """`np.sum` in x's own dtype, and accurate however long the sum and whatever its axes."""
+    if type(x) is np.ndarray and x.size <= _SHORT_SUM:
+        return np.add.reduce(x, tuple(axes), x.dtype, keepdims=keepdims)  # `sum` is slower.
     long = math.prod(x.shape[axis] for axis in axes) > _SHORT_SUM
     if long and not is_traced(x) and x.dtype in (np.float32, np.complex64):
         wide = np.promote_types(x.dtype, np.float64)

@@ -15,6 +15,8 @@ from headrace._src.graph.building import apply, convert, is_tensor, make_op
 from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.registry import Effect, OpDef, define, no_gradient
 from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.ir import primitives
+from headrace._src.ir.primitives import Array
 
 _GAP = "\0" * 4
 """Marks a tensor's place in a nest's text. No repr of a string has it, since they escape it."""
@@ -26,17 +28,21 @@ class _Gap:
 
 
 def _define(name: str, inputs: str, infer: Any, kernel: Any, gradient: Any) -> OpDef:
-    fields: dict[str, Any] = {"effect": Effect.EXTERNAL, "compiles": False, "moves_data": True}
+    fields: dict[str, Any] = {"effect": Effect.EXTERNAL, "moves_data": True}
     return define(OpDef(name, inputs, infer, kernel, gradient, **fields))
 
 
-def _pass_on(x: np.ndarray, *data: np.ndarray, show: Callable[..., None]) -> np.ndarray:
-    show(*data)
+def _pass_on(x: Array, *data: Array, show: Callable[..., None]) -> Array:
+    primitives.report(show, *data)
     return x
 
 
 PRINT_V2 = _define(
-    "PrintV2", "input: list any", lambda *x, show: [], lambda *x, show: show(*x), no_gradient
+    "PrintV2",
+    "input: list any",
+    lambda *x, show: [],
+    lambda *x, show: primitives.report(show, *x),
+    no_gradient,
 )
 PRINT = _define(
     "Print",
@@ -115,14 +121,14 @@ def _format_for(value: Any, summarize: int) -> Callable[[Iterator[np.ndarray]], 
 
 
 def _lone_string(array: np.ndarray, summarize: int) -> str:
-    return tensor_text.edges(array, summarize) if array.ndim else tensor_text.decoded(array[()])
+    return tensor_text.edges(array, summarize) if array.ndim else tensor_text.decoded(array.item())
 
 
 def _writer(stream: Any) -> Callable[[str, str], None]:
     """A function of a text and its ending. A standard stream is looked up when it is written."""
     for name in ("stdout", "stderr"):
         if stream in (name, getattr(sys, name), getattr(sys, f"__{name}__")):
-            return lambda line, end: _write(getattr(sys, name), line + end)  # noqa: B023
+            return lambda line, end: _write(getattr(sys, name), line + end)
     if isinstance(stream, str) and stream.startswith("file://"):
         return lambda line, end: _append(stream.removeprefix("file://"), line + end)
     if callable(stream) and getattr(stream, "__name__", "") in ("info", "warning", "warn", "error"):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from _thread import LockType
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,6 +55,11 @@ class CompiledStage:
         self._constants = [
             np.require(c.value, None, ["C", "A"]) for c in self._executable.step.constants
         ]
+        tasks = enumerate(self._executable.step.walk(), 1)
+        self._checks = {
+            n: (task, step) for n, (task, step) in tasks if isinstance(task, nodes.Check)
+        }
+        self._reports = any(isinstance(task, nodes.Report) for task, _ in self._checks.values())
         self._outputs = [(node.shape, node.dtype) for node in program.outputs]
         self._replaced: list[Cell] = [slots[slot] for slot in trace.replaced]
         first = len(trace.arrays)
@@ -107,7 +114,8 @@ class CompiledStage:
     ) -> None:
         arena = self._arenas.take(self._executable.step.arena_bytes)
         arguments = (*inputs, *outputs, *self._constants, arena)
-        status = self._executable(arguments, deadline)
+        report = partial(self._report, arguments) if self._reports else None
+        status = self._executable(arguments, deadline, report)
         failure = self._failure(status, arguments) if status else None
         self._arenas.idle.append(arena)
         if failure:
@@ -117,15 +125,21 @@ class CompiledStage:
         """Words a failed check from the values that the step left in memory."""
         if status == PAST_DEADLINE:
             return deadline_exceeded()
-        check, step = list(self._executable.step.walk())[status - 1]
-        assert isinstance(check, nodes.Check)
+        check, step = self._checks[status]
         if check.explain is outgrown:
             return StaleError()
-        values = []
-        for node, buffer in list(zip(check.inputs, memory.buffers_of(check), strict=True))[1:]:
-            argument, offset = step.addresses[buffer]
-            raw = arguments[argument].reshape(-1).view(_BYTE)[offset:]
-            values.append(
-                raw[: node.size * node.dtype.itemsize].view(node.dtype).reshape(node.shape)
-            )
+        _, *values = _values(check, step, arguments)
         return self._trace.checked[check.explain].failure(check.explain(*values))
+
+    def _report(self, arguments: tuple[np.ndarray, ...], position: int) -> None:
+        report, step = self._checks[position]
+        report.explain(*_values(report, step, arguments))
+
+
+def _values(
+    check: nodes.Check, step: memory.NativeStep, arguments: tuple[np.ndarray, ...]
+) -> Iterator[np.ndarray]:
+    for node, buffer in zip(check.inputs, memory.buffers_of(check), strict=True):
+        argument, offset = step.addresses[buffer]
+        raw = arguments[argument].reshape(-1).view(_BYTE)[offset:]
+        yield raw[: node.size * node.dtype.itemsize].view(node.dtype).reshape(node.shape)

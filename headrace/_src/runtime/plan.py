@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from headrace._src.compiler import placement
-from headrace._src.compiler.instruction import ControlInstruction, Schedule, Subroutine
+from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.compiler.schedule import make_schedule
-from headrace._src.compiler.staging import make_stages
 from headrace._src.core import locks, settings
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.tensor import Operation, Tensor
 from headrace._src.runtime.compiled import Arenas
-from headrace._src.runtime.interpreter import Interpreter
-from headrace._src.runtime.tiers import TieredRunner
+from headrace._src.runtime.control import Body
+from headrace._src.runtime.tiers import Environment, Stages
 
 
 class Plan:
@@ -27,8 +26,7 @@ class Plan:
         later = range(len(schedule.feeds), schedule.slot_count)
         self._later_slots = [preset.get(slot) for slot in later]
         self._fetches = schedule.fetches
-        self.stages = make_stages(schedule)
-        bodies = {
+        bodies: dict[Instruction, list[Body]] = {
             instruction: [
                 Plan(body.schedule, _cells_of(body, instruction, cells), threads, arenas).compute
                 for body in instruction.subroutines
@@ -36,23 +34,13 @@ class Plan:
             for instruction in schedule.instructions
             if isinstance(instruction, ControlInstruction)
         }
-        self.runners: list[Interpreter | TieredRunner] = []
-        for stage in self.stages:
-            runner = Interpreter(stage, bodies)
-            if stage.native and settings.jit_mode() != "never":
-                self.runners.append(
-                    TieredRunner(stage, runner, schedule.constants, threads, arenas)
-                )
-            else:
-                self.runners.append(runner)
+        self._stages = Stages(Environment(schedule, bodies, threads, arenas, settings.jit_mode()))
+        self.stages, self.runners = self._stages.stages, self._stages.runners
 
     def compute(self, feeds: list[Any], deadline: float | None = None) -> list[Any]:
         """The fetched values. They may share memory with anything, so they must not be changed."""
         slots = feeds + self._later_slots
-        for stage, runner in zip(self.stages, self.runners):  # noqa: B905
-            runner.run(slots, deadline)
-            for slot in stage.spent:
-                slots[slot] = None
+        self._stages.run(slots, deadline)
         return [slots[slot] for slot in self._fetches]
 
     def run(self, feeds: list[np.ndarray], deadline: float | None = None) -> list[Any]:
@@ -112,6 +100,13 @@ class Executor:
     def bind(self, variable: Operation, cell: Cell) -> None:
         """Makes a variable op mean a cell that exists already."""
         self._cells[variable] = cell
+
+    def restart_streams(self) -> None:
+        """Takes each random op back to the start of its stream."""
+        for op, cell in list(self._cells.items()):
+            if op.definition.new_state is not None:
+                with cell.lock:
+                    cell.write(op.definition.new_state(**op.attrs))
 
     def _device(self, op: Operation) -> str:
         if op not in self._devices:

@@ -7,37 +7,59 @@ the same step in every run.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from headrace._src.backends.cpu import executable
 from headrace._src.compiler import tracing
-from headrace._src.compiler.instruction import KERNEL_ERRORS, ControlInstruction, Instruction
-from headrace._src.compiler.staging import Stage
-from headrace._src.core import locks, settings, shapes
-from headrace._src.ir import nodes
+from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule
+from headrace._src.compiler.staging import Stage, make_stages
+from headrace._src.core import locks, settings
 from headrace._src.ir.scalar_functions import NotTraceableError
+from headrace._src.runtime import control, costs
 from headrace._src.runtime.compiled import Arenas, CompiledStage, StaleError
 from headrace._src.runtime.interpreter import Interpreter, check_deadline
 
 _KEPT_VARIANTS = 64
-_URGENT_VARIANTS = 4
-_ASSUMED_ITERATIONS = 32
+_STEADY_VARIANTS = 4
+"""A stage that has had more sets of shapes than this is compiled only where that has paid."""
+_EAGERNESS = 4
+"""Otherwise, what has run for a while will probably run for longer."""
 _LARGE_INPUT = 50_000
 """With this many elements coming in, even a first run may be worth compiling."""
 
-# Rough costs in microseconds.
-_INTERPRETING_AN_OP = 6
-_INTERPRETING_AN_ELEMENT = 1e-3
-_INTERPRETING_A_MULTIPLY = 5e-5
-_COMPILING_A_STAGE = 20_000
-_COMPILING_A_NODE = 500
-_EAGERNESS = 4
-"""What has run for a while will probably run for longer, so compiling need not have paid yet."""
+
+@dataclass
+class Environment:
+    """What the stages of one schedule share."""
+
+    schedule: Schedule
+    bodies: Mapping[Instruction, Sequence[control.Body]]
+    threads: int
+    arenas: Arenas
+    jit: str
+
+
+class Stages:
+    """A schedule's stages, run one after another."""
+
+    def __init__(self, environment: Environment, on_host: Collection[Instruction] = ()) -> None:
+        self.stages = make_stages(environment.schedule, on_host)
+        self.runners = [
+            TieredRunner(stage, environment)
+            if stage.native and environment.jit != "never"
+            else Interpreter(stage, environment.bodies)
+            for stage in self.stages
+        ]
+        self._steps = [(r.run, s.spent) for r, s in zip(self.runners, self.stages, strict=True)]
+
+    def run(self, slots: list[Any], deadline: float | None) -> None:
+        for run, spent in self._steps:
+            run(slots, deadline)
+            for slot in spent:
+                slots[slot] = None
 
 
 @dataclass
@@ -48,67 +70,53 @@ class Variant:
     compile_at: float | None = None
     """The run at which compiling is due, once that has been worked out."""
     compiled: CompiledStage | None = None
-    obstacle: str | None = None
-    """Why it cannot be compiled."""
+    fallback: Stages | Interpreter | None = None
+    """What runs it, if it turned out not to compile."""
 
 
 class TieredRunner:
-    def __init__(
-        self,
-        stage: Stage,
-        interpreter: Interpreter,
-        constants: Mapping[int, np.ndarray],
-        threads: int,
-        arenas: Arenas,
-    ) -> None:
+    def __init__(self, stage: Stage, environment: Environment) -> None:
         self.variants: dict[tuple[Any, ...], Variant] = {}
         self._stage = stage
-        self._constants = constants
-        self._threads = threads
-        self._arenas = arenas
-        self._interpreter = interpreter
+        self._environment = environment
+        self._interpreter = Interpreter(stage, environment.bodies)
+        self._fallbacks: dict[Instruction, Stages] = {}
         self._has_loop = any(map(_has_loop, stage.instructions))
-        self._always = settings.jit_mode() == "always"
         self._lock = locks.new_lock()
 
     def run(self, slots: list[Any], deadline: float | None) -> None:
-        key: list[Any] = [slots[slot].shape for slot in self._stage.inputs]
-        key += [slots[slot].layout for slot in self._stage.states]
-        key += [slots[slot].tobytes() for slot in self._stage.static_inputs]
-        variant = self.variants.get(tuple(key))
-        compiled = (variant and variant.compiled) or self._count_run(tuple(key), slots)
-        if compiled is None:
+        stage, parts = self._stage, []
+        for slot in stage.inputs:
+            parts.append(slots[slot].shape)
+        for slot in stage.states:
+            parts.append(slots[slot].layout)
+        for slot in stage.static_inputs:
+            parts.append(slots[slot].tobytes())
+        key = tuple(parts)
+        variant = self.variants.get(key)
+        if variant is None or variant.compiled is None:
+            variant = self._count_run(key, slots)
+        try:
+            (variant.compiled or variant.fallback or self._interpreter).run(slots, deadline)
+        except StaleError:
+            # The interpreter notes how long the loops run, and the next compile leaves that room.
+            variant.compiled = None
             self._interpreter.run(slots, deadline)
-        else:
-            try:
-                compiled.run(slots, deadline)
-            except StaleError:
-                self._start_over(tuple(key), slots, deadline)
         if deadline is not None:
             check_deadline(deadline)
 
-    def _start_over(self, key: tuple[Any, ...], slots: list[Any], deadline: float | None) -> None:
-        """The interpreter notes how long the loops run, and the next compile leaves room for that."""
-        with self._lock:
-            self.variants.pop(key, None)
-        self._interpreter.run(slots, deadline)
-
-    def _count_run(self, key: tuple[Any, ...], slots: list[Any]) -> CompiledStage | None:
+    def _count_run(self, key: tuple[Any, ...], slots: list[Any]) -> Variant:
         with self._lock:
             variant = self.variants.get(key) or self._new_variant(key)
             variant.runs += 1
-            if (
-                variant.compiled is None
-                and variant.obstacle is None
-                and self._is_due(variant, slots)
-            ):
+            if not (variant.compiled or variant.fallback) and self._is_due(variant, slots):
                 try:
                     self._consider(variant, slots)
                 except NotTraceableError as error:
-                    variant.obstacle = str(error)
+                    variant.fallback = self._without(getattr(error, "instruction", None))
                     if settings.debug_level() >= 1:
-                        settings.debug(f"interpreting, since this does not compile: {error}")
-            return variant.compiled
+                        settings.debug(f"interpreting what does not compile: {error}")
+            return variant
 
     def _new_variant(self, key: tuple[Any, ...]) -> Variant:
         if len(self.variants) >= _KEPT_VARIANTS:
@@ -116,37 +124,49 @@ class TieredRunner:
             del self.variants[min(self.variants, key=lambda k: bool(self.variants[k].compiled))]
         return self.variants.setdefault(key, Variant())
 
+    @property
+    def _is_steady(self) -> bool:
+        return len(self.variants) <= _STEADY_VARIANTS
+
+    @property
+    def _is_urgent(self) -> bool:
+        """Nothing bounds the time that a loop's first run may take."""
+        return self._environment.jit == "always" or (self._has_loop and self._is_steady)
+
     def _is_due(self, variant: Variant, slots: list[Any]) -> bool:
         if variant.compile_at is not None:
             return variant.runs >= variant.compile_at
-        elements = sum(shapes.size(slots[slot].shape) or 0 for slot in self._stage.inputs)
         cells = (slots[slot] for slot in self._stage.states)
-        elements += sum(cell.value.size for cell in cells if cell.initialized)
-        return self._is_urgent() or variant.runs > 2 or elements >= _LARGE_INPUT
-
-    def _is_urgent(self) -> bool:
-        """Nothing bounds the time of a loop's first run, so it is compiled unless its shapes vary."""
-        return self._always or (self._has_loop and len(self.variants) <= _URGENT_VARIANTS)
+        elements = sum(cell.value.size for cell in cells if cell.initialized)
+        elements += sum(slots[slot].size for slot in self._stage.inputs)
+        return self._is_urgent or variant.runs > 2 or (elements >= _LARGE_INPUT and self._is_steady)
 
     def _consider(self, variant: Variant, slots: list[Any]) -> None:
-        try:
-            trace = tracing.trace(self._stage, self._constants, slots)
-        except KERNEL_ERRORS as error:
-            # If the inputs are at fault, the interpreter will say how.
-            raise NotTraceableError(error) from error
-        variant.compile_at = 0 if self._is_urgent() else self._break_even(trace.program)
+        environment = self._environment
+        trace = tracing.trace(self._stage, environment.schedule.constants, slots)
+        runs = costs.break_even(trace.program, len(self._stage.instructions))
+        variant.compile_at = 0 if self._is_urgent else runs / (_EAGERNESS if self._is_steady else 1)
         if variant.runs >= variant.compile_at:
             if not executable.is_available():
                 raise NotTraceableError("no code can be run")
-            variant.compiled = CompiledStage(trace, slots, self._threads, self._arenas)
+            variant.compiled = CompiledStage(trace, slots, environment.threads, environment.arenas)
 
-    def _break_even(self, program: nodes.Program) -> float:
-        work = list(_work(program, 1))
-        interpreting = _INTERPRETING_AN_OP * len(self._stage.instructions)
-        interpreting += sum(
-            times * _cost(node) + (times - 1) * _INTERPRETING_AN_OP for node, times in work
-        )
-        return (_COMPILING_A_STAGE + _COMPILING_A_NODE * len(work)) / (_EAGERNESS * interpreting)
+    def _without(self, culprit: Instruction | None) -> Stages | Interpreter:
+        """This stage, cut so that the rest of it can still be compiled."""
+        stage, environment = self._stage, self._environment
+        if culprit is None:
+            return self._interpreter
+        if culprit not in self._fallbacks:
+            part = dataclasses.replace(
+                environment.schedule,
+                instructions=stage.instructions,
+                fetches=stage.inputs + stage.outputs,
+            )
+            alike = {i for i in stage.instructions if i.definition is culprit.definition}
+            self._fallbacks[culprit] = Stages(
+                dataclasses.replace(environment, schedule=part), alike
+            )
+        return self._fallbacks[culprit]
 
 
 def _has_loop(instruction: Instruction) -> bool:
@@ -154,22 +174,3 @@ def _has_loop(instruction: Instruction) -> bool:
         return False
     inside = (i for body in instruction.subroutines for i in body.schedule.instructions)
     return instruction.repeats or any(map(_has_loop, inside))
-
-
-def _work(program: nodes.Program, times: int) -> Iterator[tuple[nodes.Node, int]]:
-    """The nodes that compute something, and how often each does."""
-    for node in program.nodes():
-        if isinstance(node, nodes.Control):
-            for body in node.bodies:
-                yield from _work(body, times * _ASSUMED_ITERATIONS if node.repeats else times)
-        elif node.inputs and not isinstance(node, (nodes.View, nodes.Reshape, nodes.Result)):
-            yield node, times
-
-
-def _cost(node: nodes.Node) -> float:
-    if isinstance(node, nodes.Contract):
-        a = node.inputs[0]
-        depth = math.prod(a.shape[a.ndim - node.depth_rank :])
-        return _INTERPRETING_A_MULTIPLY * node.size * depth + _INTERPRETING_AN_ELEMENT * a.size
-    touched = node.inputs[-1] if isinstance(node, (nodes.Reduce, nodes.Scatter)) else node
-    return _INTERPRETING_AN_ELEMENT * touched.size

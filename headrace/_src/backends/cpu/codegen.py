@@ -21,7 +21,7 @@ from headrace._src.ir import nodes
 ENTRY = "step"
 """`i64 step(ptr arguments, ptr call)`, where `call` is support.ll's record of one call.
 
-It gives 0, or what `headrace_poll` stopped it with, or for a check that failed, its position from 1
+It gives 0, or what a call out stopped it with, or for a check that failed, its position from 1
 in `NativeStep.walk`.
 """
 
@@ -74,6 +74,9 @@ class _Driver:
                 _launch(fn, self.kernels[id(task)], self._table)
                 cycles += self.kernels[id(task)].work.cycles + _CYCLES_A_CALL
                 continue
+            if isinstance(task, nodes.Report):
+                self._call_out("headrace_report", literal(self._statuses[id(task)]))
+                continue
             first = _pointer(fn, step.addresses[memory.buffers_of(task)[0]])
             if isinstance(task, nodes.Check):
                 failed = fn.binary("icmp eq", fn.load(first, _BYTE), 0)
@@ -108,8 +111,11 @@ class _Driver:
         fn.store(left, self._budget)
         with fn.when(fn.binary("icmp slt", left, 0)):
             fn.store(literal(_CYCLES_A_POLL), self._budget)
-            status = Value(fn.call("headrace_poll", "i64", ["ptr %call"]), INT64)
-            self._return_if(fn.binary("icmp ne", status, 0), status)
+            self._call_out("headrace_poll")
+
+    def _call_out(self, function: str, *arguments: Value) -> None:
+        status = Value(self._fn.call(function, "i64", ["ptr %call", *arguments]), INT64)
+        self._return_if(self._fn.binary("icmp ne", status, 0), status)
 
     def _branch(self, index: Value, bodies: list[NativeStep]) -> float:
         fn, costs = self._fn, []

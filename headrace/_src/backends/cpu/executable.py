@@ -7,6 +7,7 @@ import mmap
 import os
 import time
 import warnings
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -36,18 +37,23 @@ class Executable:
             self._entry = ctypes.c_void_p(self._code[codegen.ENTRY])
         self._threads = threads
 
-    def __call__(self, arguments: tuple[np.ndarray, ...], deadline: float | None = None) -> int:
+    def __call__(
+        self,
+        arguments: tuple[np.ndarray, ...],
+        deadline: float | None = None,
+        report: Callable[[int], None] | None = None,
+    ) -> int:
         """Runs on contiguous arrays, as `step` lists them, and gives the driver's status."""
         try:
             pool = self._support.pools[self._threads]
         except KeyError:
             pool = self._support.pool(self._threads)
         if deadline is None:
-            return self._support.call(self._entry, arguments, pool, _NO_DEADLINE)
+            return self._support.call(self._entry, arguments, pool, _NO_DEADLINE, report)
         # `time.monotonic` is not this clock everywhere.
         left = int((deadline - time.monotonic()) * 1e9)
         due = min(time.clock_gettime_ns(time.CLOCK_MONOTONIC) + left, _NO_DEADLINE.value)
-        return self._support.call(self._entry, arguments, pool, due)
+        return self._support.call(self._entry, arguments, pool, due, report)
 
 
 @cache

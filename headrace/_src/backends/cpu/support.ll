@@ -247,28 +247,59 @@ release:
   ptr,             ; 0  the pool
   ptr,             ; 1  Python's state of this thread
   i64,             ; 2  the deadline, in nanoseconds on the monotonic clock
-  i32              ; 3  the floating-point mode to go back to
+  i32,             ; 3  the floating-point mode to go back to
+  ptr              ; 4  the Python function that reports go to
 }
 
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
+declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare void @Py_DecRef(ptr)
 declare i32 @clock_gettime(i32, ptr)
 
-; Loops call this now and then. It gives -1 if a signal's handler raised, -2 past the deadline, else 0.
-define i64 @headrace_poll(ptr %call) nounwind {
+@one_integer = private constant [2 x i8] c"L\00"
+
+define private void @enter_python(ptr %call) nounwind {
 entry:
-  %time = alloca [2 x i64]
   %thread.at = getelementptr %Call, ptr %call, i64 0, i32 1
-  %deadline.at = getelementptr %Call, ptr %call, i64 0, i32 2
   %mode.at = getelementptr %Call, ptr %call, i64 0, i32 3
   %thread = load ptr, ptr %thread.at
   %mode = load i32, ptr %mode.at
   call void @set_float_mode(i32 %mode)
   call void @PyEval_RestoreThread(ptr %thread)
-  %signals = call i32 @PyErr_CheckSignals()
+  ret void
+}
+
+define private void @leave_python() nounwind {
+entry:
   call ptr @PyEval_SaveThread()
   call i32 @flush_subnormals()
+  ret void
+}
+
+; Tells Python which report is due. It gives -1 if that raised, else 0.
+define i64 @headrace_report(ptr %call, i64 %position) nounwind {
+entry:
+  %function.at = getelementptr %Call, ptr %call, i64 0, i32 4
+  %function = load ptr, ptr %function.at
+  call void @enter_python(ptr %call)
+  %result = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %function, ptr @one_integer, i64 %position)
+  call void @Py_DecRef(ptr %result)
+  call void @leave_python()
+  %raised = icmp eq ptr %result, null
+  %status = sext i1 %raised to i64
+  ret i64 %status
+}
+
+; Loops call this now and then. It gives -1 if a signal's handler raised, -2 past the deadline, else 0.
+define i64 @headrace_poll(ptr %call) nounwind {
+entry:
+  %time = alloca [2 x i64]
+  %deadline.at = getelementptr %Call, ptr %call, i64 0, i32 2
+  call void @enter_python(ptr %call)
+  %signals = call i32 @PyErr_CheckSignals()
+  call void @leave_python()
   call i32 @clock_gettime(i32 $monotonic_clock, ptr %time)
   %fraction.at = getelementptr i64, ptr %time, i64 1
   %seconds = load i64, ptr %time
@@ -285,7 +316,7 @@ entry:
 
 ; Calls a step, without the GIL, on the data of a Python tuple of arrays. Asking Python for each
 ; address would take longer than a small step does.
-define i64 @headrace_call(ptr %step, ptr %tuple, ptr %pool, i64 %deadline) nounwind {
+define i64 @headrace_call(ptr %step, ptr %tuple, ptr %pool, i64 %deadline, ptr %report) nounwind {
 entry:
   %call = alloca %Call
   %count.at = getelementptr i8, ptr %tuple, i64 $object_header
@@ -311,9 +342,9 @@ run:
   %call.1 = insertvalue %Call %call.0, ptr %thread, 1
   %call.2 = insertvalue %Call %call.1, i64 %deadline, 2
   %call.3 = insertvalue %Call %call.2, i32 %mode, 3
-  store %Call %call.3, ptr %call
+  %call.4 = insertvalue %Call %call.3, ptr %report, 4
+  store %Call %call.4, ptr %call
   %status = call i64 %step(ptr %arguments, ptr %call)
-  call void @set_float_mode(i32 %mode)
-  call void @PyEval_RestoreThread(ptr %thread)
+  call void @enter_python(ptr %call)
   ret i64 %status
 }

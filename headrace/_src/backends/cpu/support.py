@@ -18,8 +18,14 @@ from headrace._src.backends.cpu.target import Target, usable_cores
 _SPINS = 8192
 """An idle worker spins for a few hundred microseconds, which spans the Python between two steps."""
 _POOL_BYTES, _SHARE_BYTES = 640, 128
-_EXPORTS = "headrace_start", "headrace_share", "headrace_call", "headrace_poll"
-_FROM_PYTHON = "PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"
+_EXPORTS = "headrace_start", "headrace_share", "headrace_call", "headrace_poll", "headrace_report"
+_FROM_PYTHON = (
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+    "PyErr_CheckSignals",
+    "PyObject_CallFunction",
+    "Py_DecRef",
+)
 
 # Subnormal numbers are flushed to zero on x86, as TensorFlow does: they can be a hundred times
 # slower there, and an optimizer's decaying averages are full of them.
@@ -80,9 +86,11 @@ class Support:
         pointer, number = ctypes.c_void_p, ctypes.c_int64
         self._start = ctypes.CFUNCTYPE(None, pointer, number)(self._code["headrace_start"])
         # As a PYFUNCTYPE, it raises the exception that a signal's handler left.
-        signature = ctypes.PYFUNCTYPE(number, pointer, ctypes.py_object, pointer, number)
+        signature = ctypes.PYFUNCTYPE(
+            number, pointer, ctypes.py_object, pointer, number, ctypes.py_object
+        )
         self.call: Callable[..., int] = signature(self._code["headrace_call"])
-        """(step, tuple of arrays, pool, deadline) to a status. It releases the GIL."""
+        """(step, tuple of arrays, pool, deadline, report) to a status. It releases the GIL."""
         self._allocate = ctypes.CDLL(None).calloc
         self._allocate.restype = pointer
         self.pools: dict[int, int | None] = {}
