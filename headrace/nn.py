@@ -45,6 +45,10 @@ from headrace._src.library.pooling import (
     max_pool_with_argmax as max_pool_with_argmax,
     pool as pool,
 )
+from headrace._src.library.sparse.lookups import (
+    embedding_lookup_sparse as embedding_lookup_sparse,
+    safe_embedding_lookup_sparse as safe_embedding_lookup_sparse,
+)
 from headrace._src.ops.activations import (
     bias_add as bias_add,
     crelu as crelu,

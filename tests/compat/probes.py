@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from tests import op_table
+from tests.compat import composite_cases
 from tests.row_graph import RowGraph, static_shape
 
 all_rows = functools.cache(op_table.all_rows)
@@ -42,6 +43,9 @@ def results(tf, case):
 
     levels = ("shape", "rank") if dtype == row.dtypes[0] else ()
     return attempt(values), attempt(gradients), {known: shapes(known) for known in levels}
+
+
+composite = composite_cases.evaluate
 
 
 def signature(tf, path):

@@ -118,18 +118,18 @@ class GradientTape:
         zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
         if target is None:
             raise TypeError("The target must be a tensor or a nest of them, but is None.")
-        flat = nest.flatten(sources)
+        flat = _stored_values(sources)
         with self._using() as recorder:
-            targets = [_origin(recorder, y) for y in nest.flatten(target)]
+            targets = [_origin(recorder, y) for y in _stored_values(target)]
             weights = [None] * len(targets)
             if output_gradients is not None:
-                weights = nest.flatten(output_gradients)
+                weights = _stored_values(output_gradients)
             if len(weights) != len(targets):
                 raise ValueError(f"There are {len(targets)} targets, but {len(weights)} gradients.")
             grads = _gradients(recorder, targets, weights, [_origin(recorder, x) for x in flat])
         if zero_fill:
             grads = [_or_zeros(grad, x) for grad, x in zip(grads, flat, strict=True)]
-        return nest.pack_sequence_as(sources, grads)
+        return nest.pack_sequence_as(sources, list(map(_like, nest.flatten(sources), grads)))
 
     def jacobian(
         self,
@@ -157,7 +157,7 @@ class GradientTape:
         parallel_iterations: int | None = None,
         experimental_use_pfor: bool = True,
     ) -> Any:
-        """The Jacobian of each row of `target` by that row of `source`. Rows must be independent."""
+        """The Jacobian of each row of `target` by that row of `source`, and by no other."""
         zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
         with self._using() as recorder:
             y, x = _origin(recorder, target), _origin(recorder, source)
@@ -189,6 +189,16 @@ class GradientTape:
             self._recorder, self._variables = None, tuple(recorder.variables)
         with op_scope(None, "gradient_tape", list(recorder.ops)[:1]):
             yield recorder
+
+
+def _stored_values(structure: Any) -> list[Any]:
+    """The leaves, with a sparse or ragged tensor standing for the values that it stores."""
+    return [getattr(x, "_stored", x) for x in nest.flatten(structure)]
+
+
+def _like(source: Any, grad: Gradient | None) -> Any:
+    """The gradient of a sparse or ragged tensor has its layout."""
+    return grad if grad is None or not hasattr(source, "_stored") else source._with_stored(grad)
 
 
 def _origin(recorder: Recorder, x: Any) -> Tensor:

@@ -1,4 +1,8 @@
-"""What `Session.run` does with its arguments: fetches to tensors and back, and feeds to arrays."""
+"""What `Session.run` does with its arguments: fetches to tensors and back, and feeds to arrays.
+
+A composite that can be fetched and fed has two more methods: `_fetched(arrays)` gives its value
+from those of its components, and `_fed(value)` gives theirs from its own.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +13,11 @@ import numpy as np
 
 from headrace._src.core import conversion, nest, shapes
 from headrace._src.graph.graph import Graph
-from headrace._src.graph.indexed_slices import IndexedSlices, IndexedSlicesValue
 from headrace._src.graph.tensor import Operand, Operation, Tensor
 
 
-def _components(slices: Any) -> list[Any]:
-    return [slices.values, slices.indices, slices.dense_shape]
+def _has_value(composite: Any) -> bool:
+    return hasattr(composite, "_fetched")
 
 
 class Fetches:
@@ -31,9 +34,9 @@ class Fetches:
         return [pick(values) for pick in self._pickers]
 
     def _picker(self, fetch: Any) -> Callable[[list[Any]], Any]:
-        if isinstance(fetch, IndexedSlices):
-            parts = [_nothing if x is None else self._picker(x) for x in _components(fetch)]
-            return lambda values: IndexedSlicesValue(*(pick(values) for pick in parts))
+        if _has_value(fetch):
+            parts = [self._picker(part) for part in fetch._components()]
+            return lambda values: fetch._fetched([pick(values) for pick in parts])
         element = _element(self._graph, fetch, "fetch", allow_operation=True)
         if not self._graph.is_fetchable(element):
             raise ValueError(f"{element.name!r} is marked as not fetchable.")
@@ -88,17 +91,22 @@ class Feed:
 
 
 def is_compound(key: Any) -> bool:
-    return isinstance(key, (tuple, IndexedSlices))
+    return isinstance(key, tuple) or _has_value(key)
 
 
 def flatten_feeds(feed_dict: Mapping[Any, Any]) -> dict[Any, Any]:
-    """`feed_dict` with a key for each tensor inside its tuples and IndexedSlices."""
+    """`feed_dict` with a key for each tensor inside its tuples and composites."""
     return dict(pair for key, value in feed_dict.items() for pair in _feed_pairs(key, value))
 
 
 def _feed_pairs(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
-    if isinstance(key, IndexedSlices):
-        yield from ((k, v) for k, v in zip(_components(key), value, strict=False) if k is not None)
+    if _has_value(key):
+        try:
+            parts = key._fed(value)
+        except (TypeError, ValueError) as error:
+            made = f"Made at {key._components()[0].op.line}"
+            raise type(error)(f"Cannot feed a {type(key).__name__}: {error}.\n  {made}") from None
+        yield from zip(key._components(), parts, strict=False)
     elif isinstance(key, tuple):
         if not hasattr(value, "__len__") or len(key) != len(value):
             raise ValueError(f"The value fed to {nest.leaves(key)} does not have its structure.")

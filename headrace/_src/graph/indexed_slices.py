@@ -66,6 +66,12 @@ class IndexedSlices:
     def _static_key(self) -> Hashable:
         return IndexedSlices
 
+    def _fetched(self, arrays: Sequence[Any]) -> IndexedSlicesValue:
+        return IndexedSlicesValue(*[*arrays, None][:3])
+
+    def _fed(self, value: Any) -> list[Any]:
+        return list(value)[: len(self._components())]
+
     def __neg__(self) -> IndexedSlices:
         return IndexedSlices(-self.values, self.indices, self.dense_shape)
 

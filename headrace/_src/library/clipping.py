@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from headrace._src.core import shapes
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.tensor import Tensor
@@ -28,6 +29,7 @@ def _check_not_broadcast(values: Tensor, clipped: Tensor) -> None:
     shapes.merge(values.spec.shape, clipped.spec.shape, what)
 
 
+@dispatch.elementwise
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
     """`t` with each element limited to a range."""
     with op_scope(name, "clip_by_value", t, clip_value_min, clip_value_max) as scope:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.core import dtypes
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import convert, is_tensor, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import clipping
@@ -19,6 +20,7 @@ def embedding_lookup(
     return embedding_lookup_v1(params, ids, "div", name, max_norm=max_norm)
 
 
+@dispatch.overloadable("embedding_lookup")
 def embedding_lookup_v1(
     params: Any,
     ids: Any,

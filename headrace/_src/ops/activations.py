@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Operation, Tensor
@@ -101,16 +102,19 @@ SOFTSIGN = _define_activation(
 )
 
 
+@dispatch.elementwise
 def relu(features: Any, name: str | None = None) -> Tensor:
     """`max(features, 0)`."""
     return apply(RELU, features, name=name)
 
 
+@dispatch.elementwise
 def relu6(features: Any, name: str | None = None) -> Tensor:
     """`min(max(features, 0), 6)`."""
     return apply(RELU6, features, name=name)
 
 
+@dispatch.elementwise
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
     """`features`, scaled by `alpha` where they are negative. Integers become float32."""
     with op_scope(name, "LeakyRelu", features) as scope:
@@ -120,21 +124,25 @@ def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tens
         return apply(LEAKY_RELU, x, name=scope, alpha=float(np.float32(alpha)))
 
 
+@dispatch.elementwise
 def elu(features: Any, name: str | None = None) -> Tensor:
     """`features`, or `exp(features) - 1` where they are negative."""
     return apply(ELU, features, name=name)
 
 
+@dispatch.elementwise
 def selu(features: Any, name: str | None = None) -> Tensor:
     """The scaled elu that keeps a unit normal input's mean and variance."""
     return apply(SELU, features, name=name)
 
 
+@dispatch.elementwise
 def softsign(features: Any, name: str | None = None) -> Tensor:
     """`features / (1 + abs(features))`."""
     return apply(SOFTSIGN, features, name=name)
 
 
+@dispatch.elementwise
 def gelu(features: Any, approximate: bool = False, name: str | None = None) -> Tensor:
     """`features` times their standard normal CDF, or its tanh approximation."""
     with op_scope(name, "Gelu", features):
@@ -146,6 +154,7 @@ def gelu(features: Any, approximate: bool = False, name: str | None = None) -> T
         return 0.5 * x * unary.erfc(x * -math.sqrt(0.5))
 
 
+@dispatch.elementwise
 def silu(features: Any, beta: Any = 1.0) -> Tensor:
     """`features * sigmoid(beta * features)`, also called swish."""
     with op_scope(None, "swish", features, beta):

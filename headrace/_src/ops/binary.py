@@ -10,10 +10,11 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.tensor_shape import as_shape
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, convert_all, op_scope
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import OpDef, Spec, define
-from headrace._src.graph.tensor import Tensor
+from headrace._src.graph.tensor import EagerTensor, Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import casts, families, logic, sources, unary
@@ -170,11 +171,17 @@ xlog1py = families.binary(
 
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x + y`, elementwise. Strings are joined."""
+    if type(x) is EagerTensor and x.dtype is not dtypes.string:
+        return _add(x, y, name)
     with op_scope(name, "Add", x, y) as scope:
-        x, y = convert_all(x, y, names="xy")
+        try:
+            x, y = convert_all(x, y, names="xy")
+        except TypeError as error:
+            return dispatch.retry(error, "elementwise", add, x, y)
         return (_add_or_join if x.dtype is dtypes.string else _add)(x, y, scope)
 
 
+@dispatch.elementwise
 def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, elementwise. Integers are divided as floats that are wide enough for them."""
     with op_scope(name, "truediv", x, y) as scope:
@@ -188,6 +195,7 @@ def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
 divide = truediv
 
 
+@dispatch.elementwise
 def div(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y` as in Python 2, where a quotient of integers is rounded down."""
     with op_scope(name, "div", x, y) as scope:
@@ -205,6 +213,7 @@ def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
     return _atan2(y, x, name)
 
 
+@dispatch.elementwise
 def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
     """`scalar * x`, which stays sparse if `x` is IndexedSlices."""
     if isinstance(x, IndexedSlices):
@@ -232,6 +241,7 @@ ADD_N = define(
 )
 
 
+@dispatch.overloadable("flat")
 def add_n(inputs: Iterable[Any], name: str | None = None) -> Tensor:
     """The sum of tensors that have one shape."""
     terms = list(inputs)

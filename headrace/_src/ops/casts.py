@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
@@ -39,6 +40,7 @@ def _cast_gradient(op: Operation, grad: Tensor) -> Any:
 CAST = define(OpDef("Cast", "x: T", _infer_cast, _cast, _cast_gradient, accepts=_CASTABLE))
 
 
+@dispatch.elementwise
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     """`x` as `dtype`. Floats become integers by truncation, and complex numbers their real part."""
     dtype = dtypes.as_dtype(dtype)
@@ -68,6 +70,7 @@ to_complex64 = _caster(dtypes.complex64, "ToComplex64")
 to_complex128 = _caster(dtypes.complex128, "ToComplex128")
 
 
+@dispatch.elementwise
 def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
     """`cast`, after clamping `value` to the range of `dtype`."""
     target = dtypes.as_dtype(dtype)
@@ -197,23 +200,27 @@ COMPLEX_ABS = _real_valued("ComplexAbs", np.abs, lambda g, x: complex(g, 0) * un
 _conj = families.unary("Conj", np.conj, lambda g, x, y: conj(g), dtypes.COMPLEX, argument="input")
 
 
+@dispatch.elementwise
 def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     """Complex numbers from their two parts, which broadcast."""
     return apply(COMPLEX, real, imag, name=name)
 
 
+@dispatch.elementwise
 def real(input: Any, name: str | None = None) -> Tensor:
     """The real part of each element."""
     x = convert(input, name="input")
     return apply(REAL, x, name=name) if x.dtype.is_complex else x
 
 
+@dispatch.elementwise
 def imag(input: Any, name: str | None = None) -> Tensor:
     """The imaginary part of each element."""
     x = convert(input, name="input")
     return apply(IMAG, x, name=name) if x.dtype.is_complex else filling.zeros_like(x, name=name)
 
 
+@dispatch.elementwise
 def angle(input: Any, name: str | None = None) -> Tensor:
     """The argument of each element, in radians."""
     with op_scope(name, "Angle", input) as scope:
@@ -223,6 +230,7 @@ def angle(input: Any, name: str | None = None) -> Tensor:
         return logic.where(x < 0, convert(math.pi, x.dtype), 0, scope)
 
 
+@dispatch.elementwise
 def conj(x: Any, name: str | None = None) -> Tensor:
     """The complex conjugate of each element. A real tensor is returned as it is."""
     x = convert(x, name="x")

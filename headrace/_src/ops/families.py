@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Operation, Tensor
@@ -38,7 +39,10 @@ def unary(
     )
 
     def function(x: Any, name: str | None = None) -> Tensor:
-        return apply(definition, x, name=name)
+        try:
+            return apply(definition, x, name=name)
+        except TypeError as error:
+            return dispatch.retry(error, "elementwise", function, x, name=name)
 
     function.__doc__ = f"{op_type} of each element of `x`."
     return function
@@ -79,7 +83,10 @@ def binary(
     )
 
     def function(x: Any, y: Any, name: str | None = None) -> Tensor:
-        return apply(definition, x, y, name=name or default_name)
+        try:
+            return apply(definition, x, y, name=name or default_name)
+        except TypeError as error:
+            return dispatch.retry(error, "elementwise", function, x, y, name=name)
 
     function.__doc__ = f"{op_type} of each pair of elements of `x` and `y`, which broadcast."
     return function

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, graph_of, is_tensor, op_scope
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import OpDef, Spec, define
@@ -127,6 +128,7 @@ GATHER_GRAD = define(
 )
 
 
+@dispatch.overloadable("gather")
 def gather(
     params: Any,
     indices: Any,

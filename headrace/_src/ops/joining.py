@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.tensor_shape import Dimension
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, is_tensor, make_op, op_scope
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Operation, Tensor
@@ -87,6 +88,7 @@ CONCAT_OFFSET = define(
 )
 
 
+@dispatch.overloadable("concat")
 def concat(values: Any, axis: Any, name: str = "concat") -> Tensor:
     """The tensors, end to end along `axis`."""
     if isinstance(axis, (list, tuple)):
@@ -231,6 +233,7 @@ UNPACK = define(
 )
 
 
+@dispatch.overloadable("stack")
 def stack(values: Any, axis: int = 0, name: str = "stack") -> Tensor:
     """The tensors, side by side along a new `axis`."""
     if axis == 0 and not (isinstance(values, (list, tuple)) and any(map(is_tensor, values))):

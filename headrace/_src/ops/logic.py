@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Operation, Tensor
@@ -102,6 +103,7 @@ WHERE = define(
 )
 
 
+@dispatch.overloadable("where")
 def _where(select: OpDef, condition: Any, x: Any, y: Any, name: str | None) -> Tensor:
     if (x is None) != (y is None):
         raise ValueError("where needs both x and y, or neither.")

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Operation, Tensor
@@ -55,7 +56,9 @@ def _reduction(
     """
 
     def run(x: Array, axis: np.ndarray, keep_dims: bool) -> Array:
-        return kernel(x, tuple(each % x.ndim for each in axis.ravel().tolist()), keepdims=keep_dims)
+        return kernel(
+            x, tuple([each % x.ndim for each in axis.ravel().tolist()]), keepdims=keep_dims
+        )
 
     def differentiate(op: Operation, grad: Tensor) -> list[Tensor | None]:
         assert gradient is not None
@@ -75,6 +78,7 @@ def _reduction(
         )
     )
 
+    @dispatch.overloadable(op_type)
     def function(
         input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
     ) -> Tensor:
@@ -82,7 +86,7 @@ def _reduction(
             x = convert(input_tensor, name="input")
             axes = _all_axes(x) if axis is None else axis
             result = apply(definition, x, axes, name=scope, keep_dims=bool(keepdims))
-        if axis is None and not keepdims:
+        if axis is None and not keepdims and result.ndim is None:
             result.set_shape(())
         return result
 
@@ -91,7 +95,8 @@ def _reduction(
 
 
 def _all_axes(x: Tensor) -> Any:
-    return filling.range(shaping.rank(x)) if x.spec.rank is None else list(range(x.spec.rank))
+    rank = x.ndim
+    return filling.range(shaping.rank(x)) if rank is None else list(range(rank))
 
 
 def _lined_up(op: Operation, reduced: Tensor) -> Tensor:

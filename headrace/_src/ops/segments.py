@@ -33,7 +33,7 @@ from headrace._src.ops import (
 # Gradients, which sorted and unsorted segments share
 
 
-def _like_rows(per_row: Tensor, rows: Tensor) -> Tensor:
+def like_rows(per_row: Tensor, rows: Tensor) -> Tensor:
     """`per_row` with dimensions of 1 added, so that it broadcasts along each of `rows`."""
     ones = filling.ones([shaping.rank(rows) - shaping.rank(per_row)], dtypes.int32)
     return shaping.reshape(per_row, joining.concat([shaping.shape(per_row), ones], 0))
@@ -43,7 +43,7 @@ def _to_rows(op: Operation, per_segment: Tensor) -> Tensor:
     """For each row of the op's data, its segment's value, or zero if the row was dropped."""
     ids = op.inputs[1]
     rows = gathering.gather(per_segment, binary.maximum(ids, 0))
-    return logic.where(_like_rows(ids >= 0, rows), rows, filling.zeros((), rows.dtype))
+    return logic.where(like_rows(ids >= 0, rows), rows, filling.zeros((), rows.dtype))
 
 
 def _over_segments(op: Operation, reduce: Callable[..., Tensor], rows: Tensor) -> Tensor:
@@ -136,7 +136,7 @@ unsorted_segment_min = _unsorted("Min", "minimum", _extreme_gradient)
 def _counts(sums: Tensor, ids: Any, num_segments: Any) -> Tensor:
     """How many rows each segment has, or 1 if it has none, shaped to divide `sums`."""
     counts = unsorted_segment_sum(filling.ones_like(ids, dtypes.int32), ids, num_segments)
-    return _like_rows(casts.cast(binary.maximum(counts, 1), sums.dtype), sums)
+    return like_rows(casts.cast(binary.maximum(counts, 1), sums.dtype), sums)
 
 
 def unsorted_segment_mean(

@@ -11,6 +11,7 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import TensorShape, as_shape
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, constant_of, convert, is_tensor, make_op, op_scope
 from headrace._src.graph.evaluation import partly_known
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
@@ -70,6 +71,7 @@ def _query(definition: OpDef, input: Any, name: str | None, **attrs: Any) -> Ten
         )
 
 
+@dispatch.overloadable("shape")
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The tensor's dimensions, as a vector."""
     return _query(SHAPE, input, name, out_type=arguments.index_dtype(out_type))
@@ -86,6 +88,7 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
     )
 
 
+@dispatch.overloadable("size")
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements."""
     return _query(SIZE, input, name, out_type=arguments.index_dtype(out_type))
@@ -95,6 +98,7 @@ def size_v1(input: Any, name: str | None = None, out_type: Any = None) -> Tensor
     return size(input, out_type, name)
 
 
+@dispatch.overloadable("rank")
 def rank(input: Any, name: str | None = None) -> Tensor:
     """The number of dimensions."""
     return _query(RANK, input, name)
@@ -189,6 +193,7 @@ EXPAND_DIMS = define(
 )
 
 
+@dispatch.overloadable("expand_dims")
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
     """`input` with a new dimension of 1 at `axis`."""
     return apply(EXPAND_DIMS, input, axis, name=name)

@@ -52,6 +52,10 @@ from headrace._src.library.pooling import (
     max_pool_with_argmax_v1 as max_pool_with_argmax,
     pool_v1 as pool,
 )
+from headrace._src.library.sparse.lookups import (
+    embedding_lookup_sparse_v1 as embedding_lookup_sparse,
+    safe_embedding_lookup_sparse_v1 as safe_embedding_lookup_sparse,
+)
 from headrace._src.ops.activations import (
     bias_add as bias_add,
     crelu_v1 as crelu,

@@ -1,0 +1,1 @@
+"""Sparse tensors, built from the dense ops in time and memory that follow the stored values."""

@@ -1,0 +1,16 @@
+"""`tf.ragged`."""
+
+from headrace._src.core import namespaces as _namespaces
+from headrace._src.library.ragged.creation import (
+    constant as constant,
+    map_flat_values as map_flat_values,
+    row_ranges as range,
+    stack as stack,
+)
+from headrace._src.library.ragged.indexing import boolean_mask as boolean_mask
+from headrace._src.library.ragged.partitions import (
+    row_splits_to_segment_ids as row_splits_to_segment_ids,
+    segment_ids_to_row_splits as segment_ids_to_row_splits,
+)
+
+__getattr__, __dir__ = _namespaces.hooks(__name__)
