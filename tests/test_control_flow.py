@@ -88,8 +88,23 @@ def test_indexed_slices_pass_through_branches_and_loops(jit, p):
     assert_array_equal(run(tf.convert_to_tensor(result), {p: False}), [[0, 0], [4, 4], [4, 4]])
 
 
+def test_a_sparse_tensor_keeps_its_shape_unless_an_invariant_frees_it(p):
+    one, two = (tf.SparseTensor([[0, 1]], [2.0], [rows, 2]) for rows in (1, 2))
+    assert tf.cond(p, lambda: one, lambda: two).shape.as_list() == [None, 2]
+    assert repeat(2, lambda _, s: tf.sparse.add(s, one), one).shape == [1, 2]
+
+    def stacked(_, s):
+        return tf.sparse.concat(0, [s, one])
+
+    with pytest.raises(ValueError, match=r"shape \[1, 2\] before the loop, but \[2, 2\]"):
+        repeat(2, stacked, one)
+    for invariant in (tf.SparseTensorSpec([None, 2]), tf.TensorShape([2])):
+        grown = repeat(2, stacked, one, shape_invariants=[None, invariant])
+        assert_array_equal(run(tf.sparse.to_dense(grown)), [[0, 2]] * 3)
+
+
 @both_kinds
-def test_an_untaken_branch_has_no_effects_and_no_errors(jit, resource, p, capsys):
+def test_an_untaken_branch_has_no_effects_and_no_errors(jit, resource, p):
     v, index = tf.Variable(0, use_resource=resource), tf.placeholder(tf.int32, [])
 
     def taken():
@@ -299,7 +314,8 @@ def test_control_dependencies_cross_the_boundary(jit, resource, p):
         chosen = tf.cond(p, lambda: w.read_value() + 1, lambda: 0)
     assert run(chosen, {p: True}) == 8
     with tf.control_dependencies([repeat(3, lambda _, x: x + w.assign_add(2), 0)]):
-        assert run(w.read_value()) == 6
+        final = w.read_value()
+    assert run(final) == 6
 
 
 def test_each_iteration_draws_afresh(jit):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import headrace.compat.v1 as tf
-from tests.native import ran_natively
+from tests.native import last_step, ran_natively
 
 ROWS = np.float32([[1, 2], [3, 4], [5, 6]])
 
@@ -44,6 +44,12 @@ def test_gather_and_scatter(value):
     assert value(array.gather([])).shape == (0, 2)
 
 
+def test_an_item_gathered_twice_gets_both_gradients(jit):
+    x = tf.constant(ROWS)
+    (grad,) = tf.gradients(tf.TensorArray(tf.float32, 3).unstack(x).gather([2, 0, 2]), x)
+    assert_array_equal(tf.Session().run(grad), [[1, 1], [0, 0], [2, 2]])
+
+
 def test_a_dynamic_array_grows(value):
     array = tf.TensorArray(tf.int32, 0, dynamic_size=True).write(2, 7).scatter([4], [9])
     assert value(array.size()) == 5
@@ -80,7 +86,7 @@ def test_errors_when_it_runs(value):
         r"-1 is not in \[0, 3\)": lambda: array().write(hidden(-1), [0, 0]).stack(),
         "never written": lambda: tf.TensorArray(tf.float32, 3).read(0),
         "must not be negative": lambda: tf.TensorArray(tf.float32, hidden(-1)).size(),
-        "sum of lengths": lambda: array().split(ROWS, hidden([1, 1])).concat(),
+        "sum of lengths": lambda: tf.TensorArray(tf.float32, 1).split(ROWS, hidden([1])).concat(),
     }.items():
         with pytest.raises(tf.errors.InvalidArgumentError, match=message):
             value(build())
@@ -140,6 +146,26 @@ def test_map_fn(value):
     assert_array_equal(value(results), [[1, 1, 1], [1, 3, 5]])
     assert_array_equal(value(tf.map_fn(lambda p: p[0] * p[1], (ROWS, ROWS), tf.float32)), ROWS**2)
     assert len(value(tf.map_fn(tf.square, ROWS[:0]))) == 0
+
+
+def test_map_fn_takes_ragged_rows(value):
+    rows = tf.ragged.constant([[1, 2], [], [3]])
+    assert value(tf.map_fn(tf.reduce_sum, rows, tf.int32)).tolist() == [3, 0, 3]
+    with pytest.raises(TypeError, match="dense"):
+        tf.map_fn(tf.square, rows)
+    with pytest.raises(TypeError, match="dense"):
+        tf.map_fn(tf.square, rows, tf.RaggedTensorSpec([None, None], tf.int32))
+
+
+@pytest.mark.parametrize("loop", [tf.map_fn, lambda f, x: tf.scan(lambda h, r: f(h + r), x)])
+def test_an_iteration_of_the_gradient_touches_only_its_own_rows(monkeypatch, loop):
+    monkeypatch.setenv("HEADRACE_JIT", "always")
+    x, session = tf.placeholder(tf.float32, [50, 4]), tf.Session()
+    session.run(tf.gradients(loop(tf.sin, x), x), {x: np.ones((50, 4))})
+    calls = [task for task in last_step(session).tasks if hasattr(task, "bodies")]
+    tasks = [task for call in calls for body in call.bodies for task in body.tasks]
+    kernels = [task for task in tasks if hasattr(task, "stores")]
+    assert max(np.prod([axis.extent for axis in kernel.parallel]) for kernel in kernels) == 4
 
 
 def test_scan_and_folds(value):

@@ -12,7 +12,7 @@ def branch(tf, p, x, y):
 
 def nested_branches(tf, x, y):
     def inner():
-        return tf.cond(tf.reduce_sum(y * y) < 0, lambda: x, lambda: tf.tanh(x) * y)
+        return tf.cond(tf.reduce_sum(y * y) < 0, lambda: 2 * x, lambda: tf.tanh(x) * y)
 
     return tf.cond(tf.reduce_sum(x * x) > 0, inner, lambda: x + y)
 
@@ -38,7 +38,9 @@ def limited(tf, x):
 
 
 def swapping(tf, x, y):
-    return tf.while_loop(lambda i, a, b: i < 3, lambda i, a, b: (i + 1, b, a * b), [0, x, y])[1:]
+    return tf.while_loop(
+        lambda i, a, b: i < 3, lambda i, a, b: (i + 1, tf.sin(b), a * b), [0, x, y]
+    )[1:]
 
 
 def triangle(tf, x):
@@ -150,7 +152,7 @@ def checked(tf, x):
 
 
 VECTOR, MATRIX = draw(3, low=-1.5, high=1.5), draw(3, 2, low=-1.5, high=1.5)
-ORDER = np.array([2, 0, 2], np.int32)
+ORDER = np.array([2, 0], np.int32)
 ONE = ("float64",)
 
 ROWS = [

@@ -1,20 +1,21 @@
 """The nests of values that come out of branches and go round loops, and the checks on them.
 
 A composite that knows more than its tensors say, as a TensorArray does, has two more methods:
-`_either(other)` gives one that stands for both, and `_check_successor(other, label)` raises ValueError if
-what a loop's body assumed of it does not hold of `other`.
+`_either(other)` gives one that stands for both, and `_check_successor(other, label)` raises
+ValueError if what a loop's body assumed of it does not hold of `other`.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from headrace._src.core import nest, shapes, user_line
-from headrace._src.core.tensor_shape import as_shape
+from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph.building import convert
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor, describe_failure
@@ -28,6 +29,8 @@ class Carried:
     names: Sequence[str] = ()
     """What errors call the structure's items. Without them, they are parts of `whole`."""
     whole: str = ""
+    dense_shapes: Mapping[int, shapes.Shape] = dataclasses.field(default_factory=dict)
+    """What holds of the shapes of sparse leaves, by position, whichever tensors they are given."""
 
     @staticmethod
     def of(structure: Any, names: Sequence[str] = (), whole: str = "") -> Carried:
@@ -40,10 +43,12 @@ class Carried:
     def rebuild(self, tensors: Iterable[Tensor]) -> Any:
         """The same structure, around other tensors."""
         remaining = iter(tensors)
-        leaves = []
+        leaves: list[Any] = []
         for leaf in self.leaves:
             own = list(itertools.islice(remaining, len(_tensors(leaf))))
             leaves.append(leaf._rebuild(own) if nest.is_composite(leaf) else next(iter(own), None))
+        for position, shape in self.dense_shapes.items():
+            leaves[position].set_shape(shape)
         return nest.pack_sequence_as(self.structure, leaves)
 
     def labels(self) -> list[str]:
@@ -53,27 +58,24 @@ class Carried:
         pairs = zip(self.structure, self.names, strict=True)
         return [f"'{path}'" for item, name in pairs for path in _paths(item, name)]
 
-    def loop_specs(self, invariants: Any) -> list[Spec]:
-        """What holds of each tensor in every iteration of a loop that starts with these values."""
-        given = _spread(invariants, self.structure)
-        specs = []
-        for label, leaf, invariant in zip(self.labels(), self.leaves, given, strict=True):
+    def in_loop(self, invariants: Any) -> tuple[Carried, list[Spec]]:
+        """These values as a loop's first, and what holds of each tensor in every iteration."""
+        specs, dense_shapes = [], {}
+        given = zip(self.labels(), self.leaves, _spread(invariants, self.structure), strict=True)
+        for position, (label, leaf, invariant) in enumerate(given):
             if isinstance(leaf, Tensor):
-                shape = leaf.spec.shape if invariant is None else _shape_in(invariant)
-                if not _fits(leaf.spec.shape, shape):
-                    raise ValueError(
-                        f"{label} has shape {shapes.describe(leaf.spec.shape)}, which does not "
-                        f"fit its shape invariant {shapes.describe(shape)}"
-                    )
-                specs.append(leaf.spec._replace(shape=shape))
-            else:
-                specs += [_component_spec(leaf, x, invariant is not None) for x in _tensors(leaf)]
-        return specs
+                specs.append(leaf.spec._replace(shape=_loop_shape(label, leaf, invariant)))
+                continue
+            specs += [_component_spec(leaf, x, invariant is not None) for x in _tensors(leaf)]
+            if _is_sparse(leaf):
+                dense_shapes[position] = _loop_shape(label, leaf, invariant)
+        return dataclasses.replace(self, dense_shapes=dense_shapes), specs
 
     def followed_by(self, returned: Any, specs: Sequence[Spec]) -> Carried:
         """What a loop's body `returned`, checked against these values and their `specs`."""
         check_loop_structure(self.structure, returned, self.names)
-        remaining, leaves = iter(specs), []
+        remaining = iter(specs)
+        leaves: list[Any] = []
         for label, old, value in zip(
             self.labels(), self.leaves, nest.flatten(returned), strict=True
         ):
@@ -86,6 +88,8 @@ class Carried:
                 )
             for tensor in _tensors(new):
                 _check_loop_shape(label, next(remaining).shape, tensor.spec.shape)
+            if _is_sparse(new):
+                _check_loop_shape(label, self.dense_shapes[len(leaves)], as_shape(new.shape))
             if hasattr(old, "_check_successor"):
                 old._check_successor(new, label)
             leaves.append(_either(new, old))
@@ -105,7 +109,12 @@ def one_of(branches: Mapping[str, Carried]) -> Carried:
                     f"{what} is {_describe(a)} in {first_label}, but {_describe(b)} in {label}"
                 )
         leaves = list(map(_either, leaves, other.leaves))
-    return dataclasses.replace(first, leaves=leaves)
+    dense_shapes = {
+        n: functools.reduce(shapes.common, (as_shape(x.leaves[n].shape) for x in branches.values()))
+        for n, leaf in enumerate(leaves)
+        if _is_sparse(leaf)
+    }
+    return dataclasses.replace(first, leaves=leaves, dense_shapes=dense_shapes)
 
 
 @contextmanager
@@ -186,6 +195,10 @@ def _spread(invariants: Any, structure: Any) -> list[Any]:
 # Leaves
 
 
+def _is_sparse(leaf: Any) -> bool:
+    return hasattr(leaf, "dense_shape") and hasattr(leaf, "set_shape")
+
+
 def _are_tensors(*leaves: Any) -> bool:
     return all(isinstance(leaf, Tensor) for leaf in leaves)
 
@@ -222,9 +235,18 @@ def _either(a: Any, b: Any) -> Any:
 # Shapes in loops
 
 
-def _shape_in(invariant: Any) -> shapes.Shape:
-    """The shape that a TensorShape, a TensorSpec or a list stands for."""
-    return as_shape(getattr(invariant, "shape", invariant))
+def _loop_shape(label: str, leaf: Any, invariant: Any) -> shapes.Shape:
+    """The shape that `invariant` says: it is a TensorShape, a spec, a list, or None for its own."""
+    own = as_shape(leaf.shape)
+    shape = own if invariant is None else as_shape(getattr(invariant, "shape", invariant))
+    if _is_sparse(leaf) and isinstance(invariant, TensorShape) and shape == (len(own or ()),):
+        return shapes.unknown(len(own or ()))  # TensorFlow takes this for `dense_shape`'s shape.
+    if not _fits(own, shape):
+        raise ValueError(
+            f"{label} has shape {shapes.describe(own)}, "
+            f"which does not fit its shape invariant {shapes.describe(shape)}"
+        )
+    return shape
 
 
 def _component_spec(composite: Any, tensor: Tensor, loosened: bool) -> Spec:

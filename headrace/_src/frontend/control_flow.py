@@ -34,7 +34,12 @@ _COUNTER = Spec(dtypes.int32, ())
 
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
     """The result of `true_fn()` if `pred` holds, and otherwise that of `false_fn()`."""
-    return conditional(pred, true_fn, false_fn, name=name)
+    functions = _branches({"true_fn": true_fn, "false_fn": false_fn})
+    if executing_eagerly():
+        return true_fn() if pred else false_fn()
+    with op_scope(name, "cond", pred) as scope:
+        pred = truth(pred, "pred")
+        return _choose(casts.cast(~pred, dtypes.int32), functions, pred, scope)
 
 
 def cond_v1(
@@ -49,25 +54,8 @@ def cond_v1(
     """`cond`. Unless `strict`, a list or tuple of one result stands for that result."""
     if (true_fn is not None and fn1 is not None) or (false_fn is not None and fn2 is not None):
         raise TypeError("fn1 and fn2 are old names for true_fn and false_fn. Give only one.")
-    functions = {"true_fn": true_fn or fn1, "false_fn": false_fn or fn2}
-    return conditional(pred, *_branches(functions, strict).values(), name=name)
-
-
-def conditional(
-    pred: Any,
-    true_fn: Function,
-    false_fn: Function,
-    names: Sequence[str] = (),
-    labels: Sequence[str] = ("true_fn", "false_fn"),
-    name: str | None = None,
-) -> Any:
-    """`cond`, whose errors call the branches `labels` and the items that they return `names`."""
-    functions = _branches(dict(zip(labels, (true_fn, false_fn), strict=True)))
-    if executing_eagerly():
-        return true_fn() if pred else false_fn()
-    with op_scope(name, "cond", pred) as scope:
-        pred = truth(pred, "pred")
-        return _choose(casts.cast(~pred, dtypes.int32), functions, pred, scope, names)
+    functions = _branches({"true_fn": true_fn or fn1, "false_fn": false_fn or fn2}, strict)
+    return cond(pred, functions["true_fn"], functions["false_fn"], name)
 
 
 def case(
@@ -160,9 +148,7 @@ def truth(value: Any, what: str) -> Tensor:
     return casts.cast(shaping.reshape(tensor, []), dtypes.bool_)
 
 
-def _choose(
-    index: Tensor, functions: dict[str, Function], token: Any, scope: str, names: Sequence[str] = ()
-) -> Any:
+def _choose(index: Tensor, functions: dict[str, Function], token: Any, scope: str) -> Any:
     """Runs one of `functions`. Where it returns an op, the result is `token` once that has run."""
     if executing_eagerly():
         position = int(index.numpy())
@@ -176,9 +162,9 @@ def _choose(
 
     branches, results = [], {}
     for label, function in functions.items():
-        with FunctionGraph(f"{scope}{label}").as_default() as graph:
-            assert isinstance(graph, FunctionGraph)
-            results[label] = Carried.of(nest.map_structure(after, function()), names, "result")
+        graph = FunctionGraph(f"{scope}{label}")
+        with graph.as_default():
+            results[label] = Carried.of(nest.map_structure(after, function()), whole="result")
         branches.append((graph, control.finish(graph, results[label].tensors)))
     with carried.blaming(control.CASE, scope):
         either = carried.one_of(results)
@@ -248,7 +234,7 @@ def loop(
             return _loop_eagerly(cond, body, loop_vars, limit)
         initial = Carried.of(loop_vars, names, "loop_vars")
         with carried.blaming(control.WHILE, scope):
-            specs = initial.loop_specs(shape_invariants)
+            initial, specs = initial.in_loop(shape_invariants)
 
         test = FunctionGraph(f"{scope}cond")
         with test.as_default():

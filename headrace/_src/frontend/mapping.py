@@ -14,8 +14,7 @@ from headrace._src.frontend import autograph, carried, control_flow, function
 from headrace._src.frontend.tensor_array import TensorArray, length_of
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.graph import executing_eagerly
-from headrace._src.graph.tensor import Tensor
-from headrace._src.graph.type_specs import TensorSpec
+from headrace._src.graph.type_specs import TensorSpec, TypeSpec
 from headrace._src.ops import assertions, binary, iteration, logic, sources
 
 Function = Callable[..., Any]
@@ -28,27 +27,37 @@ class _Rows:
         if not callable(fn):
             raise TypeError(f"fn must be callable, but is {fn!r}.")
         self._structure = elems
-        tensors = _tensors_in(elems)
-        lengths = [length_of(x) for x in tensors]
+        self.leaves = _converted(elems)
+        lengths = [_length(x) for x in self.leaves]
         self.count = next((n for n in lengths if isinstance(n, int)), lengths[0])
-        self._arrays = [_unstacked(x, n, self.count) for x, n in zip(tensors, lengths, strict=True)]
+        pairs = zip(self.leaves, lengths, strict=True)
+        self._readers = [_row_reader(x, length, self.count) for x, length in pairs]
 
     def at(self, index: Any) -> Any:
-        return nest.pack_sequence_as(self._structure, [x.read(index) for x in self._arrays])
+        return nest.pack_sequence_as(self._structure, [read(index) for read in self._readers])
 
 
-def _unstacked(x: Tensor, length: Any, count: Any) -> TensorArray:
-    with assertions.requiring_equal(count, length, "The numbers of rows in elems"):
-        return TensorArray(x.dtype, 0).unstack(x)
+def _is_ragged(x: Any) -> bool:
+    return hasattr(x, "row_splits")
 
 
-def _tensors_in(elems: Any) -> list[Tensor]:
+def _converted(elems: Any) -> list[Any]:
     leaves = nest.flatten(elems)
     if not leaves:
         raise ValueError("elems must have at least one tensor.")
-    for leaf in filter(nest.is_composite, leaves):
-        raise TypeError(f"elems must be dense tensors, but has a {type(leaf).__name__}.")
-    return [convert(leaf, name="elem") for leaf in leaves]
+    return [x if _is_ragged(x) else convert(x, name="elem") for x in leaves]
+
+
+def _length(x: Any) -> Any:
+    return length_of(x.row_splits) - 1 if _is_ragged(x) else length_of(x)
+
+
+def _row_reader(x: Any, length: Any, count: Any) -> Function:
+    """A function from a position to that row of `x`, whose `length` must be `count`."""
+    with assertions.requiring_equal(count, length, "The numbers of rows in elems"):
+        if _is_ragged(x):
+            return nest.map_structure(sources.identity, x, expand_composites=True).__getitem__
+        return TensorArray(x.dtype, 0).unstack(x).read
 
 
 def _written(arrays: Any, index: Any, values: Any) -> Any:
@@ -84,10 +93,11 @@ def map_fn(
     fn = autograph.converted(fn)
     signature = dtype if fn_output_signature is None else fn_output_signature
     with op_scope(name, "map", nest.flatten(elems)):
-        elems = nest.pack_sequence_as(elems, _tensors_in(elems))
         rows = _Rows(fn, elems)
         if signature is None:
-            signature = nest.map_structure(lambda x: x.dtype, elems)
+            if any(map(_is_ragged, rows.leaves)):
+                raise TypeError("For ragged elems, fn_output_signature must give dense results.")
+            signature = nest.pack_sequence_as(elems, [x.dtype for x in rows.leaves])
         _, arrays = control_flow.loop(
             lambda n, arrays: n < rows.count,
             lambda n, arrays: (n + 1, _written(arrays, n, fn(rows.at(n)))),
@@ -101,6 +111,8 @@ def _array_for(signature: Any, count: Any, infer_shape: bool) -> TensorArray:
     if isinstance(signature, TensorSpec):
         shape = signature.shape
         return TensorArray(signature.dtype, count, infer_shape=infer_shape, element_shape=shape)
+    if isinstance(signature, TypeSpec):
+        raise TypeError(f"map_fn gives only dense tensors, but the signature has {signature}.")
     return TensorArray(signature, count, infer_shape=infer_shape)
 
 
@@ -200,11 +212,14 @@ def vectorized_map(
         return function.function(lambda rows: vectorized_map(fn, rows))(elems)
     fn = autograph.converted(fn)
     with op_scope(None, "vectorized_map", nest.flatten(elems)):
-        tensors = _tensors_in(elems)
-        lengths = [length_of(x) for x in tensors]
+        tensors = _converted(elems)
+        lengths = [_length(x) for x in tensors]
         known = [n for n in lengths if isinstance(n, int) and n != 1]
         count = known[0] if known else functools.reduce(_broadcast_length, lengths)
-        readers = [_reader(x, length, count) for x, length in zip(tensors, lengths, strict=True)]
+        readers = [
+            _broadcasting_reader(x, length, count)
+            for x, length in zip(tensors, lengths, strict=True)
+        ]
         return iteration.stacked(
             count, lambda n: fn(nest.pack_sequence_as(elems, [read(n) for read in readers]))
         )
@@ -216,12 +231,12 @@ def _broadcast_length(a: Any, b: Any) -> Any:
     return logic.where(logic.equal(a, 1), b, a)
 
 
-def _reader(x: Tensor, length: Any, count: Any) -> Function:
-    """A function from a position to the row of `x` for it."""
-    if isinstance(length, int):
-        if length == 1:
-            row = x[0]
-            return lambda n: row
-        return _unstacked(x, length, count).read
-    array = _unstacked(x, _broadcast_length(length, convert(count)), count)
-    return lambda n: array.read(binary.minimum(n, length - 1))
+def _broadcasting_reader(x: Any, length: Any, count: Any) -> Function:
+    """`_row_reader`, except that a single row serves for every position."""
+    if not isinstance(length, int):
+        read = _row_reader(x, _broadcast_length(length, convert(count)), count)
+        return lambda n: read(binary.minimum(n, length - 1))
+    if length == 1:
+        row = x[0]
+        return lambda n: row
+    return _row_reader(x, length, count)

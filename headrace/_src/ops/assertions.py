@@ -12,7 +12,6 @@ from headrace._src.core import dtypes, shapes, tensor_text
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, make_op, op_scope
 from headrace._src.graph.graph import executing_eagerly
-from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Operation
 from headrace._src.ir import primitives

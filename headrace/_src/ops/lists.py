@@ -144,7 +144,9 @@ def _set_growing(items: TensorList, index: Array, item: Any) -> TensorList:
 
 def _set_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
     _, index, item = op.inputs
-    return [apply(op.definition, grad, index, zeros_like(item)), None, _item_gradient(op, grad)]
+    # The item is read first, so that compiled code can clear it in place and not in a copy.
+    item_grad = _item_gradient(op, grad)
+    return [apply(op.definition, grad, index, zeros_like(item)), None, item_grad]
 
 
 SET_ITEM = _define(
