@@ -16,7 +16,7 @@ _IMMOVABLE = (nodes.Scatter, nodes.Result, nodes.Commit)
 
 
 def arrange(order: list[Node]) -> tuple[list[Node], set[Node]]:
-    """The nodes with such reads moved up where they can be, and those reads, which must stay put."""
+    """The nodes, with such reads moved up where they can be, and the reads, to be kept there."""
     tables = {views.overwritten(n) for n in order if isinstance(n, (nodes.Scatter, nodes.Result))}
     reads: dict[Node, list[Node]] = defaultdict(list)
     for node in order:
