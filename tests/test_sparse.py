@@ -246,7 +246,10 @@ def test_input_signature(eager):
 def test_carried_through_a_loop_and_a_branch(jit):
     count, one = v1.placeholder(tf.int32, []), tf.sparse.eye(1, 2)
     _, rows = tf.while_loop(
-        lambda n, sp: n < count, lambda n, sp: (n + 1, tf.sparse.concat(0, [sp, one])), (1, one)
+        lambda n, sp: n < count,
+        lambda n, sp: (n + 1, tf.sparse.concat(0, [sp, one])),
+        (1, one),
+        shape_invariants=(tf.TensorShape([]), tf.SparseTensorSpec([None, 2])),
     )
     result = tf.sparse.to_dense(tf.cond(count > 2, lambda: rows, lambda: tf.sparse.eye(2)))
     with v1.Session() as session:
