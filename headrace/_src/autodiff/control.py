@@ -114,7 +114,8 @@ def _while_gradient(op: Operation, *output_grads: Any) -> list[Any]:
     with body.as_default():
         done = body.add_argument(_COUNTER)
         body.run = count - 1 - done
-        seeds = [(forward.results[n], body.add_argument(op.outputs[n].spec)) for n in looped]
+        specs = {n: control.invariant(forward.parameters[n]) for n in looped}
+        seeds = [(forward.results[n], body.add_argument(specs[n])) for n in looped]
         grads = body.gradients(seeds, output_grads)
         results = [done + 1, *(_or_zeros(grads.get(n), forward.parameters[n]) for n in looped)]
         # What the body captured gets the sum of its gradients over all iterations.

@@ -153,11 +153,16 @@ class _CaseTrace:
         if carried.is_fixed(model) and all(_is_same(model, option) for option in options):
             return
         array, _ = contents(model)
-        place = carried.add_output(position, nodes.Empty((), array.shape, array.dtype))
+        # A list that one branch passes on is updated by the others, and copied by none.
+        lists = (x.array for x in options if isinstance(x, DenseList))
+        passed = (x.node for x in lists if isinstance(x, Tracer) and carried.is_outside(x.node))
+        start = next(passed, None) or nodes.Empty((), array.shape, array.dtype)
+        place = carried.add_output(position, start)
         for body, option in zip(self._bodies, options, strict=True):
             given, _ = contents(option)
             given = zeros_like(array) if given is None else given
-            body.updates.update(carried.update(place, given, "a result"))
+            if not (isinstance(given, Tracer) and given.node is start):
+                body.updates.update(carried.update(place, given, "a result"))
 
     def _keep_history(self, position: int, item: Any, body: OpenBody) -> None:
         self._outputs[position] = history = DenseList.repeating(1, item)

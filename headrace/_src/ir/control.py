@@ -28,11 +28,15 @@ def close(
 ) -> nodes.Control:
     """`parameters` stand for `initial`. Whatever else the bodies use from outside is passed too."""
     passed: dict[Node, Node] = {}
+    # A branch runs once, so it can change what it was given in place.
+    given = {} if repeats else dict(zip(initial[1:], parameters[1:], strict=True))
     copies: list[dict[Node, Node]] = []
     for body in bodies:
         new = {parameter: parameter for parameter in parameters}
         for node in _inside([*body.updates.values(), *body.checks], is_outside):
-            if is_outside(node) and not isinstance(node, _FREE_TO_REPEAT):
+            if node in given:
+                new[node] = given[node]
+            elif is_outside(node) and not isinstance(node, _FREE_TO_REPEAT):
                 new[node] = passed.setdefault(
                     node, nodes.Input((), node.shape, node.dtype, repeats)
                 )

@@ -55,8 +55,13 @@ def make_while(
     The first loop variable must count the iterations, in int32 from zero. The body's arguments say
     what the variables' shapes may be. The condition may have fewer.
     """
-    outputs = [argument.spec for argument in body[0].arguments]
+    outputs = [invariant(argument) for argument in body[0].arguments]
     return _make(WHILE, initial, [condition, body], range(len(initial)), outputs, name)
+
+
+def invariant(argument: Tensor) -> Spec:
+    """What holds of a loop variable throughout, whatever `set_shape` has said in the body."""
+    return argument.spec._replace(shape=argument.op.attrs["shape"])
 
 
 def common_spec(specs: Sequence[Spec]) -> Spec:
