@@ -2,6 +2,7 @@
 
 import collections
 import logging
+import re
 import sys
 
 import numpy as np
@@ -168,6 +169,7 @@ PRINTED = {
     "[[[0 1]\n  [2 3]]\n\n [[4 5]\n  [6 7]]]": lambda c: [counting(2, 2, 2)],
     "{} 2.5 None [1, 'x', 2] b'y'": lambda c: ("{}", 2.5, None, [1, "x", c(2)], b"y"),
     "{'a': (\"s\", 3), 'b': [1 2]}": lambda c: [{"b": c([1, 2]), "a": (c("s"), 3)}],
+    "[{'a': 2, 'b': 1}, 3]": lambda c: [[{"b": c(1), "a": c(2)}, c(3)]],
     "N(a=1, b=2)": lambda c: [collections.namedtuple("N", "a b")(c(1), 2)],
     "[1 2]": lambda c: [tf.Variable([1.0, 2.0])],
     "'SparseTensor(indices=[[0 1]], values=[2], shape=[2 2])'": lambda c: [
@@ -182,6 +184,11 @@ PRINTED = {
 def test_print_formats(eager, capsys, text):
     assert tf.print(*PRINTED[text](tf.constant)) is None
     assert capsys.readouterr().err == text + "\n"
+
+
+def test_print_keeps_an_ordered_dicts_values_with_their_keys(eager, capsys):
+    tf.print(collections.OrderedDict(b=tf.constant(1), a=tf.constant(2)))
+    assert re.findall(r"'(\w)'\W+(\d)", capsys.readouterr().err) == [("b", "1"), ("a", "2")]
 
 
 def test_print_options(eager, capsys, caplog, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import headrace.compat.v1 as tf
-from tests.native import ran_natively
+from tests.native import last_step, ran_natively
 from tests.variable_kinds import both_kinds, started_session
 
 tf2 = tf.compat.v2
@@ -358,6 +358,8 @@ def test_a_million_iterations_take_constant_memory(monkeypatch, n):
         assert tracemalloc.get_traced_memory()[1] < 200_000
     finally:
         tracemalloc.stop()
+    assert ran_natively(session)
+    assert last_step(session).arena_bytes < 10_000
 
 
 @pytest.fixture

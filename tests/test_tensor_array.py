@@ -157,13 +157,28 @@ def test_map_fn_takes_ragged_rows(value):
         tf.map_fn(tf.square, rows, tf.RaggedTensorSpec([None, None], tf.int32))
 
 
-@pytest.mark.parametrize("loop", [tf.map_fn, lambda f, x: tf.scan(lambda h, r: f(h + r), x)])
-def test_an_iteration_of_the_gradient_touches_only_its_own_rows(monkeypatch, loop):
+def every_other_row(x):
+    def step(i, array):
+        return i + 1, tf.cond(i % 2 > 0, lambda: array.write(i, x[i] * 2), lambda: array)
+
+    initial = [0, tf.TensorArray(x.dtype, 0).unstack(x)]
+    return tf.while_loop(lambda i, _: i < 50, step, initial)[1].stack()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: tf.gradients(tf.map_fn(tf.sin, x), x),
+        lambda x: tf.gradients(tf.scan(lambda h, row: tf.sin(h + row), x), x),
+        every_other_row,
+    ],
+)
+def test_an_iteration_touches_only_its_own_rows(monkeypatch, build):
     monkeypatch.setenv("HEADRACE_JIT", "always")
     x, session = tf.placeholder(tf.float32, [50, 4]), tf.Session()
-    session.run(tf.gradients(loop(tf.sin, x), x), {x: np.ones((50, 4))})
-    calls = [task for task in last_step(session).tasks if hasattr(task, "bodies")]
-    tasks = [task for call in calls for body in call.bodies for task in body.tasks]
+    session.run(build(x), {x: np.ones((50, 4))})
+    step = last_step(session)
+    tasks = [task for task, owner in step.walk() if owner is not step]
     kernels = [task for task in tasks if hasattr(task, "stores")]
     assert max(np.prod([axis.extent for axis in kernel.parallel]) for kernel in kernels) == 4
 

@@ -12,7 +12,7 @@ def branch(tf, p, x, y):
 
 def nested_branches(tf, x, y):
     def inner():
-        return tf.cond(tf.reduce_sum(y * y) < 0, lambda: 2 * x, lambda: tf.tanh(x) * y)
+        return tf.cond(tf.reduce_sum(y * y) < 0, lambda: tf.exp(x), lambda: tf.sin(x + y))
 
     return tf.cond(tf.reduce_sum(x * x) > 0, inner, lambda: x + y)
 

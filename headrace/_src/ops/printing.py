@@ -18,13 +18,15 @@ from headrace._src.graph.tensor import Operation, Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 
-_GAP = "\0" * 4
-"""Marks a tensor's place in a nest's text. No repr of a string has it, since they escape it."""
-
 
 class _Gap:
+    """A tensor's place in a nest's text. No string's repr looks like it, since they escape NUL."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+
     def __repr__(self) -> str:
-        return _GAP
+        return f"\0{self._number:02}\0"
 
 
 def _define(name: str, inputs: str, infer: Any, kernel: Any, gradient: Any) -> OpDef:
@@ -64,7 +66,8 @@ def print(*inputs: Any, **kwargs: Any) -> Operation | None:
         raise ValueError(f"Unknown keyword arguments: {', '.join(unknown)}.")
     options: dict[str, Any] = defaults | kwargs
     write = _writer(options["output_stream"])
-    pieces = [_pieces(item) for item in inputs]
+    numbers = itertools.count()
+    pieces = [_pieces(item, numbers) for item in inputs]
     shown = [x for x in nest.flatten(inputs) if _has_tensors(x)]
     tensors = [convert(tensor) for x in shown for tensor in _parts(x)]
     formats = [_format_for(x, options["summarize"]) for x in shown]
@@ -73,8 +76,8 @@ def print(*inputs: Any, **kwargs: Any) -> Operation | None:
 
     def show(*arrays: np.ndarray) -> None:
         remaining = iter(arrays)
-        texts = (format_one(remaining) for format_one in formats)
-        items = [first + "".join(next(texts) + piece for piece in rest) for first, *rest in pieces]
+        texts = [format_one(remaining) for format_one in formats]
+        items = ("".join(x if isinstance(x, str) else texts[x] for x in own) for own in pieces)
         write(options["sep"].join(items), options["end"])
 
     op = make_op(PRINT_V2, tensors, name=options["name"], show=show)
@@ -86,12 +89,12 @@ def _has_tensors(value: Any) -> bool:
     return is_tensor(value) or (nest.is_composite(value) and not hasattr(value, "flow"))
 
 
-def _pieces(item: Any) -> list[str]:
-    """The text of one input, cut where its tensors go."""
+def _pieces(item: Any, numbers: Iterator[int]) -> list[str | int]:
+    """The text of one input, with the next of `numbers` in place of each tensor."""
     if isinstance(item, str):
         return [item]
-    outline = nest.map_leaves(lambda leaf: _Gap() if _has_tensors(leaf) else leaf, item)
-    return pprint.pformat(outline).split(_GAP)
+    outline = nest.map_structure(lambda x: _Gap(next(numbers)) if _has_tensors(x) else x, item)
+    return [int(x) if n % 2 else x for n, x in enumerate(pprint.pformat(outline).split("\0"))]
 
 
 def _parts(value: Any) -> list[Any]:
