@@ -16,6 +16,7 @@ def test_import_prints_nothing_and_leaves_slow_libraries_for_later():
         import sys
         import headrace.compat.v1 as tf
         assert not {"google.protobuf", "llvmlite", "multiprocessing", "tensorflow"} & {*sys.modules}
+        tf.disable_eager_execution()
         tf.Session(config=tf.ConfigProto()).run(tf.constant(1) + 1)
     """
     assert run_code(code) == ""

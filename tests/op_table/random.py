@@ -5,10 +5,18 @@ import numpy as np
 from tests.op_table.row import FLOATS, Row, draw, positive
 
 SHAPE = [3, 7]
+SEED, WIDE_SEED = np.int32([-4, 9]), np.int64([2**40, -1])
 
 
 def drawn(function):
     return lambda tf, a, b: getattr(tf.random, function)(SHAPE, a, b, a.dtype, seed=5)
+
+
+def stateless(function):
+    def build(tf, a, b, seed):
+        return getattr(tf.random, f"stateless_{function}")([3, 70], seed, a, b, a.dtype)
+
+    return build
 
 
 def initialized(name, shape, **arguments):
@@ -65,5 +73,24 @@ ROWS = [
     initialized("constant", [2, 3], value=[1, 2]),
     initialized("ones", [2, 3]),
     initialized("zeros", [2]),
+    Row("stateless_uniform", stateless("uniform"), (draw(high=0), positive(), SEED), FLOATS),
+    Row(
+        "stateless_normal",
+        stateless("normal"),
+        (draw(), positive(), WIDE_SEED),
+        FLOATS,
+        tolerance=3,
+    ),
+    Row(
+        "stateless_truncated_normal",
+        stateless("truncated_normal"),
+        (draw(), positive(), SEED),
+        native=False,
+    ),
+    Row(
+        "stateless_int", stateless("uniform"), (draw(high=0), positive(), SEED), ("int32", "int64")
+    ),
+    Row("split", lambda tf, seed: tf.random.split(seed, 3), (WIDE_SEED,), ("int64",)),
+    Row("fold_in", lambda tf, seed, x: tf.random.fold_in(seed, x), (SEED, draw()), ("int32",)),
     Row("crop", lambda tf, x: tf.random_crop(x, [2, 3, 2], seed=3), (draw(6, 7, 2),)),
 ]

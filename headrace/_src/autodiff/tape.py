@@ -226,7 +226,8 @@ def _gradients(
         if y in reached:
             totals.add(y, seed_for(y, weight, "ones"))
     sweep(_backwards(ops, totals, reached, set(origins)), totals, reached, (), lambda op: _ANYWHERE)
-    return [totals.get(x) if recorder.follows(x) else None for x in origins]
+    seeded = set(targets)  # A target's gradient for itself needs no watching.
+    return [totals.get(x) if x in seeded or recorder.follows(x) else None for x in origins]
 
 
 def _backwards(
@@ -266,7 +267,7 @@ def _jacobians(
         grads = _gradients(recorder, [y], [shaping.broadcast_to(weight, dims)], xs)
         return [None if grad is None else convert(grad) for grad in grads]
 
-    count = shaping.size(filling.zeros(inner))
+    count: Any = shaping.size(filling.zeros(inner))
     if not carries_gradient(y):
         return [None] * len(xs)
     if not executing_eagerly():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, errors
-from headrace._src.graph.evaluation import run_kernel
+from headrace._src.graph.evaluation import error_class, run_kernel
 from headrace._src.graph.list_values import TensorList
 from headrace._src.graph.registry import Effect, OpDef, Spec
 from headrace._src.graph.tensor import Operation, Tensor, describe_failure
@@ -71,13 +71,9 @@ class Instruction:
 
     def failure(self, problem: Exception | str) -> errors.OpError:
         """The error to raise for what went wrong in this op."""
-        kind: Any = errors.InvalidArgumentError
-        if isinstance(problem, errors.OpError):
-            kind = type(problem)
-        elif isinstance(problem, MemoryError):
-            kind, problem = errors.ResourceExhaustedError, f"out of memory. {problem}"
-        elif isinstance(problem, NotImplementedError):
-            kind = errors.UnimplementedError
+        kind = error_class(problem)
+        if isinstance(problem, MemoryError):
+            problem = f"out of memory. {problem}"
         message = describe_failure(self.op.type, self.op.name, self.op.line, problem)
         return kind(None, self.op, message, errors.UNKNOWN)
 
@@ -170,15 +166,3 @@ class ControlInstruction(Instruction):
 
 def _all_native(op: Operation) -> bool:
     return all(x.spec.content.dtype.numpy in NATIVE_DTYPES for x in (*op.inputs, *op.outputs))
-
-
-KERNEL_ERRORS = (
-    errors.OpError,
-    ValueError,
-    IndexError,
-    OverflowError,
-    MemoryError,
-    NotImplementedError,
-    np.linalg.LinAlgError,
-)
-"""What a kernel raises when its inputs are at fault."""

@@ -11,12 +11,12 @@ import numpy as np
 
 from headrace._src.compiler.control_tracing import trace_case, trace_while
 from headrace._src.compiler.instruction import (
-    KERNEL_ERRORS,
     ControlInstruction,
     Instruction,
     Subroutine,
 )
 from headrace._src.compiler.staging import Stage
+from headrace._src.graph.evaluation import KERNEL_ERRORS
 from headrace._src.ir import nodes, primitives
 from headrace._src.ir.nodes import Node, Program
 from headrace._src.ir.scalar_functions import NotTraceableError

@@ -29,6 +29,10 @@ _UNKNOWN_DIMENSION = " For a dimension that is not known yet, use tf.shape(x)[i]
 
 def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     """`value` as an array, which may share its memory."""
+    if type(value) is float and dtype in (None, dtypes.float32) and abs(value) < 1e38:
+        return np.array(value, np.float32)
+    if type(value) is int and dtype in (None, dtypes.int32) and abs(value) < 2**31:
+        return np.array(value, np.int32)
     if isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__array__"):
         return _from_numpy(np.asarray(value), dtype)
     if isinstance(value, (TensorShape, Dimension)):

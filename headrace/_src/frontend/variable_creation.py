@@ -31,7 +31,7 @@ def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[Non
         _creators.stack = previous
 
 
-def create(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def create(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """An instance of a variable class, through the creators. The innermost is asked first."""
     creator: Callable[..., Any] = partial(type.__call__, cls)
     if not _creators.stack:

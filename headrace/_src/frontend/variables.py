@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.frontend import initial_values, variable_creation
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
 from headrace._src.frontend.variable_scope import get_variable_scope
+from headrace._src.graph import recording
 from headrace._src.graph.building import apply, convert, graph_of, op_scope
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.graph import (
@@ -68,6 +69,14 @@ def _rebinding(operator: str, symbol: str, instead: str) -> Callable[..., Tensor
         return OPERATORS[operator](self, other)
 
     return method
+
+
+@contextmanager
+def _scope_for(name: str | None, initial_value: Any) -> Iterator[tuple[Graph, str]]:
+    """Where a new variable belongs, which is outside all functions, and its whole name."""
+    with init_scope(), graph_of(initial_value).as_default() as graph:
+        with graph.name_scope(name or "Variable") as scope, graph.control_dependencies(None):
+            yield graph, scope[:-1]
 
 
 class _VariableClass(type):
@@ -139,22 +148,15 @@ class Variable(Operand, metaclass=_VariableClass):
         self._serial = next(_serials)
         self._written_by: list[Operation] = []
         initial_value = initial_values.lifted(initial_value, dtype)
-        is_eager = executing_eagerly_outside_functions()
-        use_resource = use_resource or is_eager
-        with init_scope() if is_eager or graph_of().building_function else nullcontext():
-            graph = graph_of(initial_value)
-            with graph.as_default(), graph.name_scope(name or "Variable") as scope:
-                with graph.control_dependencies(None):
-                    value = graph.capture(
-                        initial_values.as_tensor(initial_value, dtype, use_resource)
-                    )
-                    dims = initial_values.declared_shape(value, shape, validate_shape, use_resource)
-                    self._shared_name = scope[:-1]
-                    self._validate_shape = validate_shape and shapes.is_known(dims)
-                    if isinstance(value, EagerTensor):
-                        self._own(value.value, Spec(value.dtype, dims))
-                    else:
-                        self._add_ops(value, dims, use_resource)
+        use_resource = use_resource or executing_eagerly_outside_functions()
+        with _scope_for(name, initial_value) as (graph, self._shared_name):
+            value = graph.capture(initial_values.as_tensor(initial_value, dtype, use_resource))
+            dims = initial_values.declared_shape(value, shape, validate_shape, use_resource)
+            self._validate_shape = validate_shape and shapes.is_known(dims)
+            if isinstance(value, EagerTensor):
+                self._own(value.value, Spec(value.dtype, dims))
+            else:
+                self._add_ops(value, dims, use_resource)
 
     def _own(self, value: Any, spec: Spec) -> None:
         cell = Cell(self._shared_name, spec.dtype.numpy, spec.shape, EagerTensor.device)
@@ -262,7 +264,7 @@ class Variable(Operand, metaclass=_VariableClass):
     # Reading
 
     def _as_tensor(self) -> Tensor:
-        return self.read_value() if variables.is_resource(self) else self._snapshot
+        return self.read_value() if self.handle.is_handle else self._snapshot
 
     def _as_graph_element(self) -> Tensor:
         if self._is_eager:
@@ -275,6 +277,8 @@ class Variable(Operand, metaclass=_VariableClass):
 
     def read_value(self) -> Tensor:
         """The value, read after the current control dependencies."""
+        if not recording.active.recorders and executing_eagerly() and self._is_eager:
+            return self._now()
         if not variables.is_resource(self):
             return sources.identity(self.handle, "read")
         with self._following_writes():

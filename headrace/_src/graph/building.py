@@ -115,7 +115,7 @@ def _to_array(value: Any, dtype: DType | None, hint: Any) -> np.ndarray:
 
 def convert_all(*values: Any, names: Sequence[str] = ()) -> list[Tensor]:
     """Tensors for `values`. Those that are not tensors yet take the dtype of the first that is."""
-    if all(type(value) is EagerTensor for value in values):
+    if set(map(type, values)) == {EagerTensor}:
         return list(values)
     first = _first_tensor(values)
     dtype = None if first is None else first.dtype
@@ -209,7 +209,7 @@ def _eager_input(
     if len(argument.type) == 1:
         for peer, other in zip(arguments, others):  # noqa: B905
             if peer.type == argument.type and is_tensor(other):
-                like = other._type.content.dtype if type(other) is EagerTensor else other.dtype
+                like = other.spec.held.dtype if getattr(other, "is_handle", False) else other.dtype
                 break
     if not argument.is_variable:
         kind = type(value)
@@ -217,7 +217,7 @@ def _eager_input(
         if kind is int or kind is bool or (kind is float and value):
             return _literal(argument, value, like)
         if kind in (list, tuple) and len(value) <= _SHORT_LIST:
-            if all(type(item) is int for item in value):
+            if set(map(type, value)) <= {int}:
                 return _literal(argument, tuple(value), like)
     return eager_context().capture(_converted_like(argument, value, like))
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from headrace._src.core import dtypes
 from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
+
+_INEXACT = ("float", "complex")
 
 
 class Recorder:
@@ -44,7 +45,7 @@ class Recorder:
 
     def add(self, op: Operation) -> None:
         followed = [x for x in op.outputs if carries_gradient(x)]
-        if followed:
+        if followed or "bodies" in op.attrs:  # Which may gain such outputs later.
             self.ops[op] = None
             self._tensors.update(followed)
 
@@ -64,7 +65,8 @@ active = _Active()
 
 
 def carries_gradient(tensor: Tensor) -> bool:
-    return tensor.spec.content.dtype in dtypes.INEXACT
+    dtype = tensor.dtype
+    return (tensor.spec.content.dtype if dtype.kind == "handle" else dtype).kind in _INEXACT
 
 
 def interested(graph: Any, inputs: Sequence[Tensor]) -> list[Recorder]:

@@ -228,12 +228,17 @@ class EagerTensor(Tensor):
         return self._type.dtype
 
     @property
+    def ndim(self) -> int:
+        return len(self.value.shape) if type(self.value) is np.ndarray else 0
+
+    @property
     def is_handle(self) -> bool:
         return self._type.held is not None
 
     def set_shape(self, shape: Any) -> None:
         """Checks the shape, which is known already."""
-        shapes.merge(self.spec.shape, as_shape(shape), "A tensor's shape and the one given for it")
+        if type(shape) is not tuple or shape != self.value.shape:
+            shapes.merge(self.spec.shape, as_shape(shape), "A tensor's shape and the one for it")
 
     def consumers(self) -> NoReturn:
         raise NotImplementedError("Tensor.consumers is undefined when eager execution is enabled.")

@@ -7,6 +7,7 @@ from typing import Any
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, op_scope
+from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import nn_losses
 from headrace._src.ops import (
@@ -50,8 +51,8 @@ _BY_NONZERO = Reduction.SUM_BY_NONZERO_WEIGHTS
 
 
 def add_loss(loss: Any, loss_collection: str | None = _LOSSES) -> None:
-    """Adds `loss` to a collection, unless that is None."""
-    if loss_collection:
+    """Adds `loss` to a collection, unless that is None or ops run eagerly."""
+    if loss_collection and not executing_eagerly():
         scopes.add_to_collection(loss_collection, loss)
 
 

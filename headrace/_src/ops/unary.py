@@ -186,7 +186,9 @@ CHECK_NUMERICS = define(
         "tensor: T",
         lambda x, message: Spec(x.dtype, x.shape),
         _check_numerics,
-        lambda op, grad: check_numerics(grad, f"In the gradient of: {op.attrs['message']}"),
+        lambda op, grad: apply(
+            op.definition, grad, message=f"In the gradient of: {op.attrs['message']}"
+        ),
         accepts=dtypes.FLOATS,
     )
 )

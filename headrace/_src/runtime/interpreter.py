@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.compiler.instruction import KERNEL_ERRORS, ControlInstruction, Instruction
+from headrace._src.compiler.instruction import ControlInstruction, Instruction
 from headrace._src.compiler.staging import Stage
 from headrace._src.core import errors
+from headrace._src.graph.evaluation import KERNEL_ERRORS
 from headrace._src.runtime import control
 
 

@@ -10,5 +10,12 @@ from headrace._src.ops.random import (
     truncated_normal as truncated_normal,
     uniform as uniform,
 )
+from headrace._src.ops.stateless_random import (
+    fold_in as fold_in,
+    split as split,
+    stateless_normal as stateless_normal,
+    stateless_truncated_normal as stateless_truncated_normal,
+    stateless_uniform as stateless_uniform,
+)
 
 __getattr__, __dir__ = _namespaces.hooks(__name__)
