@@ -72,6 +72,7 @@ from headrace._src.frontend.variables import Variable as Variable
 from headrace._src.graph.building import is_tensor as is_tensor
 from headrace._src.graph.graph import Graph as Graph
 from headrace._src.graph.indexed_slices import IndexedSlices as IndexedSlices
+from headrace._src.graph.operation import Operation as Operation
 from headrace._src.graph.scopes import (
     control_dependencies as control_dependencies,
     device as device,
@@ -79,7 +80,7 @@ from headrace._src.graph.scopes import (
     init_scope as init_scope,
     name_scope as name_scope,
 )
-from headrace._src.graph.tensor import Operation as Operation, Tensor as Tensor
+from headrace._src.graph.tensor import Tensor as Tensor
 from headrace._src.graph.type_specs import (
     TensorSpec as TensorSpec,
     TypeSpec as TypeSpec,

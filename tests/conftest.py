@@ -1,7 +1,7 @@
 import pytest
 
 from headrace._src.core import settings
-from headrace._src.graph import defaults, graph, recording, seeds
+from headrace._src.graph import default_graph, defaults, recording, seeds
 
 settings.behavior.eager = False  # Also for what is built as tests are collected.
 
@@ -26,7 +26,7 @@ def fresh_defaults():
     recording.active.recorders.clear()
     defaults.sessions.items.clear()
     defaults.graphs.items.clear()
-    graph.reset_default_graph()
+    default_graph.reset_default_graph()
     vars(settings.behavior).update(vars(settings.Behavior(eager=False)))
 
 

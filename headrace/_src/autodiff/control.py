@@ -13,10 +13,12 @@ from headrace._src.autodiff.sweep import Gradient, backpropagate, carries_gradie
 from headrace._src.core import dtypes
 from headrace._src.graph import registry
 from headrace._src.graph.building import CONST, apply, constant_of, convert
+from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import Body, FunctionGraph
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts, control, filling, lists
 
 _COUNTER = Spec(dtypes.int32, ())

@@ -13,8 +13,10 @@ from headrace._src.autodiff.gradients import gradients_v1
 from headrace._src.core import dtypes, nest
 from headrace._src.graph import recording, registry
 from headrace._src.graph.building import convert, make_op
-from headrace._src.graph.graph import executing_eagerly, executing_eagerly_outside_functions
-from headrace._src.graph.tensor import EagerTensor, Tensor
+from headrace._src.graph.default_graph import executing_eagerly_outside_functions
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts, filling, grouping, logic, reductions, shaping, sources
 
 

@@ -9,10 +9,14 @@ from typing import Any
 from headrace._src.autodiff.sweep import Gradient, backpropagate, carries_gradient
 from headrace._src.core import shapes
 from headrace._src.graph.building import convert, op_scope
+from headrace._src.graph.default_graph import get_default_graph
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import FunctionGraph
-from headrace._src.graph.graph import Graph, executing_eagerly, get_default_graph
+from headrace._src.graph.graph import Graph
 from headrace._src.graph.indexed_slices import IndexedSlices
-from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import filling, iteration, joining, shaping, sources, variables
 
 

@@ -14,9 +14,12 @@ from headrace._src.core import dtypes, nest
 from headrace._src.core.dtypes import DType
 from headrace._src.graph import recording
 from headrace._src.graph.building import convert, make_op
-from headrace._src.graph.graph import eager_context, executing_eagerly
+from headrace._src.graph.default_graph import eager_context
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import eager_tensor
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect, OpDef, Spec, define
-from headrace._src.graph.tensor import Operation, Tensor, eager_tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import callbacks
 
 _RECORDING = Spec(dtypes.variant, ())

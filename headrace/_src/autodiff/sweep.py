@@ -11,11 +11,12 @@ from typing import Any
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph import registry
 from headrace._src.graph.building import convert
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operation import Operation, describe_failure
 from headrace._src.graph.recording import carries_gradient
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import Operation, Tensor, describe_failure
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import binary, casts, filling, joining, lists, sources
 
 Gradient = Tensor | IndexedSlices

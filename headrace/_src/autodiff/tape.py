@@ -11,10 +11,11 @@ from headrace._src.autodiff.sweep import Gradient, Totals, sweep, value_spec
 from headrace._src.core import nest, shapes
 from headrace._src.graph import recording
 from headrace._src.graph.building import convert, graph_of, is_tensor, op_scope
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operation import EagerOperation, Operation
 from headrace._src.graph.recording import Recorder, carries_gradient
 from headrace._src.graph.registry import OpDef
-from headrace._src.graph.tensor import EagerOperation, Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import filling, iteration, joining, lists, shaping
 
 Backward = Callable[..., Sequence[Any]]

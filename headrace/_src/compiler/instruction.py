@@ -11,8 +11,9 @@ import numpy as np
 from headrace._src.core import dtypes, errors
 from headrace._src.graph.evaluation import error_class, run_kernel
 from headrace._src.graph.list_values import TensorList
+from headrace._src.graph.operation import Operation, describe_failure
 from headrace._src.graph.registry import Effect, OpDef, Spec
-from headrace._src.graph.tensor import Operation, Tensor, describe_failure
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.scalar_functions import NATIVE_DTYPES
 from headrace._src.ops import control
 

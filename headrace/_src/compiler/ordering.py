@@ -10,14 +10,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from headrace._src.core import errors, shapes
+from headrace._src.graph.operation import Operation, describe_failure, is_alias, variable_behind
 from headrace._src.graph.registry import Effect
-from headrace._src.graph.tensor import (
-    Operation,
-    Tensor,
-    describe_failure,
-    is_alias,
-    variable_behind,
-)
+from headrace._src.graph.tensor import Tensor
 
 
 def _invalid(op: Operation, problem: str) -> errors.InvalidArgumentError:

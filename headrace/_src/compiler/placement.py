@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from headrace._src.core import devices, errors
-from headrace._src.graph.tensor import Operation, describe_failure
+from headrace._src.graph.operation import Operation, describe_failure
 
 
 def place(op: Operation, soft: bool) -> str:

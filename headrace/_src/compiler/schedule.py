@@ -12,8 +12,9 @@ from headrace._src.compiler import ordering
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.graph.building import CONST
 from headrace._src.graph.function_graph import Body
+from headrace._src.graph.operation import Operation, is_alias
 from headrace._src.graph.registry import OPS, Effect
-from headrace._src.graph.tensor import Operation, Tensor, is_alias
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import control
 
 

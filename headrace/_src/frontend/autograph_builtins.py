@@ -11,7 +11,7 @@ from headrace._src.core import dtypes
 from headrace._src.frontend import control_flow, tensor_array
 from headrace._src.frontend.autograph_statements import Block, if_exp, is_symbolic
 from headrace._src.graph.building import convert
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.ops import assertions, binary, casts, filling, logic, printing
 
 

@@ -14,10 +14,11 @@ from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.frontend import carried, control_flow, tensor_array
 from headrace._src.frontend.carried import Carried
 from headrace._src.graph.building import convert, is_tensor, op_scope
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import FunctionGraph
-from headrace._src.graph.graph import executing_eagerly
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import EagerTensor, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import assertions, casts, control, filling, lists, logic, sources
 
 Block = Callable[..., Any]

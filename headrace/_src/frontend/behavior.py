@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.core.settings import behavior
-from headrace._src.graph import graph
+from headrace._src.graph import default_graph, defaults
 
 # These are versions of TensorFlow's API. Headrace's own is in its package metadata.
 VERSION = __version__ = "2.22.0"
@@ -65,7 +65,7 @@ def resource_variables_enabled() -> bool:
 
 def executing_eagerly() -> bool:
     """Whether ops run as they are made, and do not go into a graph."""
-    return graph.executing_eagerly()
+    return defaults.executing_eagerly()
 
 
 def disable_eager_execution() -> None:
@@ -77,6 +77,6 @@ def enable_eager_execution(
     config: Any = None, device_policy: Any = None, execution_mode: Any = None
 ) -> None:
     """Makes ops run as they are made. They always run in order, on the CPU."""
-    if not behavior.eager and graph.get_default_graph().version:
+    if not behavior.eager and default_graph.get_default_graph().version:
         raise ValueError("tf.enable_eager_execution must be called before any op is made.")
     behavior.eager = True

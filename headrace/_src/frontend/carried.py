@@ -17,8 +17,9 @@ from typing import Any
 from headrace._src.core import nest, shapes, user_line
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph.building import convert
+from headrace._src.graph.operation import describe_failure
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import Tensor, describe_failure
+from headrace._src.graph.tensor import Tensor
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,8 +12,9 @@ from headrace._src.frontend.function_arguments import Identity, Key
 from headrace._src.frontend.function_calls import Callee, TracedGraph
 from headrace._src.graph import recording
 from headrace._src.graph.building import convert, graph_of
-from headrace._src.graph.graph import executing_eagerly
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import TypeSpec
 from headrace._src.ops import control
 

@@ -12,10 +12,11 @@ from headrace._src.frontend import carried
 from headrace._src.frontend.carried import Carried
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, is_tensor, op_scope
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.function_graph import FunctionGraph
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     assertions,
     casts,

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.graph.tensor import EagerTensor, Tensor, eager_tensor
+from headrace._src.graph.eager_tensor import EagerTensor, eager_tensor
+from headrace._src.graph.tensor import Tensor
 
 _CPU = (1, 0)
 

@@ -13,7 +13,9 @@ import numpy as np
 
 from headrace._src.core import conversion, nest, shapes
 from headrace._src.graph.graph import Graph
-from headrace._src.graph.tensor import Operand, Operation, Tensor
+from headrace._src.graph.operand import Operand
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
 
 
 def _has_value(composite: Any) -> bool:

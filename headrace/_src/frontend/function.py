@@ -18,8 +18,11 @@ from headrace._src.frontend.concrete_function import Call, ConcreteFunction
 from headrace._src.frontend.function_arguments import PLAIN_TYPES, Key
 from headrace._src.frontend.function_calls import TracedGraph
 from headrace._src.graph.building import graph_of
-from headrace._src.graph.graph import Graph, eager_context, executing_eagerly, outside_functions
-from headrace._src.graph.tensor import EagerTensor, Tensor
+from headrace._src.graph.default_graph import eager_context, outside_functions
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.graph import Graph
+from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import TypeSpec
 
 _TRACES_TO_WARN_AT, _AMONG_CALLS = 5, 10

@@ -16,7 +16,8 @@ import numpy as np
 from headrace._src.core import nest
 from headrace._src.graph.building import convert
 from headrace._src.graph.function_graph import FunctionGraph
-from headrace._src.graph.tensor import Operand, Tensor
+from headrace._src.graph.operand import Operand
+from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import SPEC_OF, TensorSpec, TypeSpec, type_spec_from_value
 
 Tokens = tuple[Any, ...]

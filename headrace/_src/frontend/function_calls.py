@@ -15,11 +15,14 @@ from headrace._src.autodiff.sweep import backpropagate
 from headrace._src.core import nest
 from headrace._src.graph import recording, seeds
 from headrace._src.graph.building import constant_of
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import Body, FunctionGraph
-from headrace._src.graph.graph import executing_eagerly, out_of_scope
+from headrace._src.graph.graph import out_of_scope
+from headrace._src.graph.operation import EagerOperation, Operation
 from headrace._src.graph.recording import carries_gradient
 from headrace._src.graph.registry import OpDef, Spec
-from headrace._src.graph.tensor import EagerOperation, EagerTensor, Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import control, lists
 from headrace._src.runtime.plan import Executor, Plan
 

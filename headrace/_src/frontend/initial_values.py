@@ -8,10 +8,12 @@ from headrace._src.core import nest, shapes
 from headrace._src.core.tensor_shape import as_shape
 from headrace._src.graph import signatures
 from headrace._src.graph.building import apply, constant_of, convert, graph_of, is_tensor, make_op
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
 from headrace._src.graph.scopes import init_scope
-from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import assignments, gathering, variables
 
 

@@ -13,7 +13,7 @@ from headrace._src.core import nest
 from headrace._src.frontend import autograph, carried, control_flow, function
 from headrace._src.frontend.tensor_array import TensorArray, length_of
 from headrace._src.graph.building import convert, op_scope
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.type_specs import TensorSpec, TypeSpec
 from headrace._src.ops import assertions, binary, iteration, logic, sources
 

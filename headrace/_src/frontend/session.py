@@ -11,7 +11,8 @@ from headrace._src.core import devices, errors, locks, nest
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
 from headrace._src.graph import defaults
-from headrace._src.graph.graph import Graph, get_default_graph
+from headrace._src.graph.default_graph import get_default_graph
+from headrace._src.graph.graph import Graph
 from headrace._src.runtime.plan import Executor
 
 _KEPT_CALLS = 512

@@ -11,9 +11,10 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.frontend import control_flow
 from headrace._src.graph.building import convert, op_scope
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import assertions, list_joining, lists, shaping, sources
 
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.frontend.variables import Variable, write
+from headrace._src.frontend.variable_writes import write
+from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import graph_of, op_scope
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph.default_graph import get_default_graph
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import GraphKeys
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     assignments,
     grouping,

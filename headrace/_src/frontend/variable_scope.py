@@ -13,7 +13,7 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.graph.building import graph_of
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph.default_graph import get_default_graph
 
 
 class _ReuseMode(enum.Enum):

@@ -12,17 +12,18 @@ import numpy as np
 from headrace._src.core import conversion, dtypes, user_line
 from headrace._src.core.dtypes import DType
 from headrace._src.graph import eager, evaluation, registry, signatures
-from headrace._src.graph.graph import Graph, eager_context, executing_eagerly, get_default_graph
-from headrace._src.graph.registry import Argument, OpDef, Spec
-from headrace._src.graph.tensor import (
+from headrace._src.graph.default_graph import eager_context, get_default_graph
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor, eager_tensor
+from headrace._src.graph.graph import Graph
+from headrace._src.graph.operation import (
     EagerOperation,
-    EagerTensor,
     Operation,
-    Tensor,
     describe_failure,
-    eager_tensor,
     variable_behind,
 )
+from headrace._src.graph.registry import Argument, OpDef, Spec
+from headrace._src.graph.tensor import Tensor
 
 CONST = registry.define(
     OpDef(

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import errors, shapes
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import Operation
 from headrace._src.ir import primitives
 
 CACHE_LINE = 64

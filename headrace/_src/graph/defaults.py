@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from headrace._src.core.settings import behavior
+
 
 class DefaultStack(threading.local):
     def __init__(self) -> None:
@@ -33,6 +35,12 @@ class DefaultStack(threading.local):
 
 graphs = DefaultStack()
 sessions = DefaultStack()
+
+
+def executing_eagerly() -> bool:
+    """Whether ops run as they are made, and do not go into a graph."""
+    stack = graphs.items
+    return stack[-1] is None if stack else behavior.eager
 
 
 def get_default_session() -> Any:

@@ -13,8 +13,9 @@ import numpy as np
 from headrace._src.core import dtypes, errors
 from headrace._src.graph import evaluation, recording, seeds, signatures
 from headrace._src.graph.cells import Cell
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.operation import EagerOperation
 from headrace._src.graph.registry import Effect, OpDef, Spec
-from headrace._src.graph.tensor import EagerOperation, EagerTensor
 
 Kernel = Callable[..., Any]
 

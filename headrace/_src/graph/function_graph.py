@@ -7,9 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core import dtypes
-from headrace._src.graph.graph import Graph, get_default_graph, out_of_scope
+from headrace._src.graph.default_graph import get_default_graph
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.graph import Graph, out_of_scope
+from headrace._src.graph.operation import Operation, is_alias, variable_behind
 from headrace._src.graph.registry import OPS, Effect, OpDef, Spec
-from headrace._src.graph.tensor import EagerTensor, Operation, Tensor, is_alias, variable_behind
+from headrace._src.graph.tensor import Tensor
 
 
 class Body(NamedTuple):

@@ -10,10 +10,12 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from headrace._src.core import devices, locks
-from headrace._src.core.settings import behavior
 from headrace._src.graph import defaults, recording
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OPS, OpDef, Spec
-from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 
 _TOP_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
 _INNER_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
@@ -36,6 +38,8 @@ class Graph:
         self.root = self
         """The graph that is around all the functions that this one is in."""
         self.ordered = False
+        self.is_global = False
+        """Whether its scopes are also those of eager mode."""
         self.seed: int | None = None
         self._op_seeds = itertools.count()
         self._ops: dict[str, Operation] = {}
@@ -238,7 +242,7 @@ class Graph:
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Iterator[None]:
         """Makes new ops run after `control_inputs`. None clears the enclosing dependencies."""
         ops: list[Operation] = []
-        if control_inputs is not None and not _has_no_ops(self):
+        if control_inputs is not None and not (self.is_global and executing_eagerly()):
             awaited = (self._awaited(_op_behind(x)) for x in control_inputs if not _is_eager(x))
             ops = [*self._scopes.control_inputs, *filter(None, awaited)]
         with self._setting(control_inputs=tuple(dict.fromkeys(ops))):
@@ -303,38 +307,6 @@ class Graph:
         self._collections.pop(name, None)
 
 
-class EagerContext(Graph):
-    """What stands for a graph while ops run at once, so that one piece of code serves both modes.
-
-    It has the scopes and collections of the global graph, but no ops, and makes no name unique.
-    """
-
-    def __init__(self, graph: Graph) -> None:
-        super().__init__()
-        self._scopes, self._collections = graph._scopes, graph._collections
-
-    def as_default(self) -> AbstractContextManager[Graph]:
-        return _eagerly(self)
-
-    def capture(self, tensor: Tensor) -> Tensor:
-        if not isinstance(tensor, EagerTensor):
-            raise out_of_scope(tensor)
-        return tensor
-
-    def unique_name(self, name: str, mark_as_used: bool = True) -> str:
-        return f"{self._scopes.name}/{name}" if self._scopes.name else name
-
-
-@contextmanager
-def _eagerly(context: Graph) -> Iterator[Graph]:
-    with defaults.graphs.pushed(None):
-        yield context
-
-
-def _has_no_ops(graph: Graph) -> bool:
-    return graph in (_global_graph, _eager_context) and executing_eagerly()
-
-
 def _is_eager(value: Any) -> bool:
     """Whether `value` is an eager tensor or variable, or what an eager op returned."""
     if hasattr(value, "op"):
@@ -376,45 +348,3 @@ def _text(name: Any) -> str:
 
 def _device_name(device: Any) -> str:
     return devices.merge("", device if isinstance(device, str) else device.to_string())
-
-
-_global_graph = Graph()
-_eager_context = EagerContext(_global_graph)
-
-
-def executing_eagerly() -> bool:
-    """Whether ops run as they are made, and do not go into a graph."""
-    graphs = defaults.graphs.items
-    return graphs[-1] is None if graphs else behavior.eager
-
-
-def eager_context() -> Graph:
-    return _eager_context
-
-
-def outside_functions() -> Graph:
-    """The graph, or the eager context, around all the functions that are being traced."""
-    for graph in reversed(defaults.graphs.items):
-        if graph is None or not graph.building_function:
-            return graph or _eager_context
-    root = get_default_graph().root
-    return _eager_context if behavior.eager else root
-
-
-def executing_eagerly_outside_functions() -> bool:
-    """Whether ops run at once, or would if no function were being traced."""
-    return outside_functions() is _eager_context
-
-
-def get_default_graph() -> Graph:
-    """The graph that this thread's new ops go into."""
-    return defaults.graphs.top() or _global_graph
-
-
-def reset_default_graph() -> None:
-    """Replaces the global default graph with an empty one."""
-    global _global_graph, _eager_context
-    if defaults.graphs.items:
-        raise AssertionError("Cannot reset the default graph inside `with graph.as_default():`.")
-    _global_graph = Graph()
-    _eager_context = EagerContext(_global_graph)

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.graph.graph import Graph
-from headrace._src.graph.tensor import OPERATORS, Operation, Tensor
+from headrace._src.graph.operand import OPERATORS
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
 
 
 class IndexedSlicesValue(NamedTuple):

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
 
 _INEXACT = ("float", "complex")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from headrace._src.graph import recording
 from headrace._src.graph.building import graph_of
-from headrace._src.graph.graph import get_default_graph, outside_functions
+from headrace._src.graph.default_graph import get_default_graph, outside_functions
 
 
 class NameScopeV1:

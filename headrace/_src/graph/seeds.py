@@ -8,11 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from headrace._src.graph.cells import Cell
-from headrace._src.graph.graph import (
-    executing_eagerly,
-    executing_eagerly_outside_functions,
-    get_default_graph,
-)
+from headrace._src.graph.default_graph import executing_eagerly_outside_functions, get_default_graph
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.registry import OpDef
 
 _DEFAULT_GRAPH_SEED = 87654321

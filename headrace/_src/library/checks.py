@@ -14,8 +14,9 @@ from headrace._src.core import dtypes, errors, shapes, tensor_text, user_line
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, convert_all, is_tensor, op_scope
-from headrace._src.graph.graph import executing_eagerly
-from headrace._src.graph.tensor import Operation, Tensor, describe_failure
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operation import Operation, describe_failure
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     assertions,
     casts,

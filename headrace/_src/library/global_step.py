@@ -8,7 +8,8 @@ from headrace._src.core import dtypes
 from headrace._src.frontend.variable_options import VariableAggregation
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import graph_of
-from headrace._src.graph.graph import Graph, get_default_graph
+from headrace._src.graph.default_graph import get_default_graph
+from headrace._src.graph.graph import Graph
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.initializers import Zeros

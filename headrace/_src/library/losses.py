@@ -7,7 +7,7 @@ from typing import Any
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, op_scope
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import nn_losses
 from headrace._src.ops import (

@@ -10,9 +10,9 @@ from headrace._src.frontend import variable_functions
 from headrace._src.frontend.variable_scope import variable_scope
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import convert, graph_of, op_scope
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import GraphKeys
-from headrace._src.graph.tensor import Operation
 from headrace._src.library import slots
 from headrace._src.library.initializers import Zeros
 from headrace._src.library.shared_variables import get_variable

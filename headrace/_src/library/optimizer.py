@@ -11,15 +11,12 @@ from headrace._src.core import dtypes, nest
 from headrace._src.frontend.variable_scope import VariableScope, variable_scope
 from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import convert, graph_of, op_scope
-from headrace._src.graph.graph import (
-    Graph,
-    executing_eagerly,
-    executing_eagerly_outside_functions,
-    outside_functions,
-)
+from headrace._src.graph.default_graph import executing_eagerly_outside_functions, outside_functions
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.graph import Graph
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import GraphKeys
-from headrace._src.graph.tensor import Operation
 from headrace._src.library import slots
 from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import grouping, partitions, segments, shaping, variables

@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import convert
-from headrace._src.graph.graph import get_default_graph
+from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.optimizer import Optimizer

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from headrace._src.graph.building import convert, op_scope
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import binary, casts, logic, random, sources, unary
 

@@ -19,7 +19,7 @@ from headrace._src.frontend.variable_scope import (
 )
 from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import convert
-from headrace._src.graph.graph import executing_eagerly_outside_functions, get_default_graph
+from headrace._src.graph.default_graph import executing_eagerly_outside_functions, get_default_graph
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.library import initializers
 from headrace._src.ops import filling

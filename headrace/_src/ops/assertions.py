@@ -11,9 +11,9 @@ import numpy as np
 from headrace._src.core import dtypes, shapes, tensor_text
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, make_op, op_scope
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
-from headrace._src.graph.tensor import Operation
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import logic

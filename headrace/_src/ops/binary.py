@@ -12,9 +12,10 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.core.tensor_shape import as_shape
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, convert_all, op_scope
+from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import OpDef, Spec, define
-from headrace._src.graph.tensor import EagerTensor, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import casts, families, logic, sources, unary

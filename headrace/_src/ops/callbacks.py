@@ -12,7 +12,7 @@ import numpy as np
 from headrace._src.core import conversion, dtypes, errors
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import convert, make_op
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
 
 _ERROR_CLASSES: dict[type[Exception], Any] = {

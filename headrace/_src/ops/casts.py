@@ -13,8 +13,9 @@ from headrace._src.core.dtypes import DType
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import binary, families, filling, logic, unary
 

@@ -13,8 +13,9 @@ from typing import Any
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import convert, graph_of, make_op
 from headrace._src.graph.function_graph import Body, FunctionGraph
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect, OpDef, Spec
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import lists
 
 CASE, WHILE = "Case", "While"

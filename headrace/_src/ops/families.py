@@ -9,8 +9,9 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 
 
 def unary(

@@ -11,8 +11,9 @@ from numpy.polynomial import Polynomial
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import apply
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ops import families
 

@@ -8,10 +8,11 @@ from typing import Any
 from headrace._src.core import nest
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, is_tensor, make_op, op_scope
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, define
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import sources
 
 IDENTITY_N = define(

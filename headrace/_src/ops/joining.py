@@ -14,8 +14,9 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.core.tensor_shape import Dimension
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, is_tensor, make_op, op_scope
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import arguments, filling, padding, reductions, shaping, slicing, sources
 

@@ -11,8 +11,11 @@ from headrace._src.core import shapes
 from headrace._src.core.settings import behavior
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import convert, convert_all, is_tensor, op_scope
-from headrace._src.graph.graph import executing_eagerly, executing_eagerly_outside_functions
-from headrace._src.graph.tensor import OPERATORS, EagerTensor, Tensor
+from headrace._src.graph.default_graph import executing_eagerly_outside_functions
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.operand import OPERATORS
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import binary, logic, matmul, segments, subscripts, unary
 
 Function = Callable[..., Tensor]

@@ -8,8 +8,9 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import apply
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import filling, shaping, slicing

@@ -10,8 +10,9 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply, make_op
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ops import arguments, filling, gathering, shaping
 

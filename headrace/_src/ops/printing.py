@@ -12,9 +12,10 @@ import numpy as np
 
 from headrace._src.core import dtypes, nest, tensor_text, text
 from headrace._src.graph.building import apply, convert, is_tensor, make_op
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect, OpDef, define, no_gradient
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 

@@ -12,8 +12,9 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, op_scope
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import build, primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import binary, casts, filling, logic, products, shaping, sources, unary

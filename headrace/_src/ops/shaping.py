@@ -14,8 +14,9 @@ from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, constant_of, convert, is_tensor, make_op, op_scope
 from headrace._src.graph.evaluation import partly_known
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import arguments, families, filling, scattering, sources
 
 newaxis = None

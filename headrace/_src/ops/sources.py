@@ -10,9 +10,11 @@ from headrace._src.core import conversion, dtypes, shapes
 from headrace._src.core.tensor_shape import as_shape
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, constant_of, convert, is_tensor
-from headrace._src.graph.graph import executing_eagerly
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
-from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 
 
 def pass_gradient(op: Operation, grad: Any) -> Any:

@@ -9,8 +9,10 @@ import numpy as np
 from headrace._src.core import errors
 from headrace._src.graph import evaluation
 from headrace._src.graph.building import is_tensor
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
-from headrace._src.graph.tensor import EagerTensor, Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 
 
 def get_static_value(tensor: Any, partial: bool = False) -> Any:

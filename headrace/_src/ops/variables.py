@@ -7,8 +7,9 @@ from typing import Any
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import apply, convert
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ops import filling, joining, logic, shaping
 from headrace._src.ops.sources import pass_gradient

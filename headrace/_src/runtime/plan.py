@@ -12,7 +12,8 @@ from headrace._src.compiler.instruction import ControlInstruction, Instruction, 
 from headrace._src.compiler.schedule import make_schedule
 from headrace._src.core import locks, settings
 from headrace._src.graph.cells import Cell
-from headrace._src.graph.tensor import Operation, Tensor
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.control import Body
 from headrace._src.runtime.tiers import Environment, Stages

@@ -130,14 +130,15 @@ from headrace._src.frontend.variable_scope import (
 )
 from headrace._src.frontend.variables import VariableV1 as Variable
 from headrace._src.graph.building import is_tensor as is_tensor
-from headrace._src.graph.defaults import get_default_session as get_default_session
-from headrace._src.graph.graph import (
-    Graph as Graph,
+from headrace._src.graph.default_graph import (
     executing_eagerly_outside_functions as executing_eagerly_outside_functions,
     get_default_graph as get_default_graph,
     reset_default_graph as reset_default_graph,
 )
+from headrace._src.graph.defaults import get_default_session as get_default_session
+from headrace._src.graph.graph import Graph as Graph
 from headrace._src.graph.indexed_slices import IndexedSlices as IndexedSlices
+from headrace._src.graph.operation import Operation as Operation
 from headrace._src.graph.scopes import (
     GraphKeys as GraphKeys,
     add_to_collection as add_to_collection,
@@ -151,7 +152,7 @@ from headrace._src.graph.scopes import (
     name_scope_v1 as name_scope,
 )
 from headrace._src.graph.seeds import get_seed as get_seed, set_seed as set_random_seed
-from headrace._src.graph.tensor import Operation as Operation, Tensor as Tensor
+from headrace._src.graph.tensor import Tensor as Tensor
 from headrace._src.graph.type_specs import (
     TensorSpec as TensorSpec,
     TypeSpec as TypeSpec,

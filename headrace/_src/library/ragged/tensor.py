@@ -12,8 +12,10 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.settings import behavior
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph.building import apply, convert, op_scope
-from headrace._src.graph.graph import executing_eagerly_outside_functions
-from headrace._src.graph.tensor import EagerTensor, Operand, Tensor
+from headrace._src.graph.default_graph import executing_eagerly_outside_functions
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.operand import Operand
+from headrace._src.graph.tensor import Tensor
 from headrace._src.library.ragged import dense, indexing, partitions, values as ragged_values
 from headrace._src.library.ragged.partitions import as_integers
 from headrace._src.library.ragged.values import RaggedTensorValue

@@ -14,7 +14,9 @@ from headrace._src.graph import defaults, dispatch
 from headrace._src.graph.building import apply, convert, is_tensor, op_scope
 from headrace._src.graph.evaluation import partly_known
 from headrace._src.graph.graph import Graph
-from headrace._src.graph.tensor import OPERATORS, Operation, Tensor
+from headrace._src.graph.operand import OPERATORS
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     binary,
     casts,

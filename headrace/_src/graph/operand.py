@@ -1,0 +1,82 @@
+"""What tensors and variables share: Python's operators, and references."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from headrace._src.graph.tensor import Tensor
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {}
+"""The function behind each Python operator. The ops layer fills it."""
+
+
+def _operator(name: str) -> Callable[..., Tensor]:
+    return lambda *operands: OPERATORS[name](*operands)
+
+
+def _binary(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    return _operator(name), lambda right, left: OPERATORS[name](left, right)
+
+
+class Operand:
+    """Python's operators, for tensors and for what stands for one, such as a variable."""
+
+    __slots__ = ()
+    __array_priority__ = 100  # So that `array * tensor` is left to the tensor.
+
+    __add__, __radd__ = _binary("add")
+    __sub__, __rsub__ = _binary("sub")
+    __mul__, __rmul__ = _binary("mul")
+    __truediv__, __rtruediv__ = _binary("truediv")
+    __floordiv__, __rfloordiv__ = _binary("floordiv")
+    __mod__, __rmod__ = _binary("mod")
+    __pow__, __rpow__ = _binary("pow")
+    __matmul__, __rmatmul__ = _binary("matmul")
+    __and__, __rand__ = _binary("and")
+    __or__, __ror__ = _binary("or")
+    __xor__, __rxor__ = _binary("xor")
+    __lt__ = _operator("lt")
+    __le__ = _operator("le")
+    __gt__ = _operator("gt")
+    __ge__ = _operator("ge")
+    __eq__ = _operator("eq")  # type: ignore[assignment]
+    __ne__ = _operator("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__  # No two have the same, so sets and dicts never reach `==`.
+    __neg__ = _operator("neg")
+    __abs__ = _operator("abs")
+    __invert__ = _operator("invert")
+    __getitem__ = _operator("getitem")
+
+    def ref(self) -> Reference:
+        """A key that stands for this in a set or a dict, and compares by identity."""
+        return Reference(self)
+
+    experimental_ref = ref
+
+    def _as_tensor(self) -> Tensor:
+        """The tensor that an op gets when it is given this."""
+        raise NotImplementedError
+
+    def _as_graph_element(self) -> Tensor:
+        """The tensor that fetching or feeding this means."""
+        raise NotImplementedError
+
+
+class Reference:
+    def __init__(self, target: Operand) -> None:
+        self._target = target
+
+    def deref(self) -> Any:
+        return self._target
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and self._target is other._target
+
+    def __hash__(self) -> int:
+        return id(self._target)
+
+    def __repr__(self) -> str:
+        return f"<Reference wrapping {self._target!r}>"

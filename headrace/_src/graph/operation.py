@@ -1,0 +1,130 @@
+"""Operations: the nodes of a graph, and the record of an op that ran eagerly."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from headrace._src.core import devices, user_line
+from headrace._src.graph import defaults
+from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.registry import Effect, OpDef, Spec
+from headrace._src.graph.tensor import Tensor
+
+if TYPE_CHECKING:
+    from headrace._src.graph.graph import Graph
+
+
+class Operation:
+    """A node of a graph."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        name: str,
+        definition: OpDef,
+        inputs: Sequence[Tensor],
+        attrs: Mapping[str, Any],
+        outputs: Sequence[Spec],
+    ) -> None:
+        self.graph = graph
+        self.name = name
+        self.definition = definition
+        self.inputs = tuple(inputs)
+        self.attrs = attrs
+        self.outputs = [Tensor(self, index, spec) for index, spec in enumerate(outputs)]
+        self.control_inputs: list[Operation] = []
+        self.device = ""
+        self.gradient_name = definition.name
+        self.line = user_line.current()
+        self.serial = 0
+        """Its position in the graph. Every op comes after its inputs."""
+
+    @property
+    def type(self) -> str:
+        return self.definition.name
+
+    def needs_gradient(self, position: int) -> bool:
+        """For gradient functions: False if that of an input would be computed and thrown away."""
+        return True
+
+    def values(self) -> tuple[Tensor, ...]:
+        return tuple(self.outputs)
+
+    def get_attr(self, name: str) -> Any:
+        """An attribute as TensorFlow gives it: text as bytes, and sequences as lists."""
+        if name in self.attrs:
+            value = self.attrs[name]
+            if isinstance(value, str):
+                return value.encode()
+            return list(value) if isinstance(value, tuple) else value
+        arguments = self.definition.arguments_for(len(self.inputs))
+        for argument, tensor in zip(arguments, self.inputs, strict=True):
+            if argument.type == name:
+                return (tensor.spec.held or tensor.spec).dtype
+        raise ValueError(f"Operation {self.name!r} has no attribute named {name!r}.")
+
+    def run(self, feed_dict: Any = None, session: Any = None) -> None:
+        """Runs this op in `session` or the default session."""
+        defaults.session_for(self, session).run(self, feed_dict)
+
+    def _as_graph_element(self) -> Operation:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<tf.Operation '{self.name}' type={self.type}>"
+
+
+class EagerOperation(Operation):
+    """An op that has run, as its gradient function sees it."""
+
+    device = devices.LOCAL_CPU
+    wanted: Container[Tensor] | None = None
+    """During a sweep, the tensors that lead to its sources."""
+
+    def __init__(
+        self,
+        definition: OpDef,
+        inputs: Sequence[Tensor],
+        attrs: Mapping[str, Any],
+        outputs: Sequence[Tensor],
+    ) -> None:
+        self.name = self.gradient_name = definition.name
+        self.definition = definition
+        self.inputs = tuple(inputs)
+        self.attrs = attrs
+        self.outputs = list(outputs)
+
+    def needs_gradient(self, position: int) -> bool:
+        return self.wanted is None or self.inputs[position] in self.wanted
+
+    @property
+    def line(self) -> user_line.UserLine:  # type: ignore[override]
+        return user_line.current()
+
+
+def describe_failure(op_type: str, name: str, line: user_line.UserLine, problem: object) -> str:
+    """The message of every error that an op is at fault for."""
+    return f"{op_type} op {name!r}: {str(problem).rstrip('.')}.\n  Made at {line}"
+
+
+def is_alias(op: Operation) -> bool:
+    """Whether `op` is a reference variable's `read`, which shares the variable's memory."""
+    if op.type != "Identity" or op.control_inputs:
+        return False
+    return op.inputs[0].op.definition.effect is Effect.VARIABLE
+
+
+def variable_behind(tensor: Tensor) -> Operation | None:
+    """The variable op that `tensor` refers to, directly or through assignments to it."""
+    if isinstance(tensor, EagerTensor):
+        return None
+    op = tensor.op
+    while op.definition.effect is not Effect.VARIABLE:
+        assigns = op.definition.effect is Effect.WRITES and op.definition.arguments[0].is_variable
+        forwards = assigns and tensor.value_index == 0
+        if not (forwards or tensor.spec.held is not None):
+            return None
+        tensor = op.inputs[0]
+        op = tensor.op
+    return op
