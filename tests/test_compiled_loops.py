@@ -116,3 +116,38 @@ def test_the_rest_of_a_step_is_compiled_round_an_op_that_turns_out_not_to_be():
         np.testing.assert_array_equal(session.run(sort(-x) * 2, {x: [1, 3, 2]}), [-6, -4, -2])
         (variant,) = runners(session)[0].variants.values()
         assert [stage.native for stage in variant.fallback.stages] == [True, False, True]
+
+
+def test_an_array_that_grows_is_compiled_with_its_loop():
+    limit, writes = tf.placeholder(tf.float32, []), tf.Variable(0)
+
+    def body(x, items):
+        with tf.control_dependencies([writes.assign_add(1)]):
+            return x + 1, items.write(items.size(), [x, -x])
+
+    items = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+    _, items = tf.while_loop(lambda x, _: x < limit, body, [0.0, items])
+    stacked, last = items.stack(), items.read(items.size() - 1)
+    with tf.Session() as session:
+        for count in (3, 300, 17):
+            session.run(writes.initializer)
+            got, final = session.run([stacked, last], {limit: count})
+            np.testing.assert_array_equal(got, np.outer(range(count), [1, -1]))
+            assert (final[0], session.run(writes)) == (count - 1, count)
+        assert all(hasattr(runner, "variants") for runner in runners(session))
+        assert all(v.compiled for runner in runners(session) for v in runner.variants.values())
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"5 is not in \[0, 4\)"):
+            session.run(items.read(5), {limit: 4})
+
+
+@pytest.mark.parametrize("length", [12, 11])
+def test_a_window_that_moves_with_the_loop_is_compiled_until_it_is_cut_short(length):
+    x = tf.placeholder(tf.int32, [length])
+    _, total = tf.while_loop(
+        lambda i, _: i < 4,
+        lambda i, total: (i + 1, total + tf.reduce_sum(x[i * 3 : (i + 1) * 3])),
+        [0, 0],
+    )
+    with tf.Session() as session:
+        assert session.run(total, {x: range(length)}) == sum(range(length))
+        assert ran_natively(session) == (length == 12)

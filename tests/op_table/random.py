@@ -53,7 +53,6 @@ ROWS = [
         lambda tf, x: tf.random.categorical(x, 9, seed=4),
         (draw(3, 5),),
         gradient_order=0,
-        native=False,
     ),
     *(
         initialized(name, shape, seed=2)

@@ -1,7 +1,7 @@
 """Tracing Case and While into Control nodes.
 
 A history is an array with a row for each iteration. Where a loop's length depends on data, the
-array's length is a guess, and a step that outgrows it stops, having changed nothing.
+array's length is a guess.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 
 from headrace._src.compiler.instruction import ControlInstruction, Subroutine
 from headrace._src.graph.list_values import DenseList, contents, zeros_like
-from headrace._src.ir import build, control, nodes, primitives
+from headrace._src.ir import build, control, guesses, nodes, primitives
 from headrace._src.ir.control import OpenBody
 from headrace._src.ir.nodes import Node
 from headrace._src.ir.scalar_functions import NotTraceableError
@@ -22,14 +22,7 @@ from headrace._src.ir.tracer import Tracer, as_node
 _FIRST_GUESS = 64
 
 
-def outgrown() -> str:
-    """The `explain` of the check that a history has room."""
-    return "a loop outgrew its history"
-
-
 class Recorder(Protocol):
-    may_be_outgrown: bool
-
     def call(self, subroutine: Subroutine, values: Sequence[Any]) -> list[Any]:
         """The subroutine's results, then its histories' items."""
 
@@ -268,10 +261,8 @@ class _LoopTrace:
         initial = dict(zip(carried.parameters, carried.initial, strict=True))
         following = {carried.parameters[place]: node for place, node in updates.items()}
         bound, exact = control.most_iterations(as_node(self._predicate), initial, following)
-        guess = max(_FIRST_GUESS, 1 << self._loop.longest.bit_length())
+        guess = guesses.room(self._loop, _FIRST_GUESS)
         if bound is not None and (exact or bound <= guess):
             return max(1, bound)
-        has_room = as_node(self._arguments[0] < guess)
-        self._checks.append(nodes.Check((has_room,), (), has_room.dtype, outgrown))
-        self._recorder.may_be_outgrown = True
+        self._checks.append(guesses.assumption(self._loop, as_node(self._arguments[0] < guess)))
         return guess

@@ -101,10 +101,9 @@ def static_slots(instructions: Sequence[Instruction], lists: set[int]) -> set[in
     """The slots whose values, and not just shapes, decide the shapes in some instructions."""
     static: set[int] = set()
     for instruction in reversed(instructions):
-        passes_on = not instruction.definition.reads_shape_only and lists.isdisjoint(
-            instruction.inputs
-        )
-        if passes_on and static.intersection(instruction.outputs):
+        definition = instruction.definition
+        folds = definition.effect is Effect.PURE and lists.isdisjoint(instruction.inputs)
+        if folds and not definition.reads_shape_only and static.intersection(instruction.outputs):
             static.update(instruction.inputs)
         static.update(instruction.static_inputs)
     return static
@@ -150,8 +149,6 @@ class ControlInstruction(Instruction):
         self.repeats = op.type == control.WHILE
         self.varying = control.varying_positions(op) if self.repeats else [0]
         """The inputs that change from one iteration to the next, or a Case's index."""
-        self.longest = 0
-        """The most iterations that the interpreter has seen."""
         self.written_inputs = sorted(set().union(*(body.written_inputs() for body in subroutines)))
         static = set().union(*(body.static_inputs() for body in subroutines)) - set(self.varying)
         self.inputs = tuple(inputs)

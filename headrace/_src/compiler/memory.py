@@ -116,8 +116,9 @@ def _commit_updates(
 ) -> list[Task]:
     """Gives each new value its variable's memory if the old is done with, or else copies it."""
     first, last = _lifetimes(tasks)
-    loops_end = max((t + 1 for t, task in enumerate(tasks) if isinstance(task, Call)), default=0)
-    earliest = len(tasks) if not in_place else loops_end if program.may_be_outgrown else 0
+    stops = (t + 1 for t, task in enumerate(tasks) if isinstance(task, (Call, nodes.Assumption)))
+    earliest = max(stops, default=0) if program.makes_assumptions else 0
+    earliest = earliest if in_place else len(tasks)
     finals = set(program.updates.values())
     idle: set[int] = set()
     copies: list[Task] = []

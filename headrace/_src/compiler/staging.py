@@ -35,12 +35,33 @@ def make_stages(schedule: Schedule, untraceable: Collection[Instruction] = ()) -
     """A tensor list has one form in compiled code and another outside, so none may cross a cut."""
     edges = dict(_edges(schedule))
     on_host = {instruction for instruction in edges if not instruction.compiles} | {*untraceable}
+    sharing = _sharing_lists(schedule)
     while True:
-        stages = _cut(schedule, _levels(edges, on_host))
+        stages = _cut(schedule, _levels(edges, on_host, sharing))
         passed = {slot for stage in stages if stage.native for slot in stage.inputs + stage.outputs}
         if not (crossing := passed & schedule.lists):
             return stages
         on_host.update(i for i in edges if crossing.intersection(i.inputs + i.outputs))
+
+
+def _sharing_lists(schedule: Schedule) -> list[list[Instruction]]:
+    """The groups of instructions that pass lists to each other, and so are best kept together."""
+    leaders = {slot: slot for slot in schedule.lists}
+
+    def leader(slot: int) -> int:
+        while leaders[slot] != slot:
+            leaders[slot] = leaders[leaders[slot]]
+            slot = leaders[slot]
+        return slot
+
+    touched = {i: schedule.lists.intersection(i.inputs + i.outputs) for i in schedule.instructions}
+    for slots in filter(None, touched.values()):
+        leaders.update(dict.fromkeys([leader(slot) for slot in slots], leader(min(slots))))
+    groups: dict[int, list[Instruction]] = defaultdict(list)
+    for instruction, slots in touched.items():
+        if slots:
+            groups[leader(min(slots))].append(instruction)
+    return list(groups.values())
 
 
 def _cut(schedule: Schedule, levels: dict[Instruction, int]) -> list[Stage]:
@@ -55,7 +76,9 @@ def _cut(schedule: Schedule, levels: dict[Instruction, int]) -> list[Stage]:
     return stages[::-1]
 
 
-def _levels(edges: dict[Instruction, Edges], on_host: set[Instruction]) -> dict[Instruction, int]:
+def _levels(
+    edges: dict[Instruction, Edges], on_host: set[Instruction], sharing: list[list[Instruction]]
+) -> dict[Instruction, int]:
     """Each instruction's stage number: even if it is native, and odd if not."""
     levels: dict[Instruction, int] = {}
     for instruction, sources in edges.items():
@@ -64,6 +87,8 @@ def _levels(edges: dict[Instruction, Edges], on_host: set[Instruction]) -> dict[
     # Native work moves as late as it can, so that values are not made early only to be passed on.
     last = max((level for level in levels.values() if level % 2 == 0), default=0)
     latest = dict.fromkeys(levels, last)
+    for group in sharing:
+        latest.update(dict.fromkeys(group, min(last, max(levels[member] for member in group))))
     for instruction in reversed(edges):
         if levels[instruction] % 2 == 0:
             levels[instruction] = latest[instruction] // 2 * 2

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ from headrace._src.compiler.instruction import (
 )
 from headrace._src.compiler.staging import Stage
 from headrace._src.graph.evaluation import KERNEL_ERRORS
-from headrace._src.ir import nodes, primitives
+from headrace._src.ir import guesses, nodes, primitives
 from headrace._src.ir.nodes import Node, Program
 from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.ir.tracer import Tracer, as_node
@@ -80,21 +81,22 @@ class Trace:
     """The instruction that each of its checks is from, by the check's `explain`."""
 
 
-def trace(stage: Stage, constants: Mapping[int, np.ndarray], slots: list[Any]) -> Trace:
+def trace(
+    stage: Stage, constants: Mapping[int, np.ndarray], slots: list[Any], misses: Counter[Hashable]
+) -> Trace:
     arrays = [slot for slot in stage.inputs if slot not in stage.static_inputs]
     inputs = [nodes.Input((), slots[slot].shape, slots[slot].dtype) for slot in arrays]
     states = {slot: _TracedState(slots[slot]) for slot in stage.states}
     values: dict[int, Any] = {**constants, **states}
     values.update((slot, slots[slot]) for slot in stage.static_inputs)
     values.update(zip(arrays, map(Tracer, inputs), strict=True))
-    recorder = _Recorder()
     with np.errstate(all="ignore"), primitives.recording_checks() as checks:
-        recorder.run(stage.instructions, values)
+        with guesses.guessing(misses) as made:
+            recorder = _Recorder(made)
+            recorder.run(stage.instructions, values)
 
     results = [slot for slot in stage.outputs if isinstance(values[slot], Tracer)]
-    program = Program(
-        [*inputs], [values[slot].node for slot in results], {}, checks, recorder.may_be_outgrown
-    )
+    program = Program([*inputs], [values[slot].node for slot in results], {}, checks, made.any_made)
     known = {slot: np.array(values[slot]) for slot in stage.outputs if slot not in results}
     traced = Trace(program, arrays, [], results, [], known, recorder.checked)
     for value in known.values():
@@ -105,9 +107,9 @@ def trace(stage: Stage, constants: Mapping[int, np.ndarray], slots: list[Any]) -
 
 
 class _Recorder:
-    def __init__(self) -> None:
+    def __init__(self, made: guesses.Guesses) -> None:
         self.checked: dict[Any, Instruction] = {}
-        self.may_be_outgrown = False
+        self._guesses = made
         self._reports = False
         self._runs = itertools.count()
 
@@ -127,7 +129,7 @@ class _Recorder:
                 if isinstance(check, nodes.Check):
                     self.checked.setdefault(check.explain, instruction)
                     self._reports |= isinstance(check, nodes.Report)
-            if self._reports and self.may_be_outgrown:
+            if self._reports and self._guesses.any_made:
                 problem = NotTraceableError("a step that may start again would print twice")
                 raise UntraceableInstructionError(instruction, problem)
 

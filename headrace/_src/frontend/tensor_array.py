@@ -15,7 +15,7 @@ from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import assertions, list_joining, lists, shaping, sources
+from headrace._src.ops import assertions, binary, casts, list_joining, lists, shaping, sources
 
 
 class TensorArray:
@@ -60,11 +60,16 @@ class TensorArray:
             raise TypeError(f"flow must be a TensorArray's flow, but is {flow!r}.")
         elif flow.spec.element.dtype is not self._dtype:
             raise TypeError(f"flow holds {flow.spec.element.dtype.name}, not {self._dtype.name}.")
-        self._flow = flow
+        self._start(flow)
+
+    def _start(self, flow: Tensor) -> None:
+        """An array that can grow has a list with room to spare, and so counts its items itself."""
+        self._count = lists.length(flow) if self._dynamic_size else None
+        self._flow = lists.with_room(flow) if self._dynamic_size else flow
 
     @property
     def flow(self) -> Tensor:
-        return self._flow
+        return lists.without_room(self._flow) if self._dynamic_size else self._flow
 
     @property
     def handle(self) -> None:
@@ -85,11 +90,15 @@ class TensorArray:
     def size(self, name: str | None = None) -> Tensor:
         """The number of items."""
         with op_scope(name, "TensorArraySize", self._flow):
+            if self._count is not None:
+                return self._count
             return lists.length(self._flow) if self._size is None else convert(self._size)
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
         """The item at `index`."""
         with op_scope(name, "TensorArrayRead", self._flow):
+            if self._count is not None:
+                index = lists.checked_index(index, self._count)
             return lists.get_item(self._flow, index, Spec(self._dtype, self._shape))
 
     def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
@@ -98,19 +107,23 @@ class TensorArray:
             value = self._convert(value)
             shape = self._learn(value.spec.shape)
             flow = lists.set_item(self._flow, index, value, self._dynamic_size)
-            return self._changed(flow, shape, self._size)
+            array = self._changed(flow, shape, self._size)
+            if self._count is not None:
+                array._count = binary.maximum(self._count, casts.cast(index, dtypes.int32) + 1)
+            return array
 
     def stack(self, name: str | None = None) -> Tensor:
         """The items along a new first axis."""
         with op_scope(name, "TensorArrayStack", self._flow):
-            return lists.stack(self._flow, self._shape, self._size)
+            stacked = lists.stack(self._flow, self._shape, self._size)
+            return stacked if self._count is None else stacked[: self._count]
 
     def unstack(self, value: Any, name: str | None = None) -> TensorArray:
         """The array whose items are the rows of `value`."""
         with op_scope(name, "TensorArrayUnstack", self._flow):
             value = self._convert(value)
             size, shape = _rows(value)
-            return self._changed(lists.from_tensor(value), self._learn(shape), size)
+            return self._refilled(lists.from_tensor(value), self._learn(shape), size)
 
     def gather(self, indices: Any, name: str | None = None) -> Tensor:
         """The items at `indices`, along a new first axis."""
@@ -143,14 +156,14 @@ class TensorArray:
     def concat(self, name: str | None = None) -> Tensor:
         """The items joined along their first axis."""
         with op_scope(name, "TensorArrayConcat", self._flow):
-            return list_joining.concat(self._flow, self._shape, self._size)
+            return list_joining.concat(self.flow, self._shape, self._size)
 
     def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray:
         """The array whose items are consecutive pieces of `value`, with these numbers of rows."""
         with op_scope(name, "TensorArraySplit", self._flow):
             lengths = _vector(lengths)
             flow = list_joining.split(self._convert(value), lengths)
-            return self._changed(flow, self._learn(flow.spec.content.shape), _rows(lengths)[0])
+            return self._refilled(flow, self._learn(flow.spec.content.shape), _rows(lengths)[0])
 
     def identity(self) -> TensorArray:
         """The same array, after the control dependencies now in force."""
@@ -185,14 +198,19 @@ class TensorArray:
         array._size = None if self._dynamic_size else size
         return array
 
+    def _refilled(self, flow: Tensor, shape: shapes.Shape, size: int | None) -> TensorArray:
+        array = self._changed(flow, shape, size)
+        array._start(flow)
+        return array
+
     # As a composite
 
     def _components(self) -> list[Tensor]:
-        return [self._flow]
+        return [self._flow] if self._count is None else [self._flow, self._count]
 
     def _rebuild(self, tensors: Sequence[Tensor]) -> TensorArray:
         array = copy.copy(self)
-        (array._flow,) = tensors
+        array._flow, array._count = (*tensors, None)[:2]
         return array
 
     def _static_key(self) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -159,6 +159,13 @@ class Check(Node):
 
 
 @dataclass(eq=False, repr=False)
+class Assumption(Check):
+    """A check whose failure means that the step was compiled on a wrong guess about `subject`."""
+
+    subject: Hashable
+
+
+@dataclass(eq=False, repr=False)
 class Report(Check):
     """Calls `explain` on all its inputs' values, for its effect, and goes on."""
 
@@ -196,8 +203,8 @@ class Program:
     """The value to leave in the memory of each input that is written, by the input's position."""
     checks: list[Node]
     """What runs though nothing uses it: checks, and Control nodes that may fail or never end."""
-    may_be_outgrown: bool = False
-    """A loop may stop the step for want of room, and the inputs must then be as they were."""
+    makes_assumptions: bool = False
+    """If one of them fails, the inputs must be as they were, since the step will be run again."""
 
     def nodes(self) -> list[Node]:
         """Every node that matters, in program order."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from headrace._src.ir import build, nodes, numpy_functions, scalar_functions  # noqa: F401
+from headrace._src.ir import build, guesses, nodes, numpy_functions, scalar_functions  # noqa: F401
 from headrace._src.ir.tracer import Tracer, as_node, is_traced
 
 Array = Any
@@ -50,6 +50,11 @@ def require(ok: Array, explain: Callable[..., str], *values: Array) -> None:
         recorded_checks.get().append(nodes.Check(inputs, (), np.dtype(bool), partial(explain)))
     elif not np.all(ok):
         raise ValueError(explain(*values))
+
+
+def assume(subject: Hashable, holds: Array) -> None:
+    """In a trace, notes a guess about `subject` that the compiled code depends on."""
+    recorded_checks.get().append(guesses.assumption(subject, as_node(holds)))
 
 
 def report(show: Callable[..., None], *values: Array) -> None:

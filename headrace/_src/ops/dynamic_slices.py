@@ -12,10 +12,12 @@ from headrace._src.core import shapes
 from headrace._src.graph import evaluation
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ir import primitives
+from headrace._src.ir import guesses, primitives
 from headrace._src.ir.primitives import Array
+from headrace._src.ir.scalar_functions import NotTraceableError
+from headrace._src.ir.tracer import as_node, is_traced
 from headrace._src.ops import arguments, gathering, shaping
 
 
@@ -83,9 +85,16 @@ DYNAMIC_SLICE = define(
 )
 
 
-def _span(begin: np.ndarray, end: np.ndarray, length: np.ndarray) -> tuple[int, int]:
-    span = range(length)[begin:end]
-    return span.start, len(span)
+def _span(begin: Array, end: Array, length: np.ndarray) -> tuple[Array, int]:
+    if not is_traced(begin, end):
+        span = range(length)[begin:end]
+        return span.start, len(span)
+    # A window of one width, as in x[i : i + 8], is guessed never to be cut short.
+    count = guesses.constant_difference(as_node(end), as_node(begin))
+    if count is None or not 0 <= count <= length or guesses.was_wrong(SLICE_SPAN):
+        raise NotTraceableError("a slice whose length varies")
+    primitives.assume(SLICE_SPAN, (begin >= 0) & (begin <= int(length) - count))
+    return begin, count
 
 
 def _infer_span(begin: Spec, end: Spec, length: Spec) -> list[Spec]:
@@ -94,15 +103,15 @@ def _infer_span(begin: Spec, end: Spec, length: Spec) -> list[Spec]:
     return [Spec(length.dtype, ())] * 2
 
 
-# It runs on the host so that the next stage is specialised on the count, and not on the bounds.
+# It is never folded, so that what follows is specialised on the count, and not on the bounds.
 SLICE_SPAN = define(
     OpDef(
         "SliceSpan",
-        "begin: index, end: index, length: index",
+        "begin: index, end: index, length: static index",
         _infer_span,
         _span,
         no_gradient,
-        compiles=False,
+        effect=Effect.READS,
     )
 )
 

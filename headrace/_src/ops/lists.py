@@ -17,9 +17,12 @@ from headrace._src.graph.list_values import TensorList
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ir import primitives
+from headrace._src.ir import guesses, primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import binary, filling, shaping, variables
+from headrace._src.ops.sources import pass_gradient
+
+_FIRST_ROOM = 16
 
 
 def list_of(element: Spec) -> Spec:
@@ -93,6 +96,21 @@ GET_ITEM = _define(
 )
 
 
+def _checked_index(index: Array, count: Array) -> Array:
+    explain = "index = {} is not in [0, {})".format
+    primitives.require((index >= 0) & (index < count), explain, index, count)
+    return index
+
+
+CHECKED_INDEX = _define(
+    "TensorListIndex",
+    "index: index, count: int32",
+    lambda index, count: Spec(index.dtype, index.shape),
+    _checked_index,
+    no_gradient,
+)
+
+
 def _get_or_zeros(items: TensorList, index: Array, like: Any) -> Any:
     item = items.get(index)
     return list_values.zeros_like(like) if item is None else item
@@ -140,6 +158,8 @@ def _set(items: TensorList, index: Array, item: Any) -> TensorList:
 
 def _set_growing(items: TensorList, index: Array, item: Any) -> TensorList:
     primitives.require_in_range(index, dtypes.int32.max, "index")
+    if primitives.is_tracing():
+        primitives.assume(WITH_ROOM, index < items.length)
     return items.set(index, item)
 
 
@@ -157,7 +177,25 @@ SET_ITEM = _define(
     _set,
     _set_gradient,
 )
-SET_ITEM_GROWING = dataclasses.replace(SET_ITEM, kernel=_set_growing, compiles=False)
+SET_ITEM_GROWING = dataclasses.replace(SET_ITEM, kernel=_set_growing)
+
+
+def _with_room(items: TensorList) -> TensorList:
+    if not isinstance(items, list_values.DenseList):
+        return items
+    spare = guesses.room(WITH_ROOM, _FIRST_ROOM)
+    if items.array is None:
+        return list_values.reserve(items.length + spare)
+    widths = [(0, spare)] + [(0, 0)] * (items.array.ndim - 1)
+    return list_values.unstack(primitives.pad(items.array, widths))
+
+
+# In compiled code a list cannot grow, so one that is going to starts out longer than it need be.
+WITH_ROOM = _define("TensorListWithRoom", "x: variant", lambda x: x, _with_room, pass_gradient)
+# This keeps a list on the host, where it has just its own length.
+WITHOUT_ROOM = _define(
+    "TensorListWithoutRoom", "x: variant", lambda x: x, lambda x: x, pass_gradient, compiles=False
+)
 
 
 def _infer_stack(items: Spec, shape: Spec, rank_known: bool) -> Spec:
@@ -224,6 +262,19 @@ def reserve(length: Any, element: Spec, name: str | None = None) -> Tensor:
 
 def from_tensor(x: Any) -> Tensor:
     return apply(FROM_TENSOR, x)
+
+
+def checked_index(index: Any, count: Tensor) -> Tensor:
+    return apply(CHECKED_INDEX, index, count)
+
+
+def with_room(items: Tensor) -> Tensor:
+    """A list that may grow. It may seem to have unwritten items at its end."""
+    return apply(WITH_ROOM, items)
+
+
+def without_room(items: Tensor) -> Tensor:
+    return apply(WITHOUT_ROOM, items)
 
 
 def length(items: Tensor) -> Tensor:

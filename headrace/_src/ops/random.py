@@ -16,9 +16,11 @@ from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
+from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.ops import binary, philox, shaping, slicing
 
 _TRUNCATION = 2.0
+_MOST_COMPILED_SAMPLES = 64
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -169,17 +171,30 @@ def _infer_multinomial(logits: Spec, num_samples: Spec, output_dtype: DType) -> 
 
 
 def _multinomial(
-    state: State, logits: np.ndarray, num_samples: np.ndarray, output_dtype: DType
-) -> np.ndarray:
+    state: State, logits: Array, num_samples: np.ndarray, output_dtype: DType
+) -> Array:
     shape = len(logits), int(num_samples)
     stream = _reserve(state, shape[0] * 8 * -(-shape[1] // 4))
     words = philox.words(stream, math.prod(shape), _FLOAT64)
     fractions = philox.interleaved(philox.uniform(words, _FLOAT64), shape)
     finite = np.where(np.isfinite(logits), logits.astype(np.float64), -np.inf)
-    weights = np.nan_to_num(np.exp(finite - finite.max(1, keepdims=True)))
+    weights = np.where(np.isfinite(finite), np.exp(finite - finite.max(1, keepdims=True)), 0)
+    if primitives.is_tracing():
+        return _count_below(weights, fractions)
     pairs = zip(np.cumsum(weights, 1), fractions, strict=True)
     classes = [np.searchsorted(sums, row * sums[-1], "right") for sums, row in pairs]
     return np.reshape(classes, shape)
+
+
+def _count_below(weights: Array, fractions: Array) -> Array:
+    """The same search, from primitives: running sums by doubling, then a pass for each sample."""
+    if fractions.shape[1] > _MOST_COMPILED_SAMPLES:
+        raise NotTraceableError("more samples than a linear search suits")
+    sums, classes = weights, weights.shape[1]
+    for shift in (1 << n for n in range((classes - 1).bit_length())):
+        sums = sums + primitives.pad(sums[:, :-shift], [(0, 0), (shift, 0)])
+    targets = fractions * sums[:, -1:]
+    return primitives.total((sums[:, None, :] <= targets[:, :, None]).astype(np.int64), [2])
 
 
 MULTINOMIAL = _define(
@@ -188,7 +203,6 @@ MULTINOMIAL = _define(
     _infer_multinomial,
     _multinomial,
     accepts=dtypes.REALS,
-    compiles=False,
 )
 
 

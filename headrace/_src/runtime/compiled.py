@@ -11,7 +11,6 @@ import numpy as np
 
 from headrace._src.backends.cpu.executable import PAST_DEADLINE, Executable
 from headrace._src.compiler import memory
-from headrace._src.compiler.control_tracing import outgrown
 from headrace._src.compiler.tracing import Trace
 from headrace._src.core import errors
 from headrace._src.graph.cells import Cell, aligned_empty
@@ -25,7 +24,8 @@ _acquire, _release = LockType.acquire, LockType.release
 class StaleError(Exception):
     """The compiled code no longer fits, and has changed nothing.
 
-    Either a loop outgrew its history, or another thread has just changed a variable's shape.
+    Either a guess was wrong, and its subject is the argument, or another thread has just changed
+    a variable's shape.
     """
 
 
@@ -126,8 +126,8 @@ class CompiledStage:
         if status == PAST_DEADLINE:
             return deadline_exceeded()
         check, step = self._checks[status]
-        if check.explain is outgrown:
-            return StaleError()
+        if isinstance(check, nodes.Assumption):
+            return StaleError(check.subject)
         _, *values = _values(check, step, arguments)
         return self._trace.checked[check.explain].failure(check.explain(*values))
 

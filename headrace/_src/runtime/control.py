@@ -41,7 +41,6 @@ def run_while(
         for position, item in body.with_histories(results):
             histories[position].append(item)
         del results  # A variable's old value must not be held, or updating it would copy it.
-    loop.longest = max(loop.longest, int(values[0]))
     kept = (TreeList.of(histories.get(n, ())) for n in range(count, len(loop.outputs)))
     return [*values[:count], *kept]
 

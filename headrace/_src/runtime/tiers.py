@@ -8,7 +8,8 @@ the same step in every run.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +82,7 @@ class TieredRunner:
         self._environment = environment
         self._interpreter = Interpreter(stage, environment.bodies)
         self._fallbacks: dict[Instruction, Stages] = {}
+        self._misses: Counter[Hashable] = Counter()
         self._has_loop = any(map(_has_loop, stage.instructions))
         self._lock = locks.new_lock()
 
@@ -98,12 +100,16 @@ class TieredRunner:
             variant = self._count_run(key, slots)
         try:
             (variant.compiled or variant.fallback or self._interpreter).run(slots, deadline)
-        except StaleError:
-            # The interpreter notes how long the loops run, and the next compile leaves that room.
+        except StaleError as error:
+            wrong = error.args
+        else:
+            if deadline is not None:
+                check_deadline(deadline)
+            return
+        with self._lock:
+            self._misses.update(wrong if variant.compiled else ())
             variant.compiled = None
-            self._interpreter.run(slots, deadline)
-        if deadline is not None:
-            check_deadline(deadline)
+        self.run(slots, deadline)
 
     def _count_run(self, key: tuple[Any, ...], slots: list[Any]) -> Variant:
         with self._lock:
@@ -121,7 +127,8 @@ class TieredRunner:
     def _new_variant(self, key: tuple[Any, ...]) -> Variant:
         if len(self.variants) >= _KEPT_VARIANTS:
             # Shapes that come once must not push out those that are compiled.
-            del self.variants[min(self.variants, key=lambda k: bool(self.variants[k].compiled))]
+            cheap = (other for other, variant in self.variants.items() if not variant.compiled)
+            del self.variants[next(cheap, next(iter(self.variants)))]
         return self.variants.setdefault(key, Variant())
 
     @property
@@ -143,7 +150,7 @@ class TieredRunner:
 
     def _consider(self, variant: Variant, slots: list[Any]) -> None:
         environment = self._environment
-        trace = tracing.trace(self._stage, environment.schedule.constants, slots)
+        trace = tracing.trace(self._stage, environment.schedule.constants, slots, self._misses)
         runs = costs.break_even(trace.program, len(self._stage.instructions))
         variant.compile_at = 0 if self._is_urgent else runs / (_EAGERNESS if self._is_steady else 1)
         if variant.runs >= variant.compile_at:
