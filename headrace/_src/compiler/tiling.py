@@ -141,7 +141,8 @@ def _tiled(node: nodes.Contract, registers: Registers) -> Node:
     b = build.reshape(b, (*batch, *depth, (columns + spare) // tile.width, tile.width))
     if spare or _last_stride(b) != 1 or _worth_packing(b, math.prod(rows), columns):
         b = _packed(b, len(batch))
-    inputs, shape = (node.inputs[0], b), (*batch, *rows, columns)
+    a = build.copy(node.inputs[0]) if _worth_turning(node.inputs[0], columns) else node.inputs[0]
+    inputs, shape = (a, b), (*batch, *rows, columns)
     product = nodes.TiledContract(inputs, shape, node.dtype, len(batch), len(depth), tile.height)
     return build.reshape(product, node.shape)
 
@@ -149,6 +150,12 @@ def _tiled(node: nodes.Contract, registers: Registers) -> Node:
 def _worth_packing(b: Node, rows: int, columns: int) -> bool:
     """Far-apart rows of a panel crowd the same cache sets, which matters if it is much reused."""
     return _packs_once(b) or (columns * b.dtype.itemsize > 256 and rows > 48)
+
+
+def _worth_turning(a: Node, columns: int) -> bool:
+    """The same holds of a transposed `a`, whose depth runs down its columns."""
+    stride = abs(_last_stride(a)) * a.dtype.itemsize
+    return columns >= 512 and stride >= 2048 and stride % 1024 == 0
 
 
 def _packed(b: Node, batch_rank: int) -> Node:
