@@ -7,12 +7,14 @@ import subprocess
 import sys
 import threading
 import weakref
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
 import headrace as tf
 from headrace._src.frontend import eager_products
+from headrace._src.runtime.compiled import CompiledStage
 from headrace._src.runtime.tiers import TieredRunner
 
 v1 = tf.compat.v1
@@ -171,6 +173,25 @@ def test_large_products_are_compiled(monkeypatch):
     monkeypatch.setattr("headrace._src.graph.eager.ACCELERATORS", {})
     for ours, expected in zip(actual, step(), strict=True):
         assert_close(ours, expected, atol=1e-5 * np.abs(expected).max())
+
+
+def test_compiled_products_copy_neither_operands_nor_results(monkeypatch):
+    monkeypatch.setenv("HEADRACE_JIT", "auto")
+    monkeypatch.setattr(eager_products, "plan_for", cache(eager_products.plan_for.__wrapped__))
+    calls, call = [], CompiledStage._call
+    monkeypatch.setattr(CompiledStage, "_call", lambda *a: calls.append(a[1:3]) or call(*a))
+    rng = np.random.default_rng(0)
+    for product, shapes in [
+        (partial(tf.matmul, transpose_b=True), [(1024, 512), (768, 512)]),
+        (partial(tf.nn.conv2d, strides=1, padding="SAME"), [(32, 32, 32, 32), (3, 3, 32, 32)]),
+    ]:
+        x, weights = (tf.constant(rng.random(shape, np.float32)) for shape in shapes)
+        weights = tf.Variable(weights)
+        calls.clear()
+        results = [product(x, weights) for _ in range(3)]
+        inputs, (output,) = calls[-1]
+        assert all(any(np.shares_memory(y, each) for each in inputs) for y in (x, weights))
+        assert np.shares_memory(results[-1], output)
 
 
 # Variables

@@ -54,10 +54,14 @@ def test_shuffle():
     assert sorted(second_draw(tf.random.shuffle(["a", "b"]))) == [b"a", b"b"]
 
 
-def test_the_counter_carries_past_32_bits():
-    stream = np.array([2**32 - 2, 5, 9], np.uint64)
-    narrow, wide = (philox.words_at(stream, np.arange(4, dtype=t)) for t in (np.uint32, np.uint64))
-    assert_array_equal(narrow, wide)
+@pytest.mark.parametrize("stream", [[2**32 - 2, 5, 9], [2**64 - 2, 2**64 - 1, 2**64 - 1]])
+def test_the_counter_carries_alike_for_few_words_and_many(stream):
+    stream = np.array(stream, np.uint64)
+    expected = np.array(philox.words_at(stream, np.arange(1000, dtype=np.uint64)))
+    for count in (0, 4, 1000):
+        for dtype in (np.uint32, np.uint64):
+            words = philox.words_at(stream, np.arange(count, dtype=dtype))
+            assert_array_equal(words, expected[:, :count])
 
 
 def test_get_seed():

@@ -23,11 +23,6 @@ Backward = Callable[..., Sequence[Any]]
 _ANYWHERE = nullcontext()
 
 
-def is_recording(inputs: Sequence[Tensor]) -> bool:
-    """Whether a tape follows any of these eager tensors. A variable is given by its handle."""
-    return bool(recording.active.recorders and recording.interested(None, inputs))
-
-
 def _call_backward(op: Operation, *grads: Any) -> Sequence[Any]:
     return op.attrs["backward"](*grads)
 

@@ -24,6 +24,8 @@ _TARGETS = {
     "V": dtypes.INEXACT,  # bfloat16
     "c": dtypes.COMPLEX,
 }
+_SHORT_LIST = 16
+"""Python checks this many numbers, as of a shape, faster than NumPy does."""
 _UNKNOWN_DIMENSION = " For a dimension that is not known yet, use tf.shape(x)[i]."
 
 
@@ -33,6 +35,8 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
         return np.array(value, np.float32)
     if type(value) is int and dtype in (None, dtypes.int32) and abs(value) < 2**31:
         return np.array(value, np.int32)
+    if type(value) in (list, tuple) and dtype in (None, dtypes.int32) and _are_int32(value):
+        return np.array(value, np.int32)
     if isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__array__"):
         return _from_numpy(np.asarray(value), dtype)
     if isinstance(value, (TensorShape, Dimension)):
@@ -40,6 +44,10 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     if isinstance(value, (str, bytes)):
         return _strings(value, dtype)
     return _from_python(value, dtype)
+
+
+def _are_int32(items: Any) -> bool:
+    return 0 < len(items) <= _SHORT_LIST and all(type(x) is int and abs(x) < 2**31 for x in items)
 
 
 def to_fed_array(value: Any, dtype: DType) -> np.ndarray:

@@ -159,7 +159,6 @@ def _converted_for(variable: WritableVariable, value: Any) -> Tensor:
 
 def _fitted(variable: WritableVariable, value: Any) -> Tensor:
     tensor = _converted_for(variable, value)
-    shapes.merge(
-        variable._spec.shape, tensor.spec.shape, f"The shapes of {variable.name!r} and its value"
-    )
+    if (held := variable._spec.shape) != (given := tensor.spec.shape):
+        shapes.merge(held, given, f"The shapes of {variable.name!r} and its value")
     return tensor

@@ -206,6 +206,8 @@ def _eager_inputs(definition: OpDef, inputs: Sequence[Any]) -> list[Any]:
 def _eager_input(
     argument: Argument, value: Any, arguments: Sequence[Argument], others: Sequence[Any]
 ) -> Tensor:
+    if not argument.is_variable and is_tensor(value):
+        return eager_context().capture(value._as_tensor())
     like = None
     if len(argument.type) == 1:
         for peer, other in zip(arguments, others):  # noqa: B905

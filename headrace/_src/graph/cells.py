@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import math
 import sys
-import threading
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import errors, shapes
+from headrace._src.core import errors, locks, shapes
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
 from headrace._src.ir import primitives
@@ -24,7 +24,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
     """An array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * dtype.itemsize
     block = np.empty(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % CACHE_LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # `block.ctypes` is slower.
+    return np.ndarray(shape, dtype, block, -address % CACHE_LINE)
 
 
 class Cell:
@@ -43,7 +44,7 @@ class Cell:
         self.value: Any = None
         self.layout: tuple[int, ...] | None = None
         """The value's shape, or None while there is no value."""
-        self.lock = threading.Lock()
+        self.lock = locks.new_lock()
         self.rank = next(_ranks)
         self._declared_shape = shape
 

@@ -58,4 +58,5 @@ def overloadable(family: str) -> Callable[[Function], Function]:
     return decorate
 
 
-elementwise = overloadable("elementwise")
+def elementwise(function: Function) -> Function:
+    return overloadable("elementwise")(function)

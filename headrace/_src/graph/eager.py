@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.core import dtypes, errors
+from headrace._src.core import dtypes, errors, user_line
 from headrace._src.graph import evaluation, recording, seeds, signatures
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.eager_tensor import EagerTensor
@@ -45,7 +45,9 @@ def run(definition: OpDef, inputs: Sequence[EagerTensor], attrs: dict[str, Any])
     """The op's one output, a list of several, or None."""
     if definition.attrs:
         attrs = {**definition.attrs, **attrs}
-    key: list[Any] = [definition, *attrs.items()] if attrs else [definition]
+    key: list[Any] = [definition]
+    if attrs:
+        key += attrs.items() if definition.new_state is None else _without_seeds(attrs)
     values = []
     for tensor in inputs:
         key.append(tensor.signature)
@@ -70,6 +72,11 @@ def run(definition: OpDef, inputs: Sequence[EagerTensor], attrs: dict[str, Any])
     return results[0] if len(results) == 1 else results or None
 
 
+def _without_seeds(attrs: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Seeds are new each time, and choose nothing but a random op's stream."""
+    return [item for item in attrs.items() if item[0] not in ("seed", "seed2")]
+
+
 def _prepare(
     definition: OpDef, inputs: Sequence[EagerTensor], attrs: Mapping[str, Any], key: Any
 ) -> _Prepared:
@@ -84,8 +91,7 @@ def _prepare(
     except (TypeError, ValueError) as error:
         raise _failure(definition, error) from None
     prepared = _choose_kernel(definition, specs, attrs, inferred)
-    # The attributes of the others, seeds and functions, are new each time.
-    if definition.effect not in (Effect.RANDOM, Effect.EXTERNAL):
+    if definition.effect is not Effect.EXTERNAL:  # Its attributes hold a new function each time.
         if len(_prepared) >= _KEPT_SIGNATURES:
             _prepared.clear()
         try:
@@ -140,5 +146,5 @@ def _run_kernel(definition: OpDef, outputs: Sequence[Spec], /, *values: Any, **a
 
 
 def _failure(definition: OpDef, problem: Exception) -> errors.OpError:
-    message = f"{definition.name}: {str(problem).rstrip('.')}."
+    message = f"{definition.name}: {str(problem).rstrip('.')}.\n  Made at {user_line.current()}"
     return evaluation.error_class(problem)(None, None, message, errors.UNKNOWN)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -28,7 +29,7 @@ class EagerTensor(Tensor):
     """
 
     name = "EagerTensor"
-    device = devices.LOCAL_CPU
+    device = backing_device = devices.LOCAL_CPU
     op = _undefined("op")
     graph = _undefined("graph")
     value_index = _undefined("value_index")
@@ -84,6 +85,10 @@ class EagerTensor(Tensor):
             raise errors.InvalidArgumentError(None, None, problem)
         return self.value
 
+    def cpu(self) -> EagerTensor:
+        """This tensor, which is on the CPU already."""
+        return self
+
     def numpy(self) -> Any:  # type: ignore[override]
         """A copy of the value: an array, or a scalar if it has no axes."""
         array = self._array()
@@ -118,6 +123,9 @@ class EagerTensor(Tensor):
 
     def __complex__(self) -> complex:
         return complex(self._array())
+
+    def __round__(self, ndigits: int = 0) -> EagerTensor:
+        return eager_tensor(np.asarray(np.round(self._array(), ndigits)))
 
     def __index__(self) -> int:
         return self._array().__index__()
@@ -161,4 +169,9 @@ class EagerTensor(Tensor):
 
 def eager_tensor(array: np.ndarray) -> EagerTensor:
     """A tensor that takes ownership of `array`."""
-    return EagerTensor(array, Spec(dtypes.as_dtype(array.dtype), array.shape))
+    return EagerTensor(array, _spec_for(array.dtype, array.shape))
+
+
+@lru_cache(1024)
+def _spec_for(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Spec:
+    return Spec(dtypes.as_dtype(dtype), shape)

@@ -148,7 +148,9 @@ def _scatter(function: str, variable: State, indices: Any, updates: Any) -> None
     primitives.require_in_range(indices, shape[0])
     if function == "divide" and updates.dtype.kind in "iu":
         primitives.require(updates != 0, lambda: "integer updates must not contain 0")
-    variable.scatter(function, indices, np.broadcast_to(updates, indices.shape + shape[1:]))
+    if updates.shape == ():
+        updates = np.broadcast_to(updates, indices.shape + shape[1:])
+    variable.scatter(function, indices, updates)
 
 
 def _define_scatter(op_type: str, function: str, accepts: frozenset[DType]) -> Writer:

@@ -87,11 +87,12 @@ def _uniform(make: Any, shape: Any, dtype: Any, name: str | None, default_name: 
 
 def _plain_shape(shape: Any) -> shapes.Shape:
     dims = conversion.to_array(shape)
-    if dims.dtype.kind not in "iuf" or np.any(dims != np.floor(dims)):
+    items = dims.ravel().tolist()
+    if dims.dtype.kind not in "iuf" or any(item % 1 for item in items):
         raise TypeError(f"A shape must hold whole numbers, but is {shape!r}.")
-    if dims.ndim > 1 or np.any(dims < 0):
+    if dims.ndim > 1 or min(items, default=0) < 0:
         raise ValueError(f"A shape must be a vector with no negative number, but is {shape!r}.")
-    return tuple(map(int, dims.flat))
+    return tuple(map(int, items))
 
 
 def zeros(
@@ -311,6 +312,7 @@ ONE_HOT = define(
 )
 
 
+@dispatch.overloadable("one_hot")
 def one_hot(
     indices: Any,
     depth: Any,

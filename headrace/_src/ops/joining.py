@@ -221,13 +221,19 @@ PACK = define(
         moves_data=True,
     )
 )
+
+
+def _unpack_gradient(op: Operation, *grads: Tensor) -> Tensor:
+    return stack(grads, op.attrs["axis"])
+
+
 UNPACK = define(
     OpDef(
         "Unpack",
         "value: T",
         _infer_unpack,
         _unpack,
-        lambda op, *grads: stack(grads, op.attrs["axis"]),
+        _unpack_gradient,
         attrs={"axis": 0},
         moves_data=True,
     )
@@ -290,6 +296,7 @@ TILE = define(
 )
 
 
+@dispatch.overloadable("tile")
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """`input` repeated whole, `multiples[i]` times along each axis `i`."""
     return apply(TILE, input, multiples, name=name)

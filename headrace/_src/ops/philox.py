@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -17,10 +17,13 @@ import numpy as np
 from headrace._src.graph.registry import State
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
+from headrace._src.ir.tracer import is_traced
 
 _ROUNDS = 10
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
-_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+_KEY_OFFSETS = [(n * 0x9E3779B9 % 2**32, n * 0xBB67AE85 % 2**32) for n in range(_ROUNDS)]
+_FEW_COUNTERS = 256
+"""Up to this many, the calls to NumPy would take longer than the arithmetic."""
 _SMALLEST_UNIFORM = 1e-7
 """Keeps the logarithm in the Box-Muller transform finite."""
 
@@ -48,18 +51,41 @@ def _halves(x: Array) -> tuple[Array, Array]:
 
 def words_at(stream: Array, offsets: Array) -> list[Array]:
     """The four words of each counter that is `offsets` past the stream's next."""
+    if not is_traced(stream, offsets) and len(offsets) <= _FEW_COUNTERS:
+        return _packed_words_at(stream, offsets)
     if offsets.dtype == np.uint32:
         low, high = _halves(stream[0:1])
         a = low + offsets
         b = high + (a < low).astype(np.uint32)
     else:
         a, b = _halves(stream[0:1] + offsets)
-    c, d = _halves(stream[1:2])
-    key = _halves(stream[2:3])
-    for number in range(_ROUNDS):
-        first, second = (k + number * step % 2**32 for k, step in zip(key, _KEY_STEPS, strict=True))
-        low_a, high_a = _halves(a.astype(np.uint64) * _MULTIPLIERS[0])
-        low_c, high_c = _halves(c.astype(np.uint64) * _MULTIPLIERS[1])
+    first, second = _halves(stream[2:3])
+    keys = [(first + i, second + j) for i, j in _KEY_OFFSETS]
+    counter = a, b, *_halves(stream[1:2])
+    return _rounds(counter, keys, lambda x, factor: _halves(x.astype(np.uint64) * factor))
+
+
+def _packed_words_at(stream: np.ndarray, offsets: np.ndarray) -> list[Array]:
+    """The same, with each vector as one Python integer that has 64 bits for each element."""
+    ones = int.from_bytes((1).to_bytes(8, "little") * len(offsets), "little")
+    mask = ones * (2**32 - 1)
+
+    def halves(x: int) -> tuple[int, int]:
+        return x & mask, x >> 32 & mask
+
+    low = int.from_bytes((stream[0:1] + offsets).astype("<u8").tobytes(), "little")
+    _, high, key = stream.tolist()
+    keys = [((key + i) % 2**32 * ones, ((key >> 32) + j) % 2**32 * ones) for i, j in _KEY_OFFSETS]
+    words = _rounds((*halves(low), *halves(high * ones)), keys, lambda x, by: halves(x * by))
+    return [np.frombuffer(x.to_bytes(8 * len(offsets), "little"), "<u4")[::2] for x in words]
+
+
+def _rounds(counter: Sequence[Any], keys: Sequence[Any], times: Callable[..., Any]) -> list[Any]:
+    """`times` gives the low and high halves of a product."""
+    a, b, c, d = counter
+    for first, second in keys:
+        low_a, high_a = times(a, _MULTIPLIERS[0])
+        low_c, high_c = times(c, _MULTIPLIERS[1])
         a, b, c, d = high_c ^ b ^ first, low_c, high_a ^ d ^ second, low_a
     return [a, b, c, d]
 

@@ -17,6 +17,7 @@ from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import build, primitives
 from headrace._src.ir.primitives import Array
+from headrace._src.ir.tracer import is_traced
 from headrace._src.ops import binary, casts, filling, logic, products, shaping, sources, unary
 
 Function = Callable[..., Tensor]
@@ -264,6 +265,8 @@ def _position_of(op_type: str, function: str, reduce: Callable[..., Any]) -> Fun
         at = int(axis) % x.ndim
         if x.dtype.kind == "f":
             x = np.where(np.isnan(x), build.identity_of(function, x.dtype), x)
+        if not is_traced(x):
+            return x.argmax(at) if function == "maximum" else x.argmin(at)
         length = x.shape[at]
         positions = primitives.iota(length, np.int32 if length < 2**31 else np.int64, like=x)
         positions = positions.reshape(length, *(1,) * (x.ndim - at - 1))

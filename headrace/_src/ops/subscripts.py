@@ -11,6 +11,7 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.tensor_shape import dimension_value
 from headrace._src.graph.building import apply, convert, is_tensor, op_scope
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts, dynamic_slices, gathering, logic, shaping, slicing
 
@@ -51,6 +52,8 @@ def _checked_item(item: Any) -> Any:
 
 
 def _checked_number(number: Any) -> int | Tensor:
+    if type(number) is int:
+        return number
     if is_tensor(number):
         tensor = convert(number)
         if tensor.dtype in dtypes.SIGNED and not tensor.spec.rank:
@@ -77,15 +80,17 @@ def _encoded(item: Any) -> tuple[tuple[Any, Any, Any], list[str]]:
 
 def _basic_index(tensor: Any, items: Sequence[Any], name: str | None) -> Tensor:
     encoded = [_encoded(item) for item in items]
-    masks: dict[str, Any] = {
-        mask: sum(1 << bit for bit, (_, names) in enumerate(encoded) if mask in names)
-        for mask in slicing.MASKS
-    }
+    masks: dict[str, Any] = dict.fromkeys(slicing.MASKS, 0)
+    for bit, (_, names) in enumerate(encoded):
+        for mask in names:
+            masks[mask] |= 1 << bit
     bounds = [_bound_vector([numbers[part] for numbers, _ in encoded]) for part in range(3)]
     return apply(slicing.STRIDED_SLICE, tensor, *bounds, name=name, **masks)
 
 
-def _bound_vector(numbers: Sequence[Any]) -> Tensor:
+def _bound_vector(numbers: Sequence[Any]) -> Any:
+    if executing_eagerly() and all(type(n) is int and abs(n) < 2**31 for n in numbers):
+        return numbers  # `apply` remembers the tensors for these.
     wide = any(n.dtype is dtypes.int64 if is_tensor(n) else abs(n) >= 2**31 for n in numbers)
     dtype = dtypes.int64 if wide else dtypes.int32
     return convert([casts.cast(n, dtype) if is_tensor(n) else n for n in numbers], dtype, "stack")
