@@ -3,6 +3,7 @@
 from headrace._src.autodiff.custom import (
     RegisterGradient as RegisterGradient,
     custom_gradient as custom_gradient,
+    grad_pass_through as grad_pass_through,
     no_gradient as no_gradient,
     recompute_grad as recompute_grad,
 )
@@ -52,6 +53,7 @@ from headrace._src.frontend.control_flow import (
     while_loop as while_loop,
 )
 from headrace._src.frontend.function import function as function, inside_function as inside_function
+from headrace._src.frontend.logs import get_logger as get_logger
 from headrace._src.frontend.mapping import (
     foldl as foldl,
     foldr as foldr,

@@ -18,6 +18,7 @@ from headrace._src.library.convolution import (
 from headrace._src.library.dropout import dropout as dropout
 from headrace._src.library.embedding import embedding_lookup as embedding_lookup
 from headrace._src.library.nn_losses import (
+    compute_average_loss as compute_average_loss,
     log_poisson_loss as log_poisson_loss,
     sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits as weighted_cross_entropy_with_logits,

@@ -376,3 +376,14 @@ def test_an_error_names_the_variable_and_the_statement(program, error, words):
         tf.function(program)(tf.constant(1))
     problem, place = str(caught.value).splitlines()
     assert __file__ in place and place.endswith(("> 0:", "< 0:", "tf.range(2):")), problem
+
+
+def test_a_chained_comparison_evaluates_each_operand_at_most_once():
+    count = tf.Variable(0)
+
+    @tf.function
+    def within(limit):
+        return 0 < count.assign_add(1) < limit + 0 <= count.assign_add(10)
+
+    assert within(tf.constant(5)) and count.numpy() == 11
+    assert not within(tf.constant(5)) and count.numpy() == 12

@@ -464,8 +464,29 @@ def test_a_tensor_cannot_leave_its_function(p):
     for use in (lambda: leaked[0] + 1, lambda: tf.cond(p, lambda: leaked[0], lambda: 1.0)):
         with pytest.raises(TypeError, match=r"out of scope.*cond/true_fn.*test_control_flow.py"):
             use()
-    with pytest.raises(ValueError, match="not an element of this graph"):
+    with pytest.raises(ValueError, match=r"out of scope.*test_control_flow.py"):
         run(leaked[0])
+
+
+def test_branches_may_give_slices_with_different_index_types(p):
+    def slices(row, dtype):
+        return lambda: tf.IndexedSlices([1.0], tf.constant([row], dtype), tf.constant([2], dtype))
+
+    mixed = tf.cond(p, slices(0, tf.int32), slices(1, tf.int64))
+    assert mixed.indices.dtype == tf.int64
+    assert_array_equal(tf.Session().run(tf.convert_to_tensor(mixed), {p: True}), [1, 0])
+    assert tf.cond(p, slices(0, tf.int32), slices(1, tf.int32)).indices.dtype == tf.int32
+
+
+def test_a_tensor_is_not_a_branch(p):
+    with pytest.raises(TypeError, match="true_fn must be callable"):
+        tf.cond(p, p, p)
+
+
+def test_a_tensor_of_unknown_length_cannot_be_iterated(n):
+    for rows in (tf.range(n), tf.ragged.range(tf.range(n))):
+        with pytest.raises(tf2.errors.OperatorNotAllowedInGraphError, match="Cannot iterate"):
+            list(rows)
 
 
 # Eager mode

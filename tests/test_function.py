@@ -439,3 +439,10 @@ def test_gradients_reach_captured_tensors_and_use_custom_gradients():
         tape.watch([c, x])
         y = f(x)
     assert [g.numpy().tolist() for g in tape.gradient(y, [c, x])] == [3, [0.5, 0.5]]
+
+
+def test_printed_signatures():
+    double = tf.function(lambda x: x * 2)
+    double(tf.ones(2)), double(1)
+    first, second = double.pretty_printed_concrete_signatures().split("\n\n")
+    assert first.endswith(f"-> {tf.TensorSpec([2])}") and second.startswith("<lambda>(x: 1)")

@@ -134,3 +134,26 @@ def test_branches_may_differ_in_whether_rows_are_uniform(jit):
     assert v1.Session().run(x, {choice: False}).to_list() == ROWS
     with pytest.raises(ValueError, match="before the loop"):
         tf.while_loop(lambda x: choice, lambda x: [tf.ragged.constant(ROWS)], [uniform])
+
+
+def test_tile_reverse_and_one_hot(eager):
+    x = tf.ragged.constant(ROWS)
+    assert tf.tile(x, [2, 3]).to_list() == [row * 3 for row in ROWS] * 2
+    assert tf.tile(x, [1, 0]).to_list() == [[]] * 4
+    assert tf.reverse(x, [-1]).to_list() == [row[::-1] for row in ROWS]
+    assert tf.reverse(x, [0]).to_list() == ROWS[::-1]
+    assert tf.one_hot(x, 10, axis=2).to_list() == [np.eye(10)[row].tolist() for row in ROWS]
+    with pytest.raises(ValueError, match="for each axis"):
+        tf.tile(x, [2])
+
+
+def test_softmax_deviation_and_dropout_work_row_by_row(eager):
+    rows = [[3.0, 1.0, 4.0], [5.0, 9.0]]
+    x = tf.ragged.constant(rows)
+    for found, row in zip(tf.nn.softmax(x), rows, strict=True):
+        np.testing.assert_allclose(found, np.exp(row) / np.exp(row).sum(), 1e-6)
+    np.testing.assert_allclose(tf.math.reduce_std(x, 1), [np.std(row) for row in rows], 1e-6)
+    np.testing.assert_allclose(tf.math.reduce_variance(x, 0), [1, 16, 0])
+    np.testing.assert_allclose(tf.math.reduce_variance(x), np.var(x.flat_values), 1e-6)
+    dropped = tf.nn.dropout(tf.ones_like(tf.tile(x, [1, 20])), 0.5, seed=1)
+    assert set(dropped[1].numpy()) == {0, 2}

@@ -259,3 +259,15 @@ def test_a_tape_around_a_function_with_custom_gradients():
 
 def test_numpy_function(run):
     assert_close(run(lambda x: tf.numpy_function(np.cumsum, [x], tf.float32), [1.0, 2.0]), [1, 3])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_grad_pass_through(wrap):
+    x, copy = tf.Variable(1.5), tf.Variable(0.0)
+
+    def step():
+        with tf.GradientTape() as tape:
+            y = tf.grad_pass_through(lambda a: tf.floor(copy.assign(a)))(x**2)
+        return y, tape.gradient(y, x)
+
+    assert [float(found) for found in wrap(step)()] == [2, 3]

@@ -151,10 +151,16 @@ def test_map_fn(value):
 def test_map_fn_takes_ragged_rows(value):
     rows = tf.ragged.constant([[1, 2], [], [3]])
     assert value(tf.map_fn(tf.reduce_sum, rows, tf.int32)).tolist() == [3, 0, 3]
-    with pytest.raises(TypeError, match="dense"):
-        tf.map_fn(tf.square, rows)
-    with pytest.raises(TypeError, match="dense"):
+    with pytest.raises(ValueError, match="fn must return RaggedTensorSpec"):
         tf.map_fn(tf.square, rows, tf.RaggedTensorSpec([None, None], tf.int32))
+
+
+def test_map_fn_gives_ragged_rows(value):
+    squares = tf.map_fn(tf.square, tf.ragged.constant([[[1, 2], []], [], [[3]]]))
+    parts = value([squares.flat_values, *squares.nested_row_splits])
+    assert [x.tolist() for x in parts] == [[1, 4, 9], [0, 2, 2, 3], [0, 2, 2, 3]]
+    ranges = tf.map_fn(tf.range, tf.constant([2, 0, 1]), tf.RaggedTensorSpec([None], tf.int32))
+    assert value(ranges.to_tensor(-1)).tolist() == [[0, 1], [-1, -1], [0, -1]]
 
 
 def every_other_row(x):

@@ -8,8 +8,12 @@ from headrace._src.frontend.function import (
     run_functions_eagerly as run_functions_eagerly,
 )
 from headrace._src.frontend.hardware import (
+    LogicalDevice as LogicalDevice,
     PhysicalDevice as PhysicalDevice,
+    list_logical_devices as list_logical_devices,
+    list_physical_devices as get_visible_devices,
     list_physical_devices as list_physical_devices,
+    set_visible_devices as set_visible_devices,
 )
 
 __getattr__, __dir__ = _namespaces.hooks(__name__, "experimental")

@@ -128,6 +128,15 @@ def _trainable(
     return sorted(found, key=lambda variable: (variable.name, variable._serial))
 
 
+def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, but with the gradient of the identity."""
+
+    def gradient(*grads: Any, variables: Sequence[Any] | None = None) -> Any:
+        return (grads, [None] * len(variables)) if variables else grads
+
+    return custom_gradient(lambda *args, **kwargs: (f(*args, **kwargs), gradient))
+
+
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, but keeping none of its intermediate values: its gradient calls it again."""
 

@@ -6,11 +6,13 @@ import difflib
 import importlib
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 from headrace._src.core import module_aliases
 
 module_aliases.register()
+
+Class = TypeVar("Class", bound=type)
 
 
 def tensorflow_name(module_name: str) -> str:
@@ -64,3 +66,25 @@ def _advice(module_name: str, name: str, names: list[str]) -> str:
     close = difflib.get_close_matches(name, names, n=1, cutoff=0.85)
     advice = " If TensorFlow has it, it is not implemented here yet."
     return advice + (f" Did you mean {close[0]}?" if close else "")
+
+
+def lacking(*members: str) -> Callable[[Class], Class]:
+    """Decorates a class, so that these members of TensorFlow's say that they are missing.
+
+    A `__getattr__` would slow every attribute down, and hide the errors of properties.
+    """
+
+    def decorate(cls: Class) -> Class:
+        for member in members:
+            setattr(cls, member, _Missing(f"{cls.__name__}.{member}"))
+        return cls
+
+    return decorate
+
+
+class _Missing:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type | None = None) -> NoReturn:
+        raise AttributeError(f"headrace does not have {self._name} yet.", name=None, obj=object())

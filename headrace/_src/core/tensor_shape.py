@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace._src.core import shapes
+from headrace._src.core.namespaces import lacking
 from headrace._src.core.settings import behavior
 
 
@@ -107,6 +108,7 @@ def _item(dim: shapes.Dim) -> Any:
     return dim if behavior.v2_tensorshape else Dimension(dim)
 
 
+@lacking("as_proto")
 class TensorShape:
     """A shape whose rank, or some of whose dimensions, may be unknown."""
 

@@ -25,7 +25,7 @@ from malt.impl import api
 from malt.lang import directives
 from malt.pyct import anno, naming, transformer
 
-from headrace._src.frontend.autograph_source import NotConvertibleError, call_operator
+from headrace._src.frontend.autograph_source import OPERATORS, NotConvertibleError, call_operator
 
 _PASSES = (
     functions,
@@ -108,6 +108,13 @@ class _Preparation(ast.NodeTransformer):
         plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
         return ast.copy_location(plain, node)
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        """Names the operands of a chain, of which the passes would evaluate the inner twice."""
+        self.generic_visit(node)
+        if all(isinstance(x, (ast.Name, ast.Constant)) for x in node.comparators[:-1]):
+            return node
+        return ast.copy_location(_chain(node.left, node.ops, node.comparators), node)
+
     def visit_While(self, node: ast.While | ast.For) -> ast.AST:
         """Hands the arguments of a leading `set_loop_options` to the loop's operator."""
         first = node.body[0]
@@ -121,6 +128,20 @@ class _Preparation(ast.NodeTransformer):
         return self.generic_visit(node)
 
     visit_For = visit_While  # noqa: N815
+
+
+def _chain(left: ast.expr, ops: list[ast.cmpop], rest: list[ast.expr]) -> ast.expr:
+    """`a < b < c` as `(lambda x, y: x < y and y < c)(a, b)`."""
+    if len(ops) == 1:
+        return ast.Compare(left, ops, rest)
+    x, y = f"{OPERATORS}left", f"{OPERATORS}right"
+    call: Any = ast.parse(f"(lambda {x}, {y}: {x} < {y} and ...)()", mode="eval").body
+    both = call.func.body.values
+    both[0].ops, both[1] = ops[:1], _chain(ast.Name(y, ast.Load()), ops[1:], rest[1:])
+    for part in (call, call.func, call.func.body, *ast.walk(both[0])):
+        ast.copy_location(part, rest[0])
+    call.args = [left, rest[0]]
+    return call
 
 
 def _share_globals(node: ast.AST, names: list[str]) -> None:

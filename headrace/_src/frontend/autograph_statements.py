@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from headrace._src.core import dtypes, nest, user_line
 from headrace._src.core.tensor_shape import TensorShape
-from headrace._src.frontend import carried, control_flow, tensor_array
+from headrace._src.frontend import control_flow, tensor_array
 from headrace._src.frontend.carried import Carried
 from headrace._src.graph.building import convert, is_tensor, op_scope
 from headrace._src.graph.defaults import executing_eagerly
@@ -19,7 +19,7 @@ from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import FunctionGraph
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import assertions, casts, control, filling, lists, logic, sources
+from headrace._src.ops import assertions, casts, filling, lists, logic, sources
 
 Block = Callable[..., Any]
 
@@ -93,15 +93,12 @@ def if_stmt(
         changed = [n for n in range(live) if not _identical(states[0][n], states[1][n])]
         for n in changed:
             _check_branches(labels[n], states[0][n], states[1][n])
-        results, branches = {}, []
+        results = {}
         for side, graph, own, other in zip(_BRANCHES, graphs, states, states[::-1], strict=True):
             with graph.as_default():
                 values = [_matching(own[n], other[n]) for n in changed]
                 results[side] = Carried.of(values, [labels[n] for n in changed])
-            branches.append((graph, control.finish(graph, results[side].tensors)))
-        with carried.blaming(control.CASE, scope):
-            either = carried.one_of(results)
-        outputs = either.rebuild(control.make_case(index, branches, name=scope).outputs)
+        outputs = control_flow.join_branches(index, graphs, results, scope)
     after = [*states[0][:live], *before[live:]]
     for n, value in zip(changed, outputs, strict=True):
         after[n] = value

@@ -17,9 +17,11 @@ from typing import Any
 from headrace._src.core import nest, shapes, user_line
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph.building import convert
+from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.operation import describe_failure
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
+from headrace._src.ops import casts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +53,14 @@ class Carried:
         for position, shape in self.dense_shapes.items():
             leaves[position].set_shape(shape)
         return nest.pack_sequence_as(self.structure, leaves)
+
+    def with_wide_indices(self, positions: Iterable[int]) -> Carried:
+        """These values, but with int64 indices and shapes in the IndexedSlices at `positions`."""
+        leaves = list(self.leaves)
+        for position in positions:
+            values, *integers = _tensors(leaves[position])
+            leaves[position] = IndexedSlices(values, *(casts.cast(x, "int64") for x in integers))
+        return dataclasses.replace(self, leaves=leaves)
 
     def labels(self) -> list[str]:
         """What errors call each leaf."""
@@ -95,6 +105,15 @@ class Carried:
                 old._check_successor(new, label)
             leaves.append(_either(new, old))
         return dataclasses.replace(self, leaves=leaves)
+
+
+def mixed_index_types(branches: Iterable[Carried]) -> list[int]:
+    """The positions at which every branch has an IndexedSlices, but not all of one kind."""
+    return [
+        position
+        for position, leaves in enumerate(zip(*(x.leaves for x in branches), strict=False))
+        if all(isinstance(x, IndexedSlices) for x in leaves) and len(set(map(_kind, leaves))) > 1
+    ]
 
 
 def one_of(branches: Mapping[str, Carried]) -> Carried:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from headrace._src.core import nest, tracebacks
+from headrace._src.core.namespaces import lacking
 from headrace._src.frontend import function_arguments
 from headrace._src.frontend.function_arguments import Identity, Key
 from headrace._src.frontend.function_calls import Callee, TracedGraph
@@ -15,12 +16,13 @@ from headrace._src.graph.building import convert, graph_of
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
-from headrace._src.graph.type_specs import TypeSpec
+from headrace._src.graph.type_specs import TypeSpec, type_spec_from_value
 from headrace._src.ops import control
 
 Call = tuple[Sequence[Any], Mapping[str, Any]]
 
 
+@lacking("add_to_graph", "function_def", "function_type")
 class ConcreteFunction:
     """A graph that can be called with arguments of the types that it was traced for."""
 
@@ -146,9 +148,16 @@ class ConcreteFunction:
             return op  # There is nothing else that a Session could be asked to run.
         return self._pack(op.outputs)
 
-    def __repr__(self) -> str:
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        """The name and the parameters' types. If `verbose`, the results' too."""
         parameters = ", ".join(f"{name}: {value}" for name, value in self._templates.items())
-        return f"<ConcreteFunction {self.name}({parameters})>"
+        results = nest.map_structure(
+            lambda x: x if x is None else type_spec_from_value(x), self.structured_outputs
+        )
+        return f"{self.name}({parameters})" + (f" -> {results}" if verbose else "")
+
+    def __repr__(self) -> str:
+        return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)}>"
 
 
 def _packer(structure: Any) -> Callable[[Sequence[Tensor]], Any]:

@@ -55,7 +55,8 @@ def cond_v1(
     """`cond`. Unless `strict`, a list or tuple of one result stands for that result."""
     if (true_fn is not None and fn1 is not None) or (false_fn is not None and fn2 is not None):
         raise TypeError("fn1 and fn2 are old names for true_fn and false_fn. Give only one.")
-    functions = _branches({"true_fn": true_fn or fn1, "false_fn": false_fn or fn2}, strict)
+    true_fn, false_fn = true_fn if fn1 is None else fn1, false_fn if fn2 is None else fn2
+    functions = _branches({"true_fn": true_fn, "false_fn": false_fn}, strict)
     return cond(pred, functions["true_fn"], functions["false_fn"], name)
 
 
@@ -161,14 +162,27 @@ def _choose(index: Tensor, functions: dict[str, Function], token: Any, scope: st
         with scopes.control_dependencies([leaf]):
             return sources.identity(token)
 
-    branches, results = [], {}
+    graphs, results = [], {}
     for label, function in functions.items():
         graph = FunctionGraph(f"{scope}{label}")
         with graph.as_default():
             results[label] = Carried.of(nest.map_structure(after, function()), whole="result")
-        branches.append((graph, control.finish(graph, results[label].tensors)))
+        graphs.append(graph)
+    return join_branches(index, graphs, results, scope)
+
+
+def join_branches(
+    index: Tensor, graphs: Sequence[FunctionGraph], results: Mapping[str, Carried], scope: str
+) -> Any:
+    """The results of the graph at `index`. The keys of `results` are what errors call each."""
+    mixed = carried.mixed_index_types(results.values())
+    branches, alike = [], {}
+    for graph, (label, result) in zip(graphs, results.items(), strict=True):
+        with graph.as_default(), carried.blaming(control.CASE, scope):
+            alike[label] = result.with_wide_indices(mixed)
+            branches.append((graph, control.finish(graph, alike[label].tensors)))
     with carried.blaming(control.CASE, scope):
-        either = carried.one_of(results)
+        either = carried.one_of(alike)
     return either.rebuild(control.make_case(index, branches, name=scope).outputs)
 
 

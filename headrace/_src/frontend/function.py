@@ -13,6 +13,7 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 from headrace._src.core import locks, nest, tracebacks, user_line
+from headrace._src.core.namespaces import lacking
 from headrace._src.frontend import autograph as conversion, function_arguments, variable_creation
 from headrace._src.frontend.concrete_function import Call, ConcreteFunction
 from headrace._src.frontend.function_arguments import PLAIN_TYPES, Key
@@ -38,6 +39,7 @@ class _Options(NamedTuple):
     reduce_retracing: bool
 
 
+@lacking("experimental_get_compiler_ir", "function_spec", "function_type")
 class Function:
     """What `tf.function` makes."""
 
@@ -68,6 +70,11 @@ class Function:
     @property
     def input_signature(self) -> tuple[Any, ...] | None:
         return self._options.input_signature
+
+    def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
+        """The signature of each trace so far."""
+        traces = [*self._traces.values(), *self._graph_traces[1].values()]
+        return "\n\n".join(trace.pretty_printed_signature(verbose) for trace in traces)
 
     def experimental_get_tracing_count(self) -> int:
         return self._tracing_count

@@ -14,7 +14,7 @@ from headrace._src.frontend import autograph, carried, control_flow, function
 from headrace._src.frontend.tensor_array import TensorArray, length_of
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.defaults import executing_eagerly
-from headrace._src.graph.type_specs import TensorSpec, TypeSpec
+from headrace._src.graph.type_specs import TensorSpec, TypeSpec, type_spec_from_value
 from headrace._src.ops import assertions, binary, iteration, logic, sources
 
 Function = Callable[..., Any]
@@ -60,12 +60,16 @@ def _row_reader(x: Any, length: Any, count: Any) -> Function:
         return TensorArray(x.dtype, 0).unstack(x).read
 
 
-def _written(arrays: Any, index: Any, values: Any) -> Any:
-    if not carried.same_structure(arrays, values):
+def _check_returned(expected: Any, values: Any) -> None:
+    if not carried.same_structure(expected, values):
         raise ValueError(
-            f"fn must return {carried.outline(arrays)}, but returned {carried.outline(values)}. "
-            "For map_fn, fn_output_signature says what it returns."
+            f"fn must return {carried.outline(expected)}, but returned {carried.outline(values)}."
+            " For map_fn, fn_output_signature says what it returns."
         )
+
+
+def _written(arrays: Any, index: Any, values: Any) -> Any:
+    _check_returned(arrays, values)
     pairs = zip(nest.flatten(arrays), nest.flatten(values), strict=True)
     return nest.pack_sequence_as(arrays, [array.write(index, value) for array, value in pairs])
 
@@ -88,31 +92,57 @@ def map_fn(
     """`fn` of each row of `elems`, stacked.
 
     If `fn` returns other dtypes or another nest than it takes, `fn_output_signature` must be a nest
-    of dtypes or TensorSpecs that says what.
+    of dtypes, TensorSpecs or RaggedTensorSpecs that says what.
     """
     fn = autograph.converted(fn)
     signature = dtype if fn_output_signature is None else fn_output_signature
     with op_scope(name, "map", nest.flatten(elems)):
         rows = _Rows(fn, elems)
         if signature is None:
-            if any(map(_is_ragged, rows.leaves)):
-                raise TypeError("For ragged elems, fn_output_signature must give dense results.")
-            signature = nest.pack_sequence_as(elems, [x.dtype for x in rows.leaves])
+            signature = nest.pack_sequence_as(elems, [_row_type(x) for x in rows.leaves])
+        types = nest.flatten(signature)
+
+        def step(n: Any, arrays: Any) -> tuple[Any, Any]:
+            values = fn(rows.at(n))
+            _check_returned(signature, values)
+            pairs = zip(types, nest.flatten(values), strict=True)
+            pieces = [kind._pieces(x) if _is_in_pieces(kind) else x for kind, x in pairs]
+            return n + 1, _written(arrays, n, pieces)
+
+        empty = [_array_for(kind, rows.count, infer_shape) for kind in types]
         _, arrays = control_flow.loop(
-            lambda n, arrays: n < rows.count,
-            lambda n, arrays: (n + 1, _written(arrays, n, fn(rows.at(n)))),
-            [0, nest.map_structure(lambda x: _array_for(x, rows.count, infer_shape), signature)],
-            maximum_iterations=rows.count,
+            lambda n, arrays: n < rows.count, step, [0, empty], maximum_iterations=rows.count
         )
-        return _finished(nest.map_structure(TensorArray.stack, arrays), back_prop)
+        results = list(map(_joined, types, arrays))
+        return _finished(nest.pack_sequence_as(signature, results), back_prop)
 
 
-def _array_for(signature: Any, count: Any, infer_shape: bool) -> TensorArray:
+def _row_type(x: Any) -> Any:
+    spec: Any = type_spec_from_value(x)
+    return spec._row_spec() if _is_ragged(x) else x.dtype
+
+
+def _is_in_pieces(signature: Any) -> bool:
+    """Whether rows of this type are collected in several arrays, as ragged ones are."""
+    return hasattr(signature, "_pieces")
+
+
+def _joined(signature: Any, arrays: Any) -> Any:
+    if _is_in_pieces(signature):
+        return signature._from_pieces([array.concat() for array in arrays])
+    return arrays.stack()
+
+
+def _array_for(signature: Any, count: Any, infer_shape: bool) -> Any:
+    if _is_in_pieces(signature):
+        return [_array_for(piece, count, False) for piece in signature._piece_specs()]
     if isinstance(signature, TensorSpec):
         shape = signature.shape
         return TensorArray(signature.dtype, count, infer_shape=infer_shape, element_shape=shape)
     if isinstance(signature, TypeSpec):
-        raise TypeError(f"map_fn gives only dense tensors, but the signature has {signature}.")
+        raise TypeError(
+            f"map_fn gives only dense and ragged tensors, but the signature has {signature}."
+        )
     return TensorArray(signature, count, infer_shape=infer_shape)
 
 

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from headrace._src.core import devices, errors, locks, nest
+from headrace._src.core.namespaces import lacking
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
 from headrace._src.graph import defaults
@@ -53,6 +54,7 @@ def _check_arguments(target: Any, graph: Any, config: Any) -> None:
         raise ValueError(f"intra_op_parallelism_threads must not be negative, but is {threads}.")
 
 
+@lacking("graph_def", "partial_run", "partial_run_setup", "reset")
 class Session:
     """Runs ops of one graph. Several threads may run it at once."""
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from headrace._src.core import dtypes, settings, shapes
+from headrace._src.core.namespaces import lacking
 from headrace._src.frontend import initial_values, variable_creation
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
 from headrace._src.frontend.variable_scope import get_variable_scope
@@ -48,6 +49,7 @@ class _VariableClass(type):
         return type.__instancecheck__(Variable if cls is VariableV1 else cls, instance)
 
 
+@lacking("SaveSliceInfo", "batch_scatter_update", "from_proto", "to_proto")
 class Variable(WritableVariable, metaclass=_VariableClass):
     """A tensor that can be updated. In a graph, run its `initializer` before using it.
 

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from headrace._src.core import devices, locks
+from headrace._src.core.namespaces import lacking
 from headrace._src.graph import defaults, recording
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.eager_tensor import EagerTensor
@@ -31,6 +32,7 @@ class _Scopes(threading.local):
     gradient_overrides: Mapping[str, str] = {}
 
 
+@lacking("as_graph_def", "container", "create_op", "graph_def_versions")
 class Graph:
     """A dataflow graph. It only grows, so whatever has been planned from it stays valid."""
 
@@ -169,6 +171,8 @@ class Graph:
         ):
             raise TypeError(f"Cannot convert a {type(obj).__name__} into a {wanted}.")
         if element.graph is not self:
+            if isinstance(element, Tensor) and element.graph.building_function:
+                raise ValueError(f"{out_of_scope(element)}.")
             raise ValueError(f"{element!r} is not an element of this graph.")
         return element
 

@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.core import devices, user_line
+from headrace._src.core.namespaces import lacking
 from headrace._src.graph import defaults
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.registry import Effect, OpDef, Spec
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from headrace._src.graph.graph import Graph
 
 
+@lacking("colocation_groups", "node_def", "op_def", "traceback")
 class Operation:
     """A node of a graph."""
 

@@ -101,7 +101,8 @@ class Tensor(Operand):
     def __iter__(self) -> Iterator[Tensor]:
         length = self.spec.shape[0] if self.spec.shape else None
         if length is None:
-            raise TypeError(f"Cannot iterate over {self.name!r}, which has shape {self.shape}.")
+            problem = f"Cannot iterate over {self.name!r}, which has shape {self.shape}."
+            raise errors.OperatorNotAllowedInGraphError(problem)
         return (self[position] for position in range(length))
 
     def __repr__(self) -> str:

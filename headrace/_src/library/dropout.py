@@ -8,11 +8,13 @@ import numpy as np
 
 from headrace._src.core import shapes
 from headrace._src.core.tensor_shape import TensorShape
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import convert, is_tensor, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import arguments, filling, logic, random, shaping
 
 
+@dispatch.overloadable("dropout")
 def dropout(
     x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None, name: str | None = None
 ) -> Tensor:

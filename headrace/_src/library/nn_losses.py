@@ -6,15 +6,18 @@ import math
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, convert_all, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     arguments,
+    assertions,
     binary,
     casts,
     filling,
     logic,
     reductions,
+    shaping,
     softmax,
     sources,
     unary,
@@ -91,3 +94,25 @@ def zero_fraction(value: Any, name: str | None = None) -> Tensor:
         x = convert(value, name="value")
         is_zero = casts.cast(logic.equal(x, filling.zeros([], x.dtype)), dtypes.float32)
         return sources.identity(reductions.reduce_mean(is_zero), "fraction")
+
+
+def compute_average_loss(
+    per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
+) -> Tensor:
+    """The weighted sum of the losses, divided by the batch size, which by default is their own."""
+    losses = convert(per_example_loss)
+    if global_batch_size is None:
+        global_batch_size = shaping.shape(losses)[0]
+    size = convert(global_batch_size)
+    shapes.merge(size.spec.shape, (), "The shapes of global_batch_size and a scalar")
+    if sample_weight is not None:
+        weights = casts.cast(sample_weight, losses.dtype)
+        if weights.spec.rank and losses.spec.rank:  # A last axis of 1 may be on either alone.
+            if weights.spec.rank == losses.spec.rank + 1:
+                weights = shaping.squeeze(weights, [-1])
+            elif weights.spec.rank == losses.spec.rank - 1:
+                weights = shaping.expand_dims(weights, -1)
+        losses *= weights
+    check = assertions.require(size >= 0, ["global_batch_size must not be negative:", size])
+    with scopes.control_dependencies([check]):
+        return binary.divide_no_nan(reductions.reduce_sum(losses), casts.cast(size, losses.dtype))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
@@ -36,12 +37,13 @@ REVERSE = define(
         "tensor: T, axis: static index",
         _infer_reverse,
         lambda x, axis: np.flip(x, tuple(axis.tolist())),
-        lambda op, grad: [reverse(grad, op.inputs[1]), None],
+        lambda op, grad: [apply(op.definition, grad, op.inputs[1]), None],
         moves_data=True,
     )
 )
 
 
+@dispatch.overloadable("reverse")
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
     """`tensor` backwards along each of a list of axes."""
     return apply(REVERSE, tensor, axis, name=name)

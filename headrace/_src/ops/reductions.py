@@ -206,6 +206,7 @@ def reduce_logsumexp(
         return binary.add(rest, reduce_sum(shift, axis, keepdims), scope)
 
 
+@dispatch.overloadable("variance")
 def reduce_variance(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

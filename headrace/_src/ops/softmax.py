@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, errors, shapes
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, is_tensor, op_scope
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
@@ -104,6 +105,7 @@ def _along(op_type: OpDef, logits: Any, axis: Any, name: str | None) -> Tensor:
         return result
 
 
+@dispatch.overloadable("softmax")
 def softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to 1 along `axis`, by default the last."""
     return _along(SOFTMAX, logits, axis, name)

@@ -22,6 +22,7 @@ from headrace._src.library.convolution_v1 import (
 from headrace._src.library.dropout import dropout_v1 as dropout
 from headrace._src.library.embedding import embedding_lookup_v1 as embedding_lookup
 from headrace._src.library.nn_losses import (
+    compute_average_loss as compute_average_loss,
     log_poisson_loss as log_poisson_loss,
     sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits_v1 as weighted_cross_entropy_with_logits,

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.graph import dispatch
-from headrace._src.graph.building import is_tensor, op_scope
+from headrace._src.graph.building import convert, is_tensor, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.ragged import (
     broadcasting,
@@ -29,6 +29,7 @@ from headrace._src.ops import (
     reductions,
     segments,
     shaping,
+    unary,
 )
 from headrace._src.ops.coordinates import take
 
@@ -131,6 +132,62 @@ def _embedding_lookup(function: Function, params: Any, ids: Any, *args: Any, **k
     return ids.with_flat_values(function(params, ids.flat_values, *args, **kwargs))
 
 
+@_overload("reverse")
+def _reverse(function: Function, tensor: Any, axis: Any, name: Any = None) -> Any:
+    with op_scope(name, "RaggedReverse", tensor.flat_values):
+        axes = _axes(tensor, axis)
+        steps = [-1 if n in axes else None for n in range(max(axes, default=0) + 1)]
+        return tensor[tuple(slice(None, None, step) for step in steps)]
+
+
+@_overload("tile")
+def _tile(function: Function, input: Any, multiples: Any, name: Any = None) -> Any:
+    with op_scope(name, "RaggedTile", input.flat_values):
+        counts = convert(multiples).spec.constant
+        if counts is None or counts.shape != (input.shape.rank,) or counts.min() < 0:
+            raise ValueError("A RaggedTensor needs a constant multiple of 0 or more for each axis.")
+        for axis, count in enumerate(counts.tolist()):
+            empty = (*[slice(None)] * axis, slice(0))
+            input = creation.concat([input] * count, axis) if count else input[empty]
+        return input
+
+
+@_overload("one_hot")
+def _one_hot(
+    function: Function,
+    indices: Any,
+    depth: Any,
+    on_value: Any = None,
+    off_value: Any = None,
+    axis: int | None = None,
+    dtype: Any = None,
+    name: Any = None,
+) -> Any:
+    if axis is not None and axis >= 0:
+        if axis <= indices.ragged_rank:
+            raise ValueError(f"axis {axis} must come after the ragged axes.")
+        axis -= indices.ragged_rank
+    rest = depth, on_value, off_value, axis, dtype, name
+    return indices.with_flat_values(function(indices.flat_values, *rest))
+
+
+@_overload("softmax")
+def _softmax(function: Function, logits: Any, axis: Any = None, name: Any = None) -> Any:
+    with op_scope(name, "RaggedSoftmax", logits.flat_values):
+        axis = -1 if axis is None else axis
+        powers = unary.exp(logits - reductions.reduce_max(logits, axis, keepdims=True))
+        return powers / reductions.reduce_sum(powers, axis, keepdims=True)
+
+
+@_overload("dropout")
+def _dropout(
+    function: Function, x: Any, rate: Any, noise_shape: Any = None, *args: Any, **kwargs: Any
+) -> Any:
+    if noise_shape is not None:
+        raise ValueError("The dropout of a RaggedTensor takes no noise_shape.")
+    return x.with_flat_values(function(x.flat_values, rate, None, *args, **kwargs))
+
+
 # Reductions
 
 
@@ -161,7 +218,7 @@ def _along(function: Function, by_segment: Function, x: Any, axis: int) -> Any:
 def _axes(x: rt.RaggedTensor, axis: Any) -> list[int]:
     known = axis.spec.constant if isinstance(axis, Tensor) else axis
     if known is None:
-        raise ValueError("The axes along which a RaggedTensor is reduced must be constants.")
+        raise ValueError("The axes of a RaggedTensor must be constants.")
     return sorted({rt.normalize_axis(x, each) for each in np.ravel(known).tolist()})
 
 
@@ -207,3 +264,19 @@ def _mean(
         count = reductions.reduce_sum(filling.ones_like(x, dtypes.int64), axis, keepdims)
         mean = rt.flat(total) / casts.cast(rt.flat(count), x.dtype)
         return total.with_flat_values(mean) if isinstance(total, rt.RaggedTensor) else mean
+
+
+@_overload("variance")
+def _variance(
+    function: Function, input_tensor: Any, axis: Any = None, keepdims: Any = False, name: Any = None
+) -> Any:
+    with op_scope(name, "RaggedReduceVariance", input_tensor.flat_values):
+        x = input_tensor
+        if axis is None:
+            variance = function(x.flat_values, keepdims=keepdims)
+            return variance[(None,) * x.ragged_rank] if keepdims else variance
+        # Means along an outer axis are ragged themselves, so they cannot be subtracted from `x`.
+        squares = reductions.reduce_mean(unary.square(unary.abs(x)), axis, keepdims)
+        mean = reductions.reduce_mean(x, axis, keepdims)
+        difference = squares - unary.square(unary.abs(mean))
+        return logic.where(difference < 0, filling.zeros_like(difference), difference)

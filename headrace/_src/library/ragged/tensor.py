@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes, errors, shapes
 from headrace._src.core.dtypes import DType
+from headrace._src.core.namespaces import lacking
 from headrace._src.core.settings import behavior
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph.building import apply, convert, op_scope
@@ -69,6 +70,7 @@ def ragged(values: Any, row_splits: Tensor, row_length: int | None = None) -> Ra
     return RaggedTensor(values, (row_splits, row_length), internal=True)
 
 
+@lacking("from_nested_value_rowids")
 class RaggedTensor:
     """Rows that may differ in length: row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
 
@@ -397,7 +399,8 @@ class RaggedTensor:
     def __iter__(self) -> Iterator[Any]:
         count = shapes.size(self._row_splits.spec.shape)
         if count is None:
-            raise TypeError(f"Cannot iterate over a RaggedTensor of shape {self.shape}.")
+            problem = f"Cannot iterate over a RaggedTensor of shape {self.shape}."
+            raise errors.OperatorNotAllowedInGraphError(problem)
         return (self[row] for row in range(count - 1))
 
     def __bool__(self) -> NoReturn:
