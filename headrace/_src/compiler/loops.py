@@ -7,7 +7,7 @@ whose value it holds, and is always dense and row-major.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -133,6 +133,27 @@ class Kernel:
             expr.indices = tuple(index.substitute(values) for index in expr.indices)
         for store in self.stores:
             store.index = store.index.substitute(values)
+
+    def fingerprint(self, place: Callable[[Node], Hashable]) -> Hashable:
+        """Equal for kernels that do the same, to buffers that `place` tells apart."""
+        numbers = {e: n for n, e in enumerate((*self.expressions(), *self.operands()))}
+
+        def key(value: Any) -> Hashable:
+            match value:
+                case Expr():
+                    return numbers[value]
+                case Node():
+                    return place(value), value.dtype, value.size
+                case Index():
+                    lookups = (a for a in value.atoms() if isinstance(a, Lookup))
+                    return str(value), *((numbers[a.load], a.limit) for a in lookups)
+                case tuple() | list():
+                    return tuple(map(key, value))
+                case Store() | Product():
+                    return key([*vars(value).values()])
+            return value.tobytes() if isinstance(value, np.generic) else value
+
+        return key([*vars(self).values(), *([type(e), *vars(e).values()] for e in numbers)])
 
     def __str__(self) -> str:
         return "\n".join(_describe(self))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import dataclasses
+import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -175,20 +176,26 @@ def _copy(source: Node, target: Node) -> Kernel:
 def _pack(lifetimes: dict[Node, tuple[int, int]]) -> tuple[dict[Node, int], int]:
     """Puts each buffer in the lowest gap that is free for its lifetime."""
     ending: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    live: list[tuple[int, int]] = []
+    gaps = [(0, sys.maxsize)]
     offsets, size, now = {}, 0, 0
     for node, (start, end) in sorted(lifetimes.items(), key=lambda item: item[1][0]):
         for time in range(now, start):
             for span in ending.pop(time, ()):
-                del live[bisect.bisect_left(live, span)]
+                _free(gaps, *span)
         now = start
         length = -(-max(1, node.size * node.dtype.itemsize) // ALIGNMENT) * ALIGNMENT
-        offset = 0
-        for low, high in live:
-            if low - offset >= length:
-                break
-            offset = high
-        bisect.insort(live, (offset, offset + length))
+        place = next(n for n, (low, high) in enumerate(gaps) if high - low >= length)
+        offset, high = gaps[place]
+        gaps[place : place + 1] = [(offset + length, high)] if offset + length < high else []
         ending[end].append((offset, offset + length))
         offsets[node], size = offset, max(size, offset + length)
     return offsets, size
+
+
+def _free(gaps: list[tuple[int, int]], low: int, high: int) -> None:
+    first = last = bisect.bisect(gaps, (low, high))
+    if gaps[last][0] == high:
+        high, last = gaps[last][1], last + 1
+    if first and gaps[first - 1][1] == low:
+        low, first = gaps[first - 1][0], first - 1
+    gaps[first:last] = [(low, high)]

@@ -210,7 +210,7 @@ class TensorArray:
 
     def _rebuild(self, tensors: Sequence[Tensor]) -> TensorArray:
         array = copy.copy(self)
-        array._flow, array._count = (*tensors, None)[:2]
+        array._flow, array._count = tensors[0], tensors[1] if self._dynamic_size else None
         return array
 
     def _static_key(self) -> tuple[Any, ...]:

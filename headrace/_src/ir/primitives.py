@@ -102,7 +102,8 @@ def pad(x: Array, widths: Sequence[Sequence[int]], fill: Array = 0) -> Array:
 def total(x: Array, axes: Sequence[int], keepdims: bool = False) -> Array:
     """`np.sum` in x's own dtype, and accurate however long the sum and whatever its axes."""
     if type(x) is np.ndarray and x.size <= _SHORT_SUM:
-        return np.add.reduce(x, tuple(axes), x.dtype, keepdims=keepdims)  # `sum` is slower.
+        add: Any = np.add
+        return add.reduce(x, tuple(axes), x.dtype, keepdims=keepdims)  # `sum` is slower.
     long = math.prod(x.shape[axis] for axis in axes) > _SHORT_SUM
     if long and not is_traced(x) and x.dtype in (np.float32, np.complex64):
         wide = np.promote_types(x.dtype, np.float64)

@@ -5,7 +5,9 @@ A kernel's module depends on nothing but its loop nest, so equal layers share on
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,8 +54,9 @@ class _Driver:
         self._fn = fn = Function(target)
         tasks = list(step.walk())
         self._statuses = {id(task): position for position, (task, _) in enumerate(tasks, 1)}
+        emitted: dict[Hashable, _Compiled] = {}
         self.kernels = {
-            id(task): _kernel(task, owner, target)
+            id(task): _kernel(task, owner, target, emitted)
             for task, owner in tasks
             if isinstance(task, Kernel)
         }
@@ -135,20 +138,29 @@ def _slot(fn: Function, table: str, position: int) -> str:
     return fn.name(f"getelementptr ptr, ptr {table}, i64 {position}")
 
 
-def _kernel(kernel: Kernel, step: NativeStep, target: Target) -> _Compiled:
-    fn = Function(target)
+def _kernel(
+    kernel: Kernel, step: NativeStep, target: Target, emitted: dict[Hashable, _Compiled]
+) -> _Compiled:
+    """An unrolled network has the same kernel many times over, and emitting is the slow part."""
     buffers = memory.buffers_of(kernel)
-    addresses = dict.fromkeys(step.addresses[buffer] for buffer in buffers)
-    loaded = {
-        address: fn.name(f"load ptr, ptr {_slot(fn, '%buffers', position)}")
-        for position, address in enumerate(addresses)
-    }
-    pointers = {buffer: loaded[step.addresses[buffer]] for buffer in buffers}
+    addresses = list(dict.fromkeys(step.addresses[buffer] for buffer in buffers))
+    positions = {buffer: addresses.index(step.addresses[buffer]) for buffer in buffers}
+    key = kernel.fingerprint(positions.__getitem__)
+    if key not in emitted:
+        emitted[key] = _emit_kernel(kernel, positions, target)
+    return dataclasses.replace(emitted[key], arguments=addresses)
+
+
+def _emit_kernel(kernel: Kernel, positions: dict[nodes.Node, int], target: Target) -> _Compiled:
+    fn = Function(target)
+    count = max(positions.values()) + 1
+    loaded = [fn.name(f"load ptr, ptr {_slot(fn, '%buffers', n)}") for n in range(count)]
+    pointers = {buffer: loaded[position] for buffer, position in positions.items()}
     work = (products.emit_product if kernel.product else nests.emit_nest)(fn, kernel, pointers)
     fn.do("ret void")
     text = fn.text(f"void {_UNNAMED}ptr %buffers, i64 %begin, i64 %end)")
     name = "kernel_" + hashlib.sha256(text.encode()).hexdigest()[:24]
-    return _Compiled(name, text.replace(_UNNAMED, f"@{name}("), list(addresses), work)
+    return _Compiled(name, text.replace(_UNNAMED, f"@{name}("), [], work)
 
 
 def _pointer(fn: Function, address: Address) -> str:

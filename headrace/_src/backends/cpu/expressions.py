@@ -45,6 +45,12 @@ class Emitter:
         self.free = loops.free_variables(kernel)
         self.reduction_lanes: dict[Var, int] = {}
         """The width of the reduced loop that is vectorised, if one is."""
+        atoms = (atom for index in kernel.indices() for atom in index.atoms())
+        self._computed_atoms = {
+            atom: loops.variables_of([Index(((atom, 1),))], self.free)
+            for atom in atoms
+            if not isinstance(atom, Var)
+        }
         self._known: ChainMap[Any, Value] = ChainMap()
         self._bound: frozenset[Var] = frozenset()
         self._vector: tuple[Var | None, int] = None, 1
@@ -67,10 +73,9 @@ class Emitter:
         for expr, variables in self.free.items():
             if expr not in self._known and variables <= self._bound:
                 self._known[expr] = self._evaluate(expr)
-        for index in self.kernel.indices():
-            for atom in index.atoms():
-                if self._variables(atom) <= self._bound and not self._varies(atom):
-                    self._atom(atom)
+        for atom, variables in self._computed_atoms.items():
+            if variables <= self._bound and self._vector[0] not in variables:
+                self._atom(atom)
 
     def store_all(self) -> None:
         self.hoist()
@@ -98,7 +103,10 @@ class Emitter:
     # Indices
 
     def _variables(self, atom: Atom) -> frozenset[Var]:
-        return loops.variables_of([Index(((atom, 1),))], self.free)
+        if isinstance(atom, Var):
+            return frozenset([atom])
+        known = self._computed_atoms.get(atom)
+        return known or loops.variables_of([Index(((atom, 1),))], self.free)
 
     def _varies(self, atom: Atom) -> bool:
         """Whether it differs from lane to lane."""
