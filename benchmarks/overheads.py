@@ -16,7 +16,7 @@ import time
 import timeit
 
 ENGINES = ("headrace", "tensorflow")
-ROW = "{:<28} {:>10} {:>11} {:>8}"
+ROW = "{:<34} {:>10} {:>11} {:>8}"
 
 
 def microseconds(function, calls=200, repeats=25):
@@ -45,6 +45,11 @@ def measure(engine):
         "eager tf.add(a, b)": lambda: tf.add(a, b),
         "eager a * 2.0": lambda: a * 2.0,
         "eager tf.reduce_sum(a)": lambda: tf.reduce_sum(a),
+        "eager tf.nn.relu(a)": lambda: tf.nn.relu(a),
+        "eager tf.nn.softmax(a)": lambda: tf.nn.softmax(a),
+        "eager tf.concat([a, b], 0)": lambda: tf.concat([a, b], 0),
+        "eager tf.random.normal([3])": lambda: tf.random.normal([3]),
+        "eager tf.constant(1.0)": lambda: tf.constant(1.0),
         "a traced function": lambda: traced(a, b),
     }
     figures |= {f"{name} (us)": microseconds(call) for name, call in calls.items()}

@@ -81,7 +81,7 @@ def test_overheads_are_printed_as_ratios(tmp_path):
     write_files(tmp_path, {"tensorflow.py": "from headrace import *"})
     env = dict(os.environ, PYTHONPATH=str(tmp_path), TENSORFLOW_PYTHON="")
     rows = python(BENCHMARKS / "overheads.py", "--rounds", 1, env=env).stdout.splitlines()[1:]
-    assert len(rows) == 8
+    assert len(rows) == 13
     for row in rows:
         ours, theirs, ratio = (float(x.strip("x").replace(",", "")) for x in row.split()[-3:])
         assert ratio == pytest.approx(theirs / ours, rel=0.1, abs=0.1)

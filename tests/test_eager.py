@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from headrace._src.frontend import eager_products
+from headrace._src.frontend import eager_plans
 from headrace._src.runtime.compiled import CompiledStage
 from headrace._src.runtime.tiers import TieredRunner
 
@@ -150,10 +150,8 @@ def test_a_tensor_that_escaped_its_function():
 
 def test_large_products_are_compiled(monkeypatch):
     monkeypatch.setenv("HEADRACE_JIT", "always")
-    plans, plan_for = [], eager_products.plan_for.__wrapped__
-    monkeypatch.setattr(
-        eager_products, "plan_for", lambda *a: plans.append(plan_for(*a)) or plans[-1]
-    )
+    plans, plan_for = [], eager_plans.plan_for.__wrapped__
+    monkeypatch.setattr(eager_plans, "plan_for", lambda *a: plans.append(plan_for(*a)) or plans[-1])
     monkeypatch.setattr("headrace._src.graph.eager._prepared", {})
     rng = np.random.default_rng(0)
     shapes = (2, 16, 16, 16), (3, 3, 16, 16), (4096, 128)
@@ -177,7 +175,7 @@ def test_large_products_are_compiled(monkeypatch):
 
 def test_compiled_products_copy_neither_operands_nor_results(monkeypatch):
     monkeypatch.setenv("HEADRACE_JIT", "auto")
-    monkeypatch.setattr(eager_products, "plan_for", cache(eager_products.plan_for.__wrapped__))
+    monkeypatch.setattr(eager_plans, "plan_for", cache(eager_plans.plan_for.__wrapped__))
     calls, call = [], CompiledStage._call
     monkeypatch.setattr(CompiledStage, "_call", lambda *a: calls.append(a[1:3]) or call(*a))
     rng = np.random.default_rng(0)
@@ -332,3 +330,18 @@ def test_stateless_draws():
     assert_equal(random.fold_in(seed, 3), [1105988140, 3])
     with pytest.raises(tf.errors.InvalidArgumentError, match="seed"):
         random.stateless_uniform([3], [1, 2, 3])
+
+
+def test_uniform_draws_are_the_same_once_they_are_compiled(monkeypatch):
+    monkeypatch.setattr(eager_plans, "plan_for", cache(eager_plans.plan_for.__wrapped__))
+
+    def draws(mode):
+        monkeypatch.setenv("HEADRACE_JIT", mode)
+        eager_plans.plan_for.cache_clear()
+        tf.random.set_seed(3)
+        shapes = [], [0], [5, 7], [5, 7]
+        return [tf.random.uniform(shape, seed=1).numpy().tolist() for shape in shapes]
+
+    interpreted = draws("never")
+    assert draws("always") == interpreted
+    assert interpreted[2] != interpreted[3]

@@ -1,3 +1,3 @@
 """Sessions, variables and functions."""
 
-from headrace._src.frontend import eager_products as eager_products
+from headrace._src.frontend import eager_plans as eager_plans

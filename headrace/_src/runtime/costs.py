@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from headrace._src.ir import nodes
 
 _INTERPRETING_AN_OP = 6
+_CALLING_NUMPY = 1
 _INTERPRETING_AN_ELEMENT = 1e-3
 _INTERPRETING_A_MULTIPLY = 5e-5
 _COMPILING_A_STAGE = 20_000
@@ -19,7 +20,9 @@ def break_even(program: nodes.Program, op_count: int) -> float:
     """How many interpreted runs cost as much as compiling."""
     work = list(_work(program, 1))
     ops = op_count + sum(times - 1 for _, times in work)
-    interpreting = _INTERPRETING_AN_OP * ops + sum(times * _cost(node) for node, times in work)
+    interpreting = _INTERPRETING_AN_OP * ops + sum(
+        times * (_CALLING_NUMPY + _cost(node)) for node, times in work
+    )
     return (_COMPILING_A_STAGE + _COMPILING_A_NODE * len(work)) / interpreting
 
 
