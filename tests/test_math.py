@@ -173,6 +173,7 @@ def test_tails_keep_their_relative_accuracy(jit):
         (gradient_of(lambda x: tf.math.xlogy(x, [0.0, 1.0])), [0, 0], [-inf, 0]),
         (gradient_of(tf.reduce_prod), [2.0**-100, 2.0**-101], [2.0**-101, 2.0**-100]),
         (gradient_of(tf.cumprod), [2, 0, 3, 0], [1, 8, 0, 0]),
+        (gradient_of(lambda x: gradient_of(tf.cumprod)(x)[1]), [2, 0, 3, 0], [4, 0, 2, 6]),
     ],
 )
 def test_special_values(jit, function, x, expected):

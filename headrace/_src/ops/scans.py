@@ -12,7 +12,7 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import binary, casts, logic
+from headrace._src.ops import casts
 
 
 def _infer(x: Spec, axis: Spec, exclusive: bool, reverse: bool) -> Spec:
@@ -57,26 +57,46 @@ def _scan(op_type: str, ufunc: np.ufunc, gradient: Callable[..., Any]) -> Callab
     return function
 
 
-def _sum_backward(op: Operation, terms: Tensor) -> Tensor:
-    """For each input element, the sum of `terms` over the results that it goes into."""
-    return cumsum(terms, op.inputs[1], op.attrs["exclusive"], not op.attrs["reverse"])
+def _cumsum_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    return [cumsum(grad, op.inputs[1], op.attrs["exclusive"], not op.attrs["reverse"]), None]
+
+
+def _recurrence(factors: np.ndarray, terms: np.ndarray, axis: np.ndarray, reverse: bool) -> Any:
+    """y[0] = 0, and y[i + 1] = terms[i] + factors[i] * y[i]."""
+    result = np.zeros(terms.shape, terms.dtype)
+    a, b, y = (
+        np.moveaxis(x, int(axis), 0)[:: -1 if reverse else 1] for x in (factors, terms, result)
+    )
+    for i in range(len(y) - 1):
+        y[i + 1] = b[i] + a[i] * y[i]
+    return result
+
+
+def _recurrence_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    factors, _, axis = op.inputs
+    for_terms = apply(RECURRENCE, casts.conj(factors), grad, axis, reverse=not op.attrs["reverse"])
+    return [for_terms * casts.conj(op.outputs[0]), for_terms, None]
+
+
+RECURRENCE = define(
+    OpDef(
+        "LinearRecurrence",
+        "factors: T, terms: T, axis: static index",
+        lambda a, b, axis, reverse: Spec(a.dtype, shapes.merge(a.shape, b.shape)),
+        _recurrence,
+        _recurrence_gradient,
+        compiles=False,
+    )
+)
 
 
 def _cumprod_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
-    """A zero cannot be divided out of the results, so the first one is left out of them instead.
-
-    Later zeros get no gradient. That is exact, but their second derivatives are lost.
-    """
+    """It never divides, so every order is right however many zeros there are."""
     x, axis = casts.conj(op.inputs[0]), op.inputs[1]
-    is_zero = logic.equal(x, 0)
-    zeros_before = cumsum(casts.cast(is_zero, dtypes.int32), axis, True, op.attrs["reverse"])
-    is_first_zero = is_zero & logic.equal(zeros_before, 0)
-    without_zero = cumprod(logic.where(is_first_zero, 1, x), axis, **op.attrs)
-    elsewhere = binary.divide_no_nan(_sum_backward(op, grad * casts.conj(op.outputs[0])), x)
-    return [logic.where(is_first_zero, _sum_backward(op, grad * without_zero), elsewhere), None]
+    exclusive, reverse = op.attrs["exclusive"], op.attrs["reverse"]
+    later = apply(RECURRENCE, x, grad if exclusive else grad * x, axis, reverse=not reverse)
+    return [cumprod(x, axis, True, reverse) * (later if exclusive else later + grad), None]
 
 
-cumsum: Callable[..., Tensor] = _scan(
-    "Cumsum", np.add, lambda op, grad: [_sum_backward(op, grad), None]
-)
+cumsum: Callable[..., Tensor] = _scan("Cumsum", np.add, _cumsum_gradient)
 cumprod: Callable[..., Tensor] = _scan("Cumprod", np.multiply, _cumprod_gradient)
