@@ -17,11 +17,8 @@ from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import Body, FunctionGraph
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts, control, filling, lists
-
-_COUNTER = Spec(dtypes.int32, ())
 
 
 class _BackwardGraph(FunctionGraph):
@@ -114,7 +111,7 @@ def _while_gradient(op: Operation, *output_grads: Any) -> list[Any]:
 
     body = _BackwardGraph(op, forward)
     with body.as_default():
-        done = body.add_argument(_COUNTER)
+        done = body.add_argument(control.COUNTER)
         body.run = count - 1 - done
         specs = {n: control.invariant(forward.parameters[n]) for n in looped}
         seeds = [(forward.results[n], body.add_argument(specs[n])) for n in looped]
@@ -130,7 +127,7 @@ def _while_gradient(op: Operation, *output_grads: Any) -> list[Any]:
 
     condition = FunctionGraph(f"{body.name}_condition")
     with condition.as_default():
-        more = condition.add_argument(_COUNTER) < count
+        more = condition.add_argument(control.COUNTER) < count
     loop = control.make_while(
         (condition, [more]), (body, control.finish(body, results)), [0, *initial]
     )

@@ -111,9 +111,16 @@ def _between(
         fresh = {links.get(x, x.op) for x in inputs} - ancestors
         ancestors |= fresh
         pending += fresh
+    return downstream(origins, sorted(ancestors, key=lambda op: (_depth(op.graph), op.serial)))
+
+
+def downstream(
+    origins: Iterable[Tensor], in_order: Iterable[Operation]
+) -> tuple[list[Operation], set[Tensor]]:
+    """Those of some ops that `origins` lead to by differentiable tensors, and those tensors."""
     reached = set(filter(carries_gradient, origins))
     ops = []
-    for op in sorted(ancestors, key=lambda op: (_depth(op.graph), op.serial)):
+    for op in in_order:
         if not reached.isdisjoint(op.inputs):
             ops.append(op)
             reached.update(filter(carries_gradient, op.outputs))

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 from headrace._src.autodiff.gradients import UnconnectedGradients, seed_for
-from headrace._src.autodiff.sweep import Gradient, Totals, sweep, value_spec
+from headrace._src.autodiff.sweep import Gradient, Totals, downstream, sweep, value_spec
 from headrace._src.core import nest, shapes
 from headrace._src.graph import recording
 from headrace._src.graph.building import convert, graph_of, is_tensor, op_scope
@@ -30,17 +30,14 @@ def _call_backward(op: Operation, *grads: Any) -> Sequence[Any]:
 _RECORDED = OpDef("Call", "inputs: list any", lambda *specs: (), None, _call_backward)
 
 
-def record(
-    inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Backward, zeros: bool = True
-) -> None:
+def record(inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Backward) -> None:
     """Tells the tapes that new eager `outputs` were computed from `inputs`.
 
     `backward` takes a gradient for each output, and gives a gradient or None for each input. A
-    float output that has none gets zeros, or without `zeros`, None as all others do.
+    float output that has none gets zeros, and any other None.
     """
-    attrs = {"backward": backward} if zeros else {"backward": backward, "bodies": ()}
     for recorder in recording.interested(None, inputs):
-        recorder.add(EagerOperation(_RECORDED, inputs, attrs, outputs))
+        recorder.add(EagerOperation(_RECORDED, inputs, {"backward": backward}, outputs))
 
 
 class GradientTape:
@@ -212,11 +209,7 @@ def _origin(recorder: Recorder, x: Any) -> Tensor:
 def _gradients(
     recorder: Recorder, targets: Sequence[Tensor], weights: Sequence[Any], origins: Sequence[Tensor]
 ) -> list[Gradient | None]:
-    reached, ops = set(filter(carries_gradient, origins)), []
-    for op in recorder.ops:
-        if not reached.isdisjoint(op.inputs):
-            ops.append(op)
-            reached.update(filter(carries_gradient, op.outputs))
+    ops, reached = downstream(origins, recorder.ops)
     totals = Totals()
     for y, weight in zip(targets, weights, strict=True):
         if y in reached:

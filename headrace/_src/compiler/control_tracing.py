@@ -67,9 +67,7 @@ class _Carried:
         array, _ = contents(value)
         if not isinstance(array, Tracer) or array.size == 0:
             return True
-        node = array.node
-        while isinstance(node, (nodes.View, nodes.Reshape)):
-            node = node.inputs[0]
+        node = build.behind_views(array.node)
         return self.is_outside(node) or isinstance(node, nodes.Constant)
 
     def enter_states(self, states: Sequence[Any]) -> dict[int, Any]:

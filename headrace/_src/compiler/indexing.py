@@ -140,9 +140,8 @@ def _quotient(dividend: Index, divisor: int) -> Index:
         return Index()
     # (g*u + v) // (g*d) is u // d when 0 <= v < g, which takes inner loops out of the division.
     for factor in sorted({math.gcd(c, divisor) for _, c in dividend.terms} - {1}, reverse=True):
-        coarse = dividend // factor if _low_terms_fit(dividend, factor) else None
-        if coarse is not None:
-            return coarse // (divisor // factor)
+        if _low_terms_fit(dividend, factor):
+            return dividend // factor // (divisor // factor)
     return Index.of(Quotient(dividend, divisor))
 
 

@@ -122,8 +122,7 @@ def _cycles(node: nodes.Contract, registers: Registers) -> float:
 
 def _packs_once(b: Node) -> bool:
     """Whether packing `b` folds away, or moves out of the loop that it is in."""
-    while isinstance(b, views.VIEWS):
-        b = b.inputs[0]
+    b = build.behind_views(b)
     return isinstance(b, nodes.Constant) or (isinstance(b, nodes.Input) and b.invariant)
 
 

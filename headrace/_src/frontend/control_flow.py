@@ -15,7 +15,6 @@ from headrace._src.graph.building import convert, is_tensor, op_scope
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.function_graph import FunctionGraph
 from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     assertions,
@@ -29,8 +28,6 @@ from headrace._src.ops import (
 )
 
 Function = Callable[..., Any]
-
-_COUNTER = Spec(dtypes.int32, ())
 
 
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
@@ -253,14 +250,14 @@ def loop(
 
         test = FunctionGraph(f"{scope}cond")
         with test.as_default():
-            count, *arguments = map(test.add_argument, [_COUNTER, *specs])
+            count, *arguments = map(test.add_argument, [control.COUNTER, *specs])
             more = truth(cond(*initial.rebuild(arguments)), "The loop's condition")
             if limit is not None:
                 more &= casts.cast(count, limit.dtype) < limit
 
         step = FunctionGraph(f"{scope}body")
         with step.as_default():
-            count, *arguments = map(step.add_argument, [_COUNTER, *specs])
+            count, *arguments = map(step.add_argument, [control.COUNTER, *specs])
             returned = _as_loop_vars(body(*initial.rebuild(arguments)), loop_vars)
             with carried.blaming(control.WHILE, scope):
                 following = initial.followed_by(returned, specs)

@@ -6,6 +6,8 @@ import ctypes
 import itertools
 import math
 import sys
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -95,6 +97,19 @@ class Cell:
     def _references(self) -> int:
         # A view of the value refers to the block that owns its memory, and not to the value.
         return sys.getrefcount(self.value) + sys.getrefcount(self.value.base)
+
+
+def call_locked(values: Iterable[Any], function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls `function` while holding the lock of each Cell among `values`."""
+    cells = {value for value in values if type(value) is Cell}
+    return _call_holding(sorted(cells, key=attrgetter("rank")), function, arguments)
+
+
+def _call_holding(cells: Sequence[Cell], function: Callable[..., Any], arguments: Any) -> Any:
+    if not cells:
+        return function(*arguments)
+    with cells[0].lock:
+        return _call_holding(cells[1:], function, arguments)
 
 
 def _count_unshared() -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, errors, user_line
 from headrace._src.graph import evaluation, recording, seeds, signatures
-from headrace._src.graph.cells import Cell
+from headrace._src.graph.cells import call_locked
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.operation import EagerOperation
 from headrace._src.graph.registry import Effect, OpDef, Spec
@@ -135,14 +134,7 @@ def _choose_kernel(
 def _run_kernel(definition: OpDef, outputs: Sequence[Spec], /, *values: Any, **attrs: Any) -> Any:
     if definition.effect is Effect.RANDOM:
         values = (seeds.eager_stream(definition, attrs), *values)
-    cells = [value for value in values if type(value) is Cell]
-    if len(cells) == 1:
-        with cells[0].lock:
-            return evaluation.run_kernel(definition, values, attrs, outputs)
-    with ExitStack() as locks:
-        for cell in sorted(set(cells), key=lambda cell: cell.rank):
-            locks.enter_context(cell.lock)
-        return evaluation.run_kernel(definition, values, attrs, outputs)
+    return call_locked(values, evaluation.run_kernel, definition, values, attrs, outputs)
 
 
 def _failure(definition: OpDef, problem: Exception) -> errors.OpError:

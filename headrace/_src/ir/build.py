@@ -27,10 +27,16 @@ def full(shape: Extents, value: Any, dtype: Any) -> Node:
     return broadcast(constant(value, dtype), shape)
 
 
-def uniform_value(node: Node) -> Any:
-    """The one value that all of a constant's elements are stored as, or None."""
+def behind_views(node: Node) -> Node:
+    """The array whose elements a chain of views and reshapes shows."""
     while isinstance(node, (nodes.View, nodes.Reshape)):
         node = node.inputs[0]
+    return node
+
+
+def uniform_value(node: Node) -> Any:
+    """The one value that all of a constant's elements are stored as, or None."""
+    node = behind_views(node)
     return node.value.flat[0] if isinstance(node, nodes.Constant) and node.size == 1 else None
 
 

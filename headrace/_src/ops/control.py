@@ -19,6 +19,8 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import lists
 
 CASE, WHILE = "Case", "While"
+COUNTER = Spec(dtypes.int32, ())
+"""A While's first loop variable."""
 
 
 def finish(graph: FunctionGraph, results: Sequence[Any]) -> list[Tensor]:

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.core import dtypes, nest
+from headrace._src.core import nest
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.function_graph import FunctionGraph
-from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import control, lists, sources
-
-_COUNTER = Spec(dtypes.int32, ())
 
 
 def stacked(count: Any, function: Callable[[Tensor], Any], name: str | None = None) -> Any:
@@ -23,9 +20,9 @@ def stacked(count: Any, function: Callable[[Tensor], Any], name: str | None = No
     with op_scope(name, "while", count) as scope:
         test, step = FunctionGraph(f"{scope}cond"), FunctionGraph(f"{scope}body")
         with test.as_default():
-            more = test.add_argument(_COUNTER) < count
+            more = test.add_argument(control.COUNTER) < count
         with step.as_default():
-            position = step.add_argument(_COUNTER)
+            position = step.add_argument(control.COUNTER)
             rows = nest.map_structure(_or_none(sources.identity), function(position))
             following = position + 1
         loop = control.make_while((test, [more]), (step, [following]), [0], scope)

@@ -198,7 +198,7 @@ WITHOUT_ROOM = _define(
 )
 
 
-def _infer_stack(items: Spec, shape: Spec, rank_known: bool) -> Spec:
+def _infer_stack(items: Spec, shape: Spec, rank_known: bool, dtype: dtypes.DType) -> Spec:
     dims = shape.items() if rank_known else None
     dims = None if dims is None else tuple(None if dim == -1 else dim for dim in dims)
     return Spec(_element(items).dtype, dims)
@@ -221,7 +221,7 @@ def _stack(items: TensorList, shape: np.ndarray, rank_known: bool, dtype: dtypes
 STACK = _define(
     "TensorListStack",
     "input_handle: variant, shape: static index",
-    lambda items, shape, rank_known, dtype: _infer_stack(items, shape, rank_known),
+    _infer_stack,
     _stack,
     lambda op, grad: [from_tensor(grad), None],
 )

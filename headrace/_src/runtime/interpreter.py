@@ -11,6 +11,7 @@ import numpy as np
 from headrace._src.compiler.instruction import ControlInstruction, Instruction
 from headrace._src.compiler.staging import Stage
 from headrace._src.core import errors
+from headrace._src.graph.cells import call_locked
 from headrace._src.graph.evaluation import KERNEL_ERRORS
 from headrace._src.runtime import control
 
@@ -62,15 +63,7 @@ def _execute(instruction: Instruction, inputs: list[Any]) -> list[Any]:
     try:
         if not instruction.states:
             return instruction.run(inputs)
-        cells = {inputs[instruction.inputs.index(slot)] for slot in instruction.states}
-        return _run_locked(instruction, inputs, sorted(cells, key=lambda cell: cell.rank))
+        return call_locked(inputs, instruction.run, inputs)
     except KERNEL_ERRORS as error:
         # A user's exception in a py_func is worth its traceback. NumPy's is not.
         raise instruction.failure(error) from error.__cause__
-
-
-def _run_locked(instruction: Instruction, inputs: list[Any], cells: Sequence[Any]) -> list[Any]:
-    if not cells:
-        return instruction.run(inputs)
-    with cells[0].lock:
-        return _run_locked(instruction, inputs, cells[1:])
