@@ -28,7 +28,8 @@ def hooks(
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """The `__getattr__` and `__dir__` of a public module.
 
-    `lazy_names` gives, for each name that is slow to import, the module under `_src` that has it.
+    `lazy_names` gives, for each name that is slow to import, the module under `_src` that has it,
+    as "module", or as "module:name" if it has another name there.
     """
 
     def names() -> list[str]:
@@ -41,7 +42,10 @@ def hooks(
         if name in submodules:
             return importlib.import_module(f"{module_name}.{name}")
         if name in lazy_names:
-            return getattr(importlib.import_module(f"headrace._src.{lazy_names[name]}"), name)
+            source, _, own_name = lazy_names[name].partition(":")
+            value = getattr(importlib.import_module(f"headrace._src.{source}"), own_name or name)
+            setattr(sys.modules[module_name], name, value)
+            return value
         if name == "__all__":
             return public_names()
         if name == "__path__":

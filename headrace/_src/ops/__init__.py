@@ -1,7 +1,7 @@
 """Every op, a file for each family.
 
 Gradients are built from ops, so families refer to each other. They import one another as modules,
-and use one another only inside functions.
+and use one another only inside functions. The families in subpackages load on first use.
 """
 
 import importlib

@@ -1,0 +1,1 @@
+"""Graphs, checkpoints and SavedModels, in TensorFlow's files."""

@@ -1,0 +1,1 @@
+"""Between TensorFlow's op types and ours, where the two differ. A file for each family."""
