@@ -1,0 +1,50 @@
+"""CRC32C, and the masked form that records and checkpoints store."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+from typing import Any
+
+import google_crc32c
+import numpy as np
+
+_MASK_OFFSET = 0xA282EAD8
+_LARGE_BYTES = 1 << 18
+
+
+def extend(crc: int, data: Any) -> int:
+    """The CRC of what gave `crc`, then `data`: any C-contiguous buffer or array, not copied.
+
+    Other threads run while a large buffer is read.
+    """
+    size = data.nbytes if isinstance(data, (np.ndarray, memoryview)) else len(data)
+    native = _native_extend() if size >= _LARGE_BYTES else None
+    if native is None:
+        return google_crc32c.extend(crc, data)
+    view = np.frombuffer(data, np.uint8)
+    return native(crc, view.ctypes.data, view.size)
+
+
+def mask(crc: Any) -> Any:
+    """The stored form of a CRC, or of a uint32 array of them."""
+    return ((crc >> 15 | crc << 17) + _MASK_OFFSET) & 0xFFFFFFFF
+
+
+def masked(data: Any) -> int:
+    """The stored form of the CRC of `data`."""
+    return mask(extend(0, data))
+
+
+@functools.cache
+def _native_extend() -> Any:
+    """The C function behind google_crc32c, whose own wrapper frees the GIL only for `bytes`."""
+    try:
+        extension = importlib.import_module("google_crc32c._crc32c")
+        function = ctypes.CDLL(extension.__file__).crc32c_extend
+    except (ImportError, OSError, AttributeError):
+        return None
+    function.argtypes = ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t
+    function.restype = ctypes.c_uint32
+    return function
