@@ -1,0 +1,57 @@
+"""Where the ops of a model file may write: only at paths that the caller gave.
+
+A path that is granted also covers what a checkpoint makes of it: names in the same folder that go
+on from it with ".", "_" or "-", and anything in a folder of such a name.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from headrace._src.core import errors
+
+
+class _Granted(threading.local):
+    paths: tuple[Any, ...] = ()
+
+
+_granted = _Granted()
+
+
+@contextmanager
+def granting(paths: Iterable[Any]) -> Iterator[None]:
+    previous = _granted.paths
+    _granted.paths = (*previous, *paths)
+    try:
+        yield
+    finally:
+        _granted.paths = previous
+
+
+def check(path: Any) -> None:
+    """Raises PermissionDeniedError unless this thread's caller has granted `path`."""
+    if not any(_covers(os.fsdecode(given), os.fsdecode(path)) for given in _granted.paths):
+        problem = (
+            f"an op from a model file may not write to {os.fsdecode(path)!r}. "
+            "It may write only at a path that is fed to the run, or given to Saver.save"
+        )
+        raise errors.PermissionDeniedError(None, None, problem)
+
+
+def _covers(given: str, path: str) -> bool:
+    if os.path.basename(given) in ("", ".", "..") or "\0" in given + path:
+        return False
+    given, path = _resolved(given), _resolved(path)
+    return path.startswith(given) and path[len(given) :][:1] in ("", ".", "_", "-")
+
+
+def _resolved(path: str) -> str:
+    if "://" in path:
+        return posixpath.normpath(path)
+    folder, name = os.path.split(path)
+    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
