@@ -135,7 +135,7 @@ def _embedding_lookup(function: Function, params: Any, ids: Any, *args: Any, **k
 @_overload("reverse")
 def _reverse(function: Function, tensor: Any, axis: Any, name: Any = None) -> Any:
     with op_scope(name, "RaggedReverse", tensor.flat_values):
-        axes = _axes(tensor, axis)
+        axes = constant_axes(tensor, axis)
         steps = [-1 if n in axes else None for n in range(max(axes, default=0) + 1)]
         return tensor[tuple(slice(None, None, step) for step in steps)]
 
@@ -205,17 +205,17 @@ def _over_segments(reduce: Function, x: Any, ids: Tensor, count: Any) -> Any:
     return rt.ragged(_over_segments(reduce, x.values, inner_ids, splits[-1]), splits, x._row_length)
 
 
-def _along(function: Function, by_segment: Function, x: Any, axis: int) -> Any:
+def reduce_along(function: Function, by_segment: Function, x: Any, axis: int) -> Any:
     if not isinstance(x, rt.RaggedTensor):
         return function(x, axis)
     if axis == 0:
         return _over_segments(by_segment, x, filling.zeros_like(x.row_starts()), 1).values
     if axis == 1:
         return _over_segments(by_segment, x.values, x.value_rowids(), x.nrows())
-    return x.with_values(_along(function, by_segment, x.values, axis - 1))
+    return x.with_values(reduce_along(function, by_segment, x.values, axis - 1))
 
 
-def _axes(x: rt.RaggedTensor, axis: Any) -> list[int]:
+def constant_axes(x: rt.RaggedTensor, axis: Any) -> list[int]:
     known = axis.spec.constant if isinstance(axis, Tensor) else axis
     if known is None:
         raise ValueError("The axes of a RaggedTensor must be constants.")
@@ -236,9 +236,9 @@ def _reduction(op_type: str, by_segment: Function) -> None:
             if axis is None:
                 result = function(x.flat_values, keepdims=keepdims)
                 return result[(None,) * x.ragged_rank] if keepdims else result
-            axes = _axes(x, axis)
+            axes = constant_axes(x, axis)
             for each in reversed(axes):
-                x = _along(function, by_segment, x, each)
+                x = reduce_along(function, by_segment, x, each)
             return functools.reduce(dense.expand_dims, axes if keepdims else [], x)
 
 
