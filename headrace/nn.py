@@ -13,6 +13,8 @@ from headrace._src.library.convolution import (
     conv_transpose as conv_transpose,
     convolution as convolution,
     depthwise_conv2d as depthwise_conv2d,
+    depthwise_conv2d_backprop_filter as depthwise_conv2d_backprop_filter,
+    depthwise_conv2d_backprop_input as depthwise_conv2d_backprop_input,
     separable_conv2d as separable_conv2d,
 )
 from headrace._src.library.dropout import dropout as dropout
@@ -25,10 +27,9 @@ from headrace._src.library.nn_losses import (
     zero_fraction as zero_fraction,
 )
 from headrace._src.library.normalization import (
+    batch_norm_with_global_normalization as batch_norm_with_global_normalization,
     batch_normalization as batch_normalization,
     l2_normalize as l2_normalize,
-    local_response_normalization as local_response_normalization,
-    local_response_normalization as lrn,
     moments as moments,
     normalize_moments as normalize_moments,
     sufficient_statistics as sufficient_statistics,
@@ -77,4 +78,12 @@ from headrace._src.ops.softmax import (
 from headrace._src.ops.sorting import top_k as top_k
 from headrace._src.ops.unary import sigmoid as sigmoid, softplus as softplus, tanh as tanh
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    dilation2d="ops.neural.morphology",
+    erosion2d="ops.neural.morphology",
+    local_response_normalization="ops.neural.local_response",
+    lrn="ops.neural.local_response:local_response_normalization",
+    space_to_batch="ops.neural.space_to_batch",
+    with_space_to_batch="ops.neural.space_to_batch",
+)

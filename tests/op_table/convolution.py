@@ -24,6 +24,16 @@ def v1_spellings(tf, x, filters):
     ]
 
 
+def backprops(tf, x, filters):
+    layout = [1, 2, 2, 1], "SAME"
+    y = tf.nn.depthwise_conv2d_native(x, filters, *layout)
+    return [
+        tf.nn.depthwise_conv2d_backprop_input(tf.shape(x), filters, y, *layout),
+        tf.nn.depthwise_conv2d_backprop_filter(x, tf.shape(filters), y, *layout),
+        tf.nn.conv3d_backprop_filter(x[None], [1, 3, 3, 2, 4], y[None], [1, 1, 2, 2, 1], "SAME"),
+    ]
+
+
 def separable(tf, *inputs):
     return tf.nn.separable_conv2d(*inputs, [1, 2, 2, 1], "SAME")
 
@@ -40,6 +50,19 @@ ROWS = [
     row("batch_axes", "conv2d", (2, 2, 4, 3, 2), (2, 2, 2, 3), 1, "SAME", static="rank"),
     row("empty_batch", "conv2d", (0, 4, 4, 2), (3, 3, 2, 3), 1, "SAME"),
     row("depthwise", "depthwise_conv2d", (2, 5, 4, 3), (3, 2, 3, 2), [1, 1, 1, 1], "SAME"),
+    row("depthwise_strided", "depthwise_conv2d", (2, 7, 6, 3), (3, 4, 3, 2), [1, 2, 2, 1], "SAME"),
+    row("depthwise_explicit", "depthwise_conv2d", (1, 4, 5, 2), (3, 3, 2, 1), [1] * 4, EXPLICIT),
+    row(
+        "depthwise_dilated",
+        "depthwise_conv2d",
+        (1, 7, 6, 2),
+        (3, 2, 2, 2),
+        [1] * 4,
+        "SAME",
+        dilations=[2, 3],
+        static="rank",
+    ),
+    Row("backprops", backprops, (draw(1, 4, 4, 2), draw(2, 2, 2, 2)), ("float32",), 1),
     row("conv1d", "conv1d", (2, 9, 3), (4, 3, 2), 2, "SAME"),
     row("conv3d", "conv3d", (1, 4, 5, 3, 2), (2, 3, 2, 2, 3), [1, 1, 2, 1, 1], "SAME"),
     row("convolution", "convolution", (2, 9, 3), (3, 3, 2), dilations=[2], static="rank"),

@@ -34,8 +34,7 @@ def einsum(name, equation, *shapes):
     def build(tf, *inputs):
         return tf.einsum(equation, *inputs)
 
-    needs = "rank" if "..." in equation else ""
-    return Row(name, build, tuple(draw(*s) for s in shapes), ("float64",), needs_static=needs)
+    return Row(name, build, tuple(draw(*s) for s in shapes), ("float64",))
 
 
 ROWS = [
@@ -67,5 +66,16 @@ ROWS = [
     einsum("einsum_ellipsis", "...ij,j...->i...", (2, 1, 3, 4), (4, 5)),
     einsum("einsum_diagonal", "iji->ji", (3, 2, 3)),
     einsum("einsum_scalar", "i,i->", (5,), (5,)),
+    einsum("einsum_broadcast", "...ij,...jk->...ik", (2, 1, 3, 4), (3, 4, 2)),
+    einsum("einsum_dense", "...a,abc->...cb", (2, 3, 4), (4, 2, 3)),
+    einsum("einsum_summed", "...aab,c...->a...", (2, 3, 3, 2), (4, 1)),
+    einsum("einsum_outer", "i,,j->ji", (3,), (), (2,)),
+    einsum("einsum_empty", "ij,jk->ik", (2, 0), (0, 3)),
+    Row(
+        "einsum_complex",
+        lambda tf, a, b: tf.einsum("bij,bj->bi", a, b),
+        (draw(2, 3, 4), draw(2, 4)),
+        ("complex128", "float32", "int32"),
+    ),
     Row("cross", lambda tf, a, b: tf.cross(a, b), (draw(2, 3), draw(2, 3))),
 ]

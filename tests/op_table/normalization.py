@@ -15,6 +15,10 @@ def fused(name, outputs, gradient_order=2, **kwargs):
     return Row(name, build, (*NORM_INPUTS[:3], *RUNNING), ("float32",), gradient_order)
 
 
+def fused_halves(tf, x):
+    return tf.nn.fused_batch_norm(x, RUNNING[1], RUNNING[0], data_format="NCDHW")[0]
+
+
 def sharded(strategy):
     return lambda tf, *inputs: tf.nn.embedding_lookup(list(inputs[:-1]), inputs[-1], strategy)
 
@@ -48,11 +52,29 @@ ROWS = [
     fused("fused_running_moments", slice(3), 0, exponential_avg_factor=0.1),
     fused("fused_inference", slice(3), is_training=False),
     Row(
+        "global_normalization",
+        lambda tf, x, gamma, beta, mean, variance: [
+            tf.nn.batch_norm_with_global_normalization(x, mean, variance, beta, gamma, 0.01, scales)
+            for scales in (False, True)
+        ],
+        NORM_INPUTS,
+        ("float32",),
+    ),
+    Row("fused_volume", fused_halves, (draw(2, 3, 2, 2, 2),), ("float32", "float16")),
+    Row(
+        "fused_empty",
+        lambda tf, x: tf.nn.fused_batch_norm(x, *RUNNING)[0],
+        (draw(0, 2, 2, 3),),
+        ("float32",),
+        1,
+    ),
+    fused("fused_inference_nchw", slice(1), is_training=False, data_format="NCHW"),
+    Row(
         "l2_normalize",
         lambda tf, x: [tf.nn.l2_normalize(x, 1), tf.math.l2_normalize(x)],
         (draw(3, 4),),
     ),
-    Row("lrn", lambda tf, x: tf.nn.lrn(x, 2, 1.5, 0.3, 0.75), (draw(2, 2, 3, 7),), ("float32",), 1),
+    Row("lrn", lambda tf, x: tf.nn.lrn(x, 2, 1.5, 0.3, 0.75), (draw(2, 2, 3, 7),), ("float32",)),
     Row("dropout", lambda tf, x: tf.nn.dropout(x, 0.7, seed=1), (draw(4, 5),)),
     Row("embedding_lookup", lambda tf, x, ids: tf.nn.embedding_lookup(x, ids), (draw(7, 3), IDS)),
     Row(

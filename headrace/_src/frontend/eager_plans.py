@@ -36,7 +36,7 @@ _WORK: dict[OpDef, Callable[..., int]] = dict.fromkeys(
     (matmul.MATMUL, matmul.BATCH_MATMUL), _matmul_work
 )
 """From the shapes of an op's inputs and its result, how many multiplications it takes."""
-for _family in convolution.FAMILIES.values():
+for _family in (*convolution.FAMILIES.values(), convolution.DEPTHWISE):
     _WORK[_family.forward] = lambda x, filters, y: _convolution_work(filters, y)
     _WORK[_family.backprop_input] = lambda sizes, filters, dy, dx: _convolution_work(filters, dy)
     _WORK[_family.backprop_filter] = lambda x, sizes, dy, filters: _convolution_work(filters, dy)

@@ -7,7 +7,9 @@ from typing import Any
 from headrace._src.graph.building import apply, convert, convert_all, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import joining, shaping, windowing
-from headrace._src.ops.convolution import FAMILIES
+from headrace._src.ops.convolution import DEPTHWISE, FAMILIES
+
+ONES_2D, ONES_3D = [1] * 4, [1] * 5
 
 
 def op_attrs(
@@ -134,13 +136,38 @@ def depthwise_conv2d(
     name: str | None = None,
 ) -> Tensor:
     """Convolves each channel with its own filters, of shape [height, width, channels, copies]."""
-    with op_scope(name, "depthwise", input, filter) as scope:
-        x, filters = convert_all(input, filter, names=["tensor_in", "filter_in"])
-        attrs = op_attrs(2, strides, padding, data_format, dilations)
-        channels = shaping.shape(x)[attrs["data_format"].index("C")]
-        height, width, _, copies = joining.unstack(shaping.shape(filters), 4)
-        grouped = shaping.reshape(filters, [height, width, 1, channels * copies])
-        return _convolve(x, grouped, attrs, scope)
+    attrs = op_attrs(2, strides, padding, data_format, dilations)
+    return apply(DEPTHWISE.forward, input, filter, name=name or "depthwise", **attrs)
+
+
+def depthwise_conv2d_backprop_input(
+    input_sizes: Any,
+    filter: Any,
+    out_backprop: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NHWC",
+    dilations: Any = ONES_2D,
+    name: str | None = None,
+) -> Tensor:
+    """The gradient of `depthwise_conv2d` with respect to its input."""
+    attrs = op_attrs(2, strides, padding, data_format, dilations)
+    return apply(DEPTHWISE.backprop_input, input_sizes, filter, out_backprop, name=name, **attrs)
+
+
+def depthwise_conv2d_backprop_filter(
+    input: Any,
+    filter_sizes: Any,
+    out_backprop: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NHWC",
+    dilations: Any = ONES_2D,
+    name: str | None = None,
+) -> Tensor:
+    """The gradient of `depthwise_conv2d` with respect to its filter."""
+    attrs = op_attrs(2, strides, padding, data_format, dilations)
+    return apply(DEPTHWISE.backprop_filter, input, filter_sizes, out_backprop, name=name, **attrs)
 
 
 def separable_conv2d(

@@ -8,9 +8,7 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import convolution as v2
 from headrace._src.ops import arguments
-from headrace._src.ops.convolution import FAMILIES
-
-_ONES_2D, _ONES_3D = [1] * 4, [1] * 5
+from headrace._src.ops.convolution import DEPTHWISE, FAMILIES
 
 
 def conv1d(
@@ -35,7 +33,7 @@ def conv2d(
     padding: Any = None,
     use_cudnn_on_gpu: bool = True,
     data_format: str = "NHWC",
-    dilations: Any = _ONES_2D,
+    dilations: Any = v2.ONES_2D,
     name: str | None = None,
     filters: Any = None,
 ) -> Tensor:
@@ -49,7 +47,7 @@ def conv3d(
     strides: Any = None,
     padding: Any = None,
     data_format: str = "NDHWC",
-    dilations: Any = _ONES_3D,
+    dilations: Any = v2.ONES_3D,
     name: str | None = None,
     filters: Any = None,
 ) -> Tensor:
@@ -84,6 +82,19 @@ def depthwise_conv2d(
     dilations: Any = None,
 ) -> Tensor:
     dilations = arguments.either("dilations", dilations, "rate", rate)
+    return v2.depthwise_conv2d(input, filter, strides, padding, data_format, dilations, name)
+
+
+def depthwise_conv2d_native(
+    input: Any,
+    filter: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NHWC",
+    dilations: Any = v2.ONES_2D,
+    name: str | None = None,
+) -> Tensor:
+    name = name or DEPTHWISE.forward.name
     return v2.depthwise_conv2d(input, filter, strides, padding, data_format, dilations, name)
 
 
@@ -150,7 +161,7 @@ def conv2d_backprop_input(
     padding: Any = None,
     use_cudnn_on_gpu: bool = True,
     data_format: str = "NHWC",
-    dilations: Any = _ONES_2D,
+    dilations: Any = v2.ONES_2D,
     name: str | None = None,
     filters: Any = None,
 ) -> Tensor:
@@ -168,9 +179,24 @@ def conv2d_backprop_filter(
     padding: Any,
     use_cudnn_on_gpu: bool = True,
     data_format: str = "NHWC",
-    dilations: Any = _ONES_2D,
+    dilations: Any = v2.ONES_2D,
     name: str | None = None,
 ) -> Tensor:
     """The gradient of `conv2d` with respect to its filter."""
     attrs = v2.op_attrs(2, strides, padding, data_format, dilations)
     return apply(FAMILIES[2].backprop_filter, input, filter_sizes, out_backprop, name=name, **attrs)
+
+
+def conv3d_backprop_filter(
+    input: Any,
+    filter_sizes: Any,
+    out_backprop: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NDHWC",
+    dilations: Any = v2.ONES_3D,
+    name: str | None = None,
+) -> Tensor:
+    """The gradient of `conv3d` with respect to its filter."""
+    attrs = v2.op_attrs(3, strides, padding, data_format, dilations)
+    return apply(FAMILIES[3].backprop_filter, input, filter_sizes, out_backprop, name=name, **attrs)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes
 from headrace._src.graph.building import convert, convert_all, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.library import pooling
 from headrace._src.ops import (
     arguments,
     binary,
     casts,
-    joining,
     reductions,
     shaping,
     sources,
     unary,
-    windowing,
 )
 
 
@@ -142,56 +139,39 @@ def batch_normalization(
         return x * casts.cast(gain, x.dtype) + casts.cast(shift, x.dtype)
 
 
-def fused_batch_norm(
-    x: Any,
-    scale: Any,
-    offset: Any,
+def batch_norm_with_global_normalization(
+    input: Any,
+    mean: Any,
+    variance: Any,
+    beta: Any,
+    gamma: Any,
+    variance_epsilon: Any,
+    scale_after_normalization: bool,
+    name: str | None = None,
+) -> Tensor:
+    """`batch_normalization`, which leaves `gamma` out unless `scale_after_normalization`."""
+    scale = gamma if scale_after_normalization else None
+    return batch_normalization(input, mean, variance, beta, scale, variance_epsilon, name)
+
+
+def batch_norm_with_global_normalization_v1(
+    t: Any = None,
+    m: Any = None,
+    v: Any = None,
+    beta: Any = None,
+    gamma: Any = None,
+    variance_epsilon: Any = None,
+    scale_after_normalization: Any = None,
+    name: str | None = None,
+    input: Any = None,
     mean: Any = None,
     variance: Any = None,
-    epsilon: float = 0.001,
-    data_format: str = "NHWC",
-    is_training: bool = True,
-    name: str | None = None,
-    exponential_avg_factor: float = 1.0,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Normalises each channel. Returns the result, the running mean and the running variance.
-
-    In training, the batch's own moments are used, and are blended into `mean` and `variance`.
-    No gradient flows to or from the running moments.
-    """
-    blends = exponential_avg_factor != 1.0
-    if (blends or not is_training) and (mean is None or variance is None):
-        raise ValueError("mean and variance are needed for inference, and for a running average.")
-    layout = windowing.format_like(len(data_format) - 2, data_format)
-    with op_scope(name, "FusedBatchNormV3", x, scale, offset, mean, variance) as scope:
-        x = convert(x, name="input")
-        wide = _widened(x)
-        scale, offset = (_per_channel(v, wide, layout) for v in (scale, offset))
-        if blends or not is_training:
-            given = (_per_channel(v, wide, layout) for v in (mean, variance))
-            used = running = [sources.stop_gradient(v) for v in given]
-        if is_training:
-            used = list(moments(wide, [0, *windowing.spatial_axes(layout)]))
-            count = casts.cast(shaping.size(x) // shaping.size(scale), wide.dtype)
-            unbiased = [used[0], used[1] * (count / binary.maximum(count - 1, 1))]
-            running = _blended(running, unbiased, exponential_avg_factor) if blends else unbiased
-        along = [-1 if letter == "C" else 1 for letter in layout]
-        gain = scale * unary.rsqrt(used[1] + epsilon)
-        centre, gain, offset = (shaping.reshape(v, along) for v in (used[0], gain, offset))
-        y = sources.identity(casts.cast((wide - centre) * gain + offset, x.dtype), scope)
-        return y, sources.stop_gradient(running[0]), sources.stop_gradient(running[1])
-
-
-def _per_channel(value: Any, x: Tensor, layout: str) -> Tensor:
-    """`value`, which must have an item for each of x's channels."""
-    vector = convert(value, x.dtype)
-    channels = shapes.with_rank(x.spec.shape, len(layout), "The input")[layout.index("C")]
-    shapes.merge(vector.spec.shape, (channels,), f"The shape of {vector.name!r} and [channels]")
-    return vector
-
-
-def _blended(old: list[Tensor], new: list[Tensor], factor: float) -> list[Tensor]:
-    return [a * (1 - factor) + b * factor for a, b in zip(old, new, strict=True)]
+) -> Tensor:
+    x, mean = arguments.either("input", input, "t", t), arguments.either("mean", mean, "m", m)
+    variance = arguments.either("variance", variance, "v", v)
+    return batch_norm_with_global_normalization(
+        x, mean, variance, beta, gamma, variance_epsilon, scale_after_normalization, name
+    )
 
 
 def l2_normalize(
@@ -204,24 +184,3 @@ def l2_normalize(
         squares = unary.square(unary.abs(x) if x.dtype.is_complex else x)
         total = binary.maximum(reductions.reduce_sum(squares, axis, keepdims=True), epsilon)
         return binary.multiply(x, casts.cast(unary.rsqrt(total), x.dtype), name=scope)
-
-
-def local_response_normalization(
-    input: Any,
-    depth_radius: int = 5,
-    bias: float = 1,
-    alpha: float = 1,
-    beta: float = 0.5,
-    name: str | None = None,
-) -> Tensor:
-    """`input / (bias + alpha * s) ** beta`, where s sums the squares of the nearby channels."""
-    if depth_radius < 0:
-        raise ValueError(f"depth_radius must not be negative, but is {depth_radius}.")
-    with op_scope(name, "LRN", input) as scope:
-        x = convert(input, name="input")
-        shapes.with_rank(x.spec.shape, 4, "The input of local_response_normalization")
-        wide, window = _widened(x), 2 * depth_radius + 1
-        squares = joining.pad(unary.square(wide), [[0, 0]] * 3 + [[depth_radius] * 2])
-        means = pooling.avg_pool2d(squares, [1, 1, 1, window], 1, "VALID")
-        y = wide * (bias + alpha * window * means) ** -beta
-        return sources.identity(casts.cast(y, x.dtype), scope)

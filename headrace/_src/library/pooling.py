@@ -125,7 +125,7 @@ def max_pool_with_argmax(
         ksize=windowing.per_axis("ksize", ksize, data_format),
         strides=windowing.per_axis("strides", strides, data_format),
         padding=padding,
-        output_dtype=arguments.index_dtype(output_dtype),
+        Targmax=arguments.index_dtype(output_dtype),
         include_batch_in_index=include_batch_in_index,
     )
     return MaxPoolWithArgmax(*outputs)

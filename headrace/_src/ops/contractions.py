@@ -1,13 +1,10 @@
-"""Sums of products over chosen axes, built from transposes, reshapes and matrix products."""
+"""Sums of products over chosen axes, built from other ops."""
 
 from __future__ import annotations
 
 import math
 import operator
-import re
-from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import convert, convert_all, is_tensor, op_scope
@@ -23,64 +20,12 @@ from headrace._src.ops import (
     shaping,
     sources,
 )
-
-Labels = list[Hashable]
-
-_TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
-_EQUATION = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
-
-
-class _Labelled(NamedTuple):
-    """A tensor with a label for each axis."""
-
-    tensor: Tensor
-    labels: Labels
-
-    def dims(self, labels: Labels) -> list[Any]:
-        """The sizes of some axes: integers where they are known, and otherwise tensors."""
-        return [_dim(self.tensor, self.labels.index(label)) for label in labels]
-
-    def ordered(self, labels: Labels) -> Tensor:
-        if labels == self.labels:
-            return self.tensor
-        return shaping.transpose(self.tensor, [self.labels.index(label) for label in labels])
-
-    def matrices(self, batch: Labels, rows: Labels, columns: Labels) -> Tensor:
-        ordered = self.ordered(batch + rows + columns)
-        if len(rows) == len(columns) == 1:
-            return ordered
-        sizes = [math.prod(self.dims(group)) for group in (rows, columns)]
-        return shaping.reshape(ordered, self.dims(batch) + sizes)
-
-    def summed(self, keep: Collection[Hashable]) -> _Labelled:
-        axes = [axis for axis, label in enumerate(self.labels) if label not in keep]
-        tensor = reductions.reduce_sum(self.tensor, axes) if axes else self.tensor
-        return _Labelled(tensor, [label for label in self.labels if label in keep])
+from headrace._src.ops.einsum import contract, letters, parse
 
 
 def _dim(x: Tensor, axis: int) -> Any:
     known = None if x.spec.shape is None else x.spec.shape[axis]
     return shaping.shape(x)[axis] if known is None else known
-
-
-def _rank(x: Tensor) -> int:
-    if x.spec.rank is None:
-        raise ValueError(f"The rank of {x.name!r} must be known. Use set_shape.")
-    return x.spec.rank
-
-
-def _contract(a: _Labelled, b: _Labelled, keep: Collection[Hashable]) -> _Labelled:
-    """The product of `a` and `b`, summed over the labels that are not in `keep`."""
-    a, b = a.summed({*keep, *b.labels}), b.summed({*keep, *a.labels})
-    batch = [label for label in a.labels if label in b.labels and label in keep]
-    depth = [label for label in a.labels if label not in keep]
-    rows = [label for label in a.labels if label not in b.labels]
-    columns = [label for label in b.labels if label not in a.labels]
-    product = matmul.matmul(a.matrices(batch, rows, depth), b.matrices(batch, depth, columns))
-    if not len(rows) == len(columns) == 1:
-        batch_dims = [_dim(product, axis) for axis in range(len(batch))]
-        product = shaping.reshape(product, batch_dims + a.dims(rows) + b.dims(columns))
-    return _Labelled(product, batch + rows + columns)
 
 
 def _only_diagonal(x: Tensor, first: int, second: int) -> Tensor:
@@ -92,72 +37,20 @@ def _only_diagonal(x: Tensor, first: int, second: int) -> Tensor:
     return logic.where(logic.equal(*positions), x, 0)
 
 
-def _without_repeats(x: _Labelled) -> _Labelled:
-    """The diagonals that repeated labels ask for."""
-    tensor, labels = x.tensor, list(x.labels)
-    while repeated := [label for label in labels if labels.count(label) > 1]:
-        first, second, *_ = (at - len(labels) for at, y in enumerate(labels) if y == repeated[0])
-        tensor = reductions.reduce_sum(_only_diagonal(tensor, first, second), second)
-        del labels[second]
-    return _Labelled(tensor, labels)
-
-
-def _check_sizes(operands: Sequence[_Labelled], function: str) -> None:
-    """Axes with one letter must have one size. Those of an ellipsis are left to broadcast."""
-    sizes: dict[str, shapes.Dim] = {}
-    for tensor, labels in operands:
-        for label, size in zip(labels, tensor.spec.shape or (), strict=True):
-            if isinstance(label, str):
-                what = f"The sizes of {function}'s axis {label!r}"
-                sizes[label] = shapes.merge_dim(sizes.get(label), size, what)
-
-
-def _labels(term: str, rank: int) -> Labels:
-    """A term's letters, with negative numbers for the axes that its ellipsis stands for."""
-    before, ellipsis, after = term.partition("...")
-    spare = rank - len(before) - len(after)
-    if spare < 0 or (spare and not ellipsis):
-        raise ValueError(f"The einsum term {term!r} does not fit a tensor of rank {rank}.")
-    return [*before, *range(-spare, 0), *after]
-
-
-def _labelled(x: Tensor, term: str) -> _Labelled:
-    if x.spec.rank is None and "..." not in term:
-        x = shaping.ensure_shape(x, [None] * len(term))
-    return _Labelled(x, _labels(term, _rank(x)))
-
-
-def _parse(equation: str, tensors: Sequence[Tensor]) -> tuple[list[_Labelled], Labels]:
-    """The inputs with their labels, and the labels of the result."""
-    match = _EQUATION.fullmatch(equation.replace(" ", ""))
-    if match is None:
-        raise ValueError(f"{equation!r} is not an einsum equation.")
-    terms = match[1].split(",")
-    if len(terms) != len(tensors):
-        raise ValueError(f"{equation!r} needs {len(terms)} inputs, but got {len(tensors)}.")
-    inputs = list(map(_labelled, tensors, terms))
-    counts = Counter(filter(str.isalpha, match[1]))
-    implied = "..." + "".join(sorted(letter for letter in counts if counts[letter] == 1))
-    term = implied if match[2] is None else match[2]
-    letters = term.replace("...", "")
-    if len(set(letters) & set(counts)) != len(letters):
-        raise ValueError(f"The result of {equation!r} must have distinct labels of its inputs.")
-    spare = max(sum(isinstance(label, int) for label in x.labels) for x in inputs)
-    return inputs, _labels(term, len(letters) + spare)
-
-
 def einsum(equation: str, *inputs: Any, **kwargs: Any) -> Tensor:
     """The sum of products that `equation` spells in Einstein's notation, taken left to right."""
     if unknown := sorted(kwargs.keys() - {"name", "optimize"}):
         raise TypeError(f"einsum has no argument named {unknown[0]!r}.")
+    terms, result = parse(equation, len(inputs))
+    if len(letters(result)) < len(result.replace("...", "")):
+        raise ValueError(f"The result of {equation!r} must have distinct labels.")
     with op_scope(kwargs.get("name"), "einsum", *inputs):
-        operands, output = _parse(equation, convert_all(*inputs))
-        _check_sizes(operands, "einsum")
-        result = _without_repeats(operands[0])
-        for position, operand in enumerate(operands[1:], 1):
-            needed = set(output).union(*(later.labels for later in operands[position + 1 :]))
-            result = _contract(result, _without_repeats(operand), needed)
-        return result.summed(output).ordered(output)
+        tensors = convert_all(*inputs)
+        while len(tensors) > 2:
+            pair, later = "".join(terms[:2]), "".join([*terms[2:], result])
+            kept = "..." * ("..." in pair) + "".join(x for x in letters(pair) if x in later)
+            tensors[:2], terms[:2] = [contract(tensors[:2], terms[:2], kept)], [kept]
+        return contract(tensors, terms, result)
 
 
 def _paired_axes(axes: Any) -> list[Any]:
@@ -177,17 +70,30 @@ def _paired_axes(axes: Any) -> list[Any]:
     return groups
 
 
+def _static_matrix(x: Tensor, rows: list[int], columns: list[int]) -> Tensor:
+    order = rows + columns
+    ordered = x if order == sorted(order) else shaping.transpose(x, order)
+    if len(rows) == len(columns) == 1:
+        return ordered
+    sizes = [math.prod(_dim(x, axis) for axis in group) for group in (rows, columns)]
+    return shaping.reshape(ordered, sizes)
+
+
+def _summed_and_free(axes: list[int], rank: Any) -> tuple[list[int], list[int]]:
+    summed = [shapes.normalize_axis(axis, rank) for axis in axes]
+    if len(set(summed)) < len(summed):
+        raise ValueError(f"axes must not repeat, but are {axes}.")
+    return summed, [axis for axis in range(rank) if axis not in summed]
+
+
 def _static_tensordot(a: Tensor, b: Tensor, a_axes: list[int], b_axes: list[int]) -> Tensor:
-    left: Labels = [f"a{axis}" for axis in range(_rank(a))]
-    right: Labels = [f"b{axis}" for axis in range(_rank(b))]
-    for a_axis, b_axis in zip(a_axes, b_axes, strict=True):
-        label = left[shapes.normalize_axis(a_axis, len(left))]
-        right[shapes.normalize_axis(b_axis, len(right))] = label
-    if len(set(left) & set(right)) < len(a_axes):
-        raise ValueError(f"axes must not repeat, but are {a_axes} and {b_axes}.")
-    operands = _Labelled(a, left), _Labelled(b, right)
-    _check_sizes(operands, "tensordot")
-    return _contract(*operands, set(left) ^ set(right)).tensor
+    (a_axes, rows), (b_axes, columns) = map(_summed_and_free, (a_axes, b_axes), (a.ndim, b.ndim))
+    for i, j in zip(a_axes, b_axes, strict=True):
+        shapes.merge_dim(a.shape.as_list()[i], b.shape.as_list()[j], "The sizes of paired axes")
+    product = matmul.matmul(_static_matrix(a, rows, a_axes), _static_matrix(b, b_axes, columns))
+    if len(rows) == len(columns) == 1:
+        return product
+    return shaping.reshape(product, [_dim(a, i) for i in rows] + [_dim(b, j) for j in columns])
 
 
 def _as_matrix(x: Tensor, axes: Any) -> tuple[Tensor, Tensor]:

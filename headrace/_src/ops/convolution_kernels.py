@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
+from headrace._src.ir.tracer import is_traced
 from headrace._src.ops import windowing
 from headrace._src.ops.windowing import Sweep
 
@@ -37,17 +38,68 @@ def input_gradient(dy: Array, filters: Array, sweeps: Sequence[Sweep], groups: i
     So each phase `b` has a short filter of its own, and no zeros are put between the items of `dy`.
     """
     rank, lead = len(sweeps), int(groups > 1)
-    strided = any(sweep.stride > 1 for sweep in sweeps)
-    dy, filters = _by_group(dy, groups), _by_group(filters, groups)
+    patches, flipped = _reversed(_by_group(dy, groups), _by_group(filters, groups), sweeps)
+    dx = primitives.contract(patches, np.moveaxis(flipped, -1, lead + rank), rank + 1, lead)
+    return _ungrouped(_interleave_phases(dx, sweeps), groups)
+
+
+# Depthwise filters are [*space, channels, copies]. Each channel keeps to itself, so there is no
+# matrix product to gain from, and the channels stay last, where they fill a vector.
+
+
+def depthwise(x: Array, filters: Array, sweeps: Sequence[Sweep]) -> Array:
+    rank, patches = len(sweeps), _patches(_copied(x, filters.shape[-1]), sweeps)
+    return _summed_products(patches, windowing.merge_axes(filters, rank), range(-rank - 1, -1))
+
+
+def depthwise_filter_gradient(x: Array, dy: Array, sweeps: Sequence[Sweep]) -> Array:
+    rank, channels = len(sweeps), x.shape[-1]
+    copies = dy.shape[-1] // channels
+    dy = np.expand_dims(dy, tuple(range(-rank - 1, -1)))
+    sums = _summed_products(_patches(_copied(x, copies), sweeps), dy, range(rank + 1))
+    return windowing.split_axis(sums, rank, channels, copies)
+
+
+def depthwise_input_gradient(dy: Array, filters: Array, sweeps: Sequence[Sweep]) -> Array:
+    rank, (channels, copies) = len(sweeps), filters.shape[-2:]
+    patches, flipped = _reversed(dy, filters, sweeps)
+    phases = (1,) * (flipped.ndim - rank - 2)
+    patches = patches.reshape(*patches.shape[:-1], *phases, channels * copies)
+    flipped = windowing.merge_axes(flipped, flipped.ndim - 2)
+    dx = _summed_products(patches, flipped, range(rank + 1, 2 * rank + 1))
+    dx = primitives.total(windowing.split_axis(dx, dx.ndim - 1, channels, copies), [dx.ndim])
+    return _interleave_phases(dx, sweeps)
+
+
+def _copied(x: Array, copies: int) -> Array:
+    """`x` with each channel repeated."""
+    return windowing.merge_axes(np.broadcast_to(x[..., None], (*x.shape, copies)), x.ndim - 1)
+
+
+def _summed_products(patches: Array, b: Array, axes: Sequence[int]) -> Array:
+    summed = [axis % patches.ndim for axis in axes]
+    if is_traced(patches, b):
+        return primitives.total(patches * b, summed)
+    # The product would be as large as all the windows, and einsum never stores it.
+    labels = list(range(patches.ndim))
+    kept = [axis for axis in labels if axis not in summed]
+    return np.einsum(patches, labels, b, labels[-b.ndim :], kept)
+
+
+def _reversed(dy: Array, filters: Array, sweeps: Sequence[Sweep]) -> tuple[Array, Array]:
+    """The patches of `dy` and the flipped filters, by phase, whose products make an input's."""
+    lead, strided = filters.ndim - len(sweeps) - 2, _is_strided(sweeps)
     if strided:
         filters = _split_phases(filters, sweeps)
     backward = [
         _backward(sweep, taps, 1 if strided else sweep.dilation)
         for sweep, taps in zip(sweeps, filters.shape[lead:], strict=False)
     ]
-    flipped = np.moveaxis(np.flip(filters, tuple(range(lead, lead + rank))), -1, lead + rank)
-    dx = primitives.contract(_patches(dy, backward), flipped, rank + 1, lead)
-    return _ungrouped(_interleave_phases(dx, sweeps) if strided else dx, groups)
+    return _patches(dy, backward), np.flip(filters, tuple(range(lead, lead + len(sweeps))))
+
+
+def _is_strided(sweeps: Sequence[Sweep]) -> bool:
+    return any(sweep.stride > 1 for sweep in sweeps)
 
 
 def _backward(sweep: Sweep, taps: int, dilation: int) -> Sweep:
@@ -62,15 +114,17 @@ def _split_phases(filters: Array, sweeps: Sequence[Sweep]) -> Array:
     rank = len(sweeps)
     start = filters.ndim - rank - 2
     for axis, sweep in reversed(list(enumerate(sweeps, start))):
-        spaced = windowing.span_of(np.expand_dims(filters, axis + 1), axis + 1, 0, sweep.dilation)
+        spaced = windowing.spaced(filters, axis, sweep.dilation)
         taps = -(-sweep.span // sweep.stride)
-        padded = windowing.span_of(windowing.merge_axes(spaced, axis), axis, 0, taps * sweep.stride)
+        padded = windowing.span_of(spaced, axis, 0, taps * sweep.stride)
         filters = windowing.split_axis(padded, axis, taps, sweep.stride)
     return _unzipped(filters, start, rank)
 
 
 def _interleave_phases(dx: Array, sweeps: Sequence[Sweep]) -> Array:
     """From [..., *steps, *phases, channels] to the input's own shape."""
+    if not _is_strided(sweeps):
+        return dx
     rank = len(sweeps)
     start = dx.ndim - 2 * rank - 1
     dx = np.moveaxis(dx, range(start + rank, start + 2 * rank), range(start + 1, dx.ndim - 1, 2))

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import filling, shaping, windowing
+from headrace._src.ops import arguments, filling, shaping, windowing
 
 
 class _Layout(NamedTuple):
@@ -25,7 +23,7 @@ class _Layout(NamedTuple):
     ksize: tuple[int, ...]
     strides: tuple[int, ...]
     padding: str
-    data_format: str
+    data_format: str = "NHWC"
     explicit_paddings: tuple[int, ...] = ()
 
     @property
@@ -33,7 +31,7 @@ class _Layout(NamedTuple):
         return windowing.Sliding(self.strides, self.padding, self.explicit_paddings)
 
     def pooled_shape(self, shape: shapes.Shape) -> shapes.Dims:
-        rank = len(self.data_format)
+        rank = len(windowing.data_format_for(len(self.data_format) - 2, self.data_format))
         self.sliding.check(rank, fixed_axes=[0])
         windowing.check_steps("ksize", self.ksize, rank, fixed_axes=[0])
         if any(width >= self.ksize[at // 2] for at, width in enumerate(self.explicit_paddings)):
@@ -54,19 +52,6 @@ def _tap_axes(sweeps: dict[int, windowing.Sweep]) -> tuple[int, ...]:
     return tuple(axis + earlier + 1 for earlier, axis in enumerate(sweeps))
 
 
-def _fold(x: Array, axis: int, sweep: windowing.Sweep) -> Array:
-    """Adds each window, `x[axis]`, back onto the places that its taps, `x[axis + 1]`, came from.
-
-    One stride's worth of taps from every window tile the axis without overlap, so each such run
-    is a reshape and a shift, and nothing is scattered.
-    """
-    terms = []
-    for tap in range(0, sweep.size, sweep.stride):
-        tiled = windowing.merge_axes(windowing.span_of(x, axis + 1, tap, sweep.stride), axis)
-        terms.append(windowing.span_of(tiled, axis, sweep.before - tap, sweep.length))
-    return functools.reduce(np.add, terms)
-
-
 # Maximum
 
 
@@ -79,20 +64,18 @@ def _max_pool(x: Array, **attrs: Any) -> Array:
 def _first_maxima(x: Array, y: Array, sweeps: dict[int, windowing.Sweep]) -> Array:
     """Where, in unfolded `x`, each window first takes its maximum `y`."""
     taps = _tap_axes(sweeps)
-    unfolded = windowing.unfold(x, sweeps, np.nan)  # So that padding equals no maximum.
-    window = [extent if axis in taps else 1 for axis, extent in enumerate(unfolded.shape)]
-    count = math.prod(window)
-    positions = np.arange(count, dtype=np.int32).reshape(window)
-    candidates = np.where(unfolded == np.expand_dims(y, taps), positions, count)
-    return positions == np.min(candidates, taps, keepdims=True)
+    if x.dtype.kind == "f":  # Then there is a padding that equals no maximum.
+        matches = windowing.unfold(x, sweeps, np.nan) == np.expand_dims(y, taps)
+    else:
+        inside = windowing.unfold(np.broadcast_to(True, x.shape), sweeps, False)
+        matches = inside & (windowing.unfold(x, sweeps) == np.expand_dims(y, taps))
+    return windowing.first_true(matches, taps)
 
 
 def _max_pool_grad(x: Array, y: Array, dy: Array, **attrs: Any) -> Array:
     sweeps = _Layout(**attrs).sweeps(x.shape)
     dx = np.where(_first_maxima(x, y, sweeps), np.expand_dims(dy, _tap_axes(sweeps)), 0)
-    for axis, sweep in sweeps.items():
-        dx = _fold(dx, axis, sweep)
-    return dx
+    return windowing.fold(dx, sweeps)
 
 
 def _max_pool_grad_grad(x: Array, y: Array, ddx: Array, **attrs: Any) -> Array:
@@ -102,10 +85,11 @@ def _max_pool_grad_grad(x: Array, y: Array, ddx: Array, **attrs: Any) -> Array:
 
 
 def _max_pool_with_argmax(
-    x: Array, output_dtype: DType, include_batch_in_index: bool, **attrs: Any
+    x: Array, include_batch_in_index: bool, **attrs: Any
 ) -> tuple[Array, Array]:
     numbered = x.shape if include_batch_in_index else x.shape[1:]
-    positions = primitives.iota(math.prod(numbered), output_dtype.numpy, like=x).reshape(numbered)
+    dtype = attrs.pop("Targmax").numpy
+    positions = primitives.iota(math.prod(numbered), dtype, like=x).reshape(numbered)
     y = _max_pool(x, **attrs)
     return y, _max_pool_grad_grad(x, y, np.broadcast_to(positions, x.shape), **attrs)
 
@@ -135,7 +119,7 @@ def _avg_pool_grad(shape: np.ndarray, dy: Array, **attrs: Any) -> Array:
     dx = dy / _window_sizes(sweeps, dy)
     for axis, sweep in sweeps.items():
         spread = (*dx.shape[: axis + 1], sweep.size, *dx.shape[axis + 1 :])
-        dx = _fold(np.broadcast_to(np.expand_dims(dx, axis + 1), spread), axis, sweep)
+        dx = windowing.fold(np.broadcast_to(np.expand_dims(dx, axis + 1), spread), {axis: sweep})
     return dx
 
 
@@ -146,11 +130,10 @@ def _infer_pool(x: Spec, **attrs: Any) -> Spec:
     return Spec(x.dtype, _Layout(**attrs).pooled_shape(x.shape))
 
 
-def _infer_with_argmax(
-    x: Spec, output_dtype: DType, include_batch_in_index: bool, **attrs: Any
-) -> tuple[Spec, Spec]:
+def _infer_with_argmax(x: Spec, include_batch_in_index: bool, **attrs: Any) -> tuple[Spec, Spec]:
+    dtype = arguments.index_dtype(attrs.pop("Targmax"))
     pooled = _infer_pool(x, **attrs)
-    return pooled, Spec(output_dtype, pooled.shape)
+    return pooled, Spec(dtype, pooled.shape)
 
 
 def _input_shape(shape: shapes.Shape, attrs: dict[str, Any], *pooled: Spec) -> shapes.Dims:
@@ -190,7 +173,7 @@ def _define_max_pool(name: str, **attrs: Any) -> OpDef:
             return [*flat, apply(transpose, x, y, grad, **op.attrs)]
 
         inputs = "orig_input: T, orig_output: T, grad: T"
-        define(OpDef(op_type, inputs, infer, kernel, transposed, attrs, dtypes.FLOATS))
+        define(OpDef(op_type, inputs, infer, kernel, transposed, attrs, dtypes.REALS))
 
     define_selection(f"{name}Grad", _infer_max_grad, _max_pool_grad, f"{name}GradGrad")
     define_selection(f"{name}GradGrad", _infer_max_grad_grad, _max_pool_grad_grad, f"{name}Grad")
@@ -225,7 +208,7 @@ POOLS = {
 
 
 def _with_argmax_gradient(op: Operation, grad: Tensor, _: Any) -> Tensor:
-    layout = {key: op.attrs[key] for key in ("ksize", "strides", "padding", "data_format")}
+    layout = {key: op.attrs[key] for key in ("ksize", "strides", "padding")}
     return apply("MaxPoolGrad", op.inputs[0], op.outputs[0], grad, **layout)
 
 
@@ -236,7 +219,7 @@ MAX_POOL_WITH_ARGMAX = define(
         _infer_with_argmax,
         _max_pool_with_argmax,
         _with_argmax_gradient,
-        attrs={"data_format": "NHWC"},
-        accepts=dtypes.FLOATS,
+        attrs={"Targmax": dtypes.int64, "include_batch_in_index": False},
+        accepts=dtypes.REALS,
     )
 )

@@ -17,6 +17,7 @@ from headrace._src.ir.primitives import Array
 from headrace._src.ops import (
     arguments,
     casts,
+    families,
     filling,
     joining,
     reductions,
@@ -130,12 +131,15 @@ def log_softmax_v1(
 
 
 def _infer_cross_entropy(logits: Spec, labels: Spec) -> list[Spec]:
-    shape = shapes.merge(logits.shape, labels.shape, "the shapes of logits and labels")
+    agree = shapes.compatible(logits.shape, labels.shape)
+    shape = (shapes.merge if agree else shapes.broadcast)(logits.shape, labels.shape)
     shape = shapes.with_rank(shape, 2, "logits")
     return [Spec(logits.dtype, shape[:1]), Spec(logits.dtype, shape)]
 
 
 def _cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
+    if logits.shape != labels.shape:
+        logits = np.broadcast_to(logits, np.broadcast_shapes(logits.shape, labels.shape))
     shifted, powers, totals = _exponentials(logits)
     return primitives.total(labels * (np.log(totals) - shifted), [1]), powers / totals - labels
 
@@ -175,13 +179,20 @@ def _to_labels(op: Operation, loss_grad: Tensor, slope_grad: Tensor) -> Tensor:
     return shaping.expand_dims(-loss_grad, -1) * log_softmax(op.inputs[0]) - slope_grad
 
 
+def _cross_entropy_gradient(op: Operation, *grads: Tensor) -> list[Tensor | None]:
+    return [
+        families.unbroadcast(to(op, *grads), op.inputs[at]) if op.needs_gradient(at) else None
+        for at, to in enumerate((_to_logits, _to_labels))
+    ]
+
+
 CROSS_ENTROPY = define(
     OpDef(
         "SoftmaxCrossEntropyWithLogits",
         "features: T, labels: T",
         _infer_cross_entropy,
         _cross_entropy,
-        lambda op, *grads: [_to_logits(op, *grads), _to_labels(op, *grads)],
+        _cross_entropy_gradient,
         accepts=dtypes.FLOATS,
     )
 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -114,6 +116,41 @@ def unfold(x: Array, sweeps: dict[int, Sweep], fill: Any = 0) -> Array:
     for axis, sweep in sorted(sweeps.items(), reverse=True):
         x = primitives.windows(x, axis, sweep.size, sweep.stride, sweep.dilation)
     return x
+
+
+def fold(x: Array, sweeps: dict[int, Sweep]) -> Array:
+    """The transpose of `unfold`: adds each window back onto the places that it came from."""
+    for axis, sweep in sorted(sweeps.items()):
+        x = _fold_axis(spaced(x, axis + 1, sweep.dilation), axis, sweep)
+    return x
+
+
+def _fold_axis(x: Array, axis: int, sweep: Sweep) -> Array:
+    """Folds the windows, `x[axis]`, whose places are `x[axis + 1]`.
+
+    One stride's worth of places from every window tile the axis without overlap, so each such run
+    is a reshape and a shift, and nothing is scattered.
+    """
+    terms = []
+    for tap in range(0, sweep.span, sweep.stride):
+        tiled = merge_axes(span_of(x, axis + 1, tap, sweep.stride), axis)
+        terms.append(span_of(tiled, axis, sweep.before - tap, sweep.length))
+    return functools.reduce(np.add, terms)
+
+
+def spaced(x: Array, axis: int, step: int) -> Array:
+    """`x` with zeros after each item along `axis`, so that they are `step` apart."""
+    if step == 1:
+        return x
+    return merge_axes(span_of(np.expand_dims(x, axis + 1), axis + 1, 0, step), axis)
+
+
+def first_true(mask: Array, taps: tuple[int, ...]) -> Array:
+    """`mask`, with only the first True left in each window, which runs along the axes `taps`."""
+    window = [extent if axis in taps else 1 for axis, extent in enumerate(mask.shape)]
+    count = math.prod(window)
+    positions = np.arange(count, dtype=np.int32).reshape(window)
+    return positions == np.min(np.where(mask, positions, count), taps, keepdims=True)
 
 
 def merge_axes(x: Array, axis: int) -> Array:

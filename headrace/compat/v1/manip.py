@@ -5,4 +5,8 @@ from headrace._src.ops.gathering import gather_nd_v1 as gather_nd, scatter_nd as
 from headrace._src.ops.joining import tile as tile
 from headrace._src.ops.rearranging import reverse as reverse, roll as roll
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    batch_to_space_nd="ops.neural.space_to_batch:batch_to_space",
+    space_to_batch_nd="ops.neural.space_to_batch:space_to_batch",
+)

@@ -6,6 +6,10 @@ from headrace._src.library.convolution import (
     atrous_conv2d_transpose as atrous_conv2d_transpose,
     conv1d_transpose as conv1d_transpose,
     conv_transpose as conv_transpose,
+    depthwise_conv2d_backprop_filter as depthwise_conv2d_backprop_filter,
+    depthwise_conv2d_backprop_filter as depthwise_conv2d_native_backprop_filter,
+    depthwise_conv2d_backprop_input as depthwise_conv2d_backprop_input,
+    depthwise_conv2d_backprop_input as depthwise_conv2d_native_backprop_input,
 )
 from headrace._src.library.convolution_v1 import (
     conv1d as conv1d,
@@ -14,9 +18,12 @@ from headrace._src.library.convolution_v1 import (
     conv2d_backprop_input as conv2d_backprop_input,
     conv2d_transpose as conv2d_transpose,
     conv3d as conv3d,
+    conv3d_backprop_filter as conv3d_backprop_filter,
+    conv3d_backprop_filter as conv3d_backprop_filter_v2,
     conv3d_transpose as conv3d_transpose,
     convolution as convolution,
     depthwise_conv2d as depthwise_conv2d,
+    depthwise_conv2d_native as depthwise_conv2d_native,
     separable_conv2d as separable_conv2d,
 )
 from headrace._src.library.dropout import dropout_v1 as dropout
@@ -29,11 +36,9 @@ from headrace._src.library.nn_losses import (
     zero_fraction as zero_fraction,
 )
 from headrace._src.library.normalization import (
+    batch_norm_with_global_normalization_v1 as batch_norm_with_global_normalization,
     batch_normalization as batch_normalization,
-    fused_batch_norm as fused_batch_norm,
     l2_normalize as l2_normalize,
-    local_response_normalization as local_response_normalization,
-    local_response_normalization as lrn,
     moments_v1 as moments,
     normalize_moments as normalize_moments,
     sufficient_statistics_v1 as sufficient_statistics,
@@ -86,4 +91,13 @@ from headrace._src.ops.softmax import (
 from headrace._src.ops.sorting import top_k as top_k
 from headrace._src.ops.unary import sigmoid as sigmoid, softplus as softplus, tanh as tanh
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    dilation2d="ops.neural.morphology:dilation2d_v1",
+    erosion2d="ops.neural.morphology:erosion2d_v1",
+    fused_batch_norm="ops.neural.batch_norm",
+    local_response_normalization="ops.neural.local_response",
+    lrn="ops.neural.local_response:local_response_normalization",
+    space_to_batch="ops.neural.space_to_batch:space_to_batch_v1",
+    with_space_to_batch="ops.neural.space_to_batch",
+)

@@ -1,0 +1,1 @@
+"""The neural-network ops that load on first use."""
