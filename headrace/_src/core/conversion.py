@@ -81,6 +81,8 @@ def _from_numpy(array: np.ndarray, dtype: DType | None) -> np.ndarray:
 def _from_python(value: Any, dtype: DType | None) -> np.ndarray:
     try:
         array = np.asarray(value)
+    except UnicodeDecodeError:  # Text beside bytes that are not ASCII.
+        return _strings(value, dtype)
     except ValueError:
         raise ValueError(f"Cannot convert {reprlib.repr(value)}: it is not rectangular.") from None
     if array.dtype.kind in "SU":
