@@ -297,6 +297,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "version",
     batch_to_space="ops.neural.space_to_batch",
     install_as_tensorflow="cli.alias",
+    fingerprint="ops.strings.hashing",
     required_space_to_batch_paddings="ops.neural.space_to_batch",
     space_to_batch="ops.neural.space_to_batch",
     space_to_batch_nd="ops.neural.space_to_batch:space_to_batch",

@@ -13,4 +13,8 @@ from headrace._src.library.ragged.partitions import (
     segment_ids_to_row_splits as segment_ids_to_row_splits,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    cross="library.strings.crosses:ragged_cross",
+    cross_hashed="library.strings.crosses:ragged_cross_hashed",
+)

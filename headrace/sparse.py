@@ -36,4 +36,8 @@ from headrace._src.library.sparse.tensor import (
     to_dense as to_dense,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    cross="library.strings.crosses:sparse_cross",
+    cross_hashed="library.strings.crosses:sparse_cross_hashed",
+)

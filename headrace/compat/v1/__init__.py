@@ -528,7 +528,9 @@ __getattr__, __dir__ = _namespaces.hooks(
     RunOptions="formats.config",
     batch_to_space="ops.neural.space_to_batch:batch_to_space_v1",
     batch_to_space_nd="ops.neural.space_to_batch:batch_to_space",
+    fingerprint="ops.strings.hashing",
     required_space_to_batch_paddings="ops.neural.space_to_batch",
     space_to_batch="ops.neural.space_to_batch:space_to_batch_v1",
     space_to_batch_nd="ops.neural.space_to_batch:space_to_batch",
+    string_split="library.strings.tokens",
 )

@@ -18,4 +18,8 @@ from headrace._src.library.ragged.values import (
     constant_value as constant_value,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    cross="library.strings.crosses:ragged_cross",
+    cross_hashed="library.strings.crosses:ragged_cross_hashed",
+)

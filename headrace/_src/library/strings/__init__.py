@@ -1,0 +1,1 @@
+"""The string functions that take or give ragged and sparse tensors."""

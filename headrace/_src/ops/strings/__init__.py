@@ -1,0 +1,1 @@
+"""Ops on strings. A tensor of them is an object array of bytes, so all run on the host."""
