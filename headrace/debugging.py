@@ -29,4 +29,7 @@ from headrace._src.ops.unary import (
     check_numerics as check_numerics,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    is_numeric_tensor="ops.arrays.numerics",
+)

@@ -6,6 +6,7 @@ from headrace._src.library.ragged.creation import (
     map_flat_values as map_flat_values,
     row_ranges as range,
     stack as stack,
+    stack_dynamic_partitions as stack_dynamic_partitions,
 )
 from headrace._src.library.ragged.indexing import boolean_mask as boolean_mask
 from headrace._src.library.ragged.partitions import (

@@ -12,9 +12,17 @@ from headrace._src.ops.random import (
 from headrace._src.ops.stateless_random import (
     fold_in as fold_in,
     split as split,
+    stateless_categorical as stateless_categorical,
     stateless_normal as stateless_normal,
     stateless_truncated_normal as stateless_truncated_normal,
     stateless_uniform as stateless_uniform,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    gamma="ops.sampling.distributions",
+    poisson="ops.sampling.distributions",
+    stateless_gamma="ops.sampling.distributions",
+    stateless_parameterized_truncated_normal="ops.sampling.distributions",
+    stateless_poisson="ops.sampling.distributions",
+)

@@ -27,6 +27,27 @@ def initialized(name, shape, **arguments):
     return Row(label, build, (draw(),), gradient_order=0, native=False)
 
 
+def hosted(name, build, *inputs, dtypes=("float32", "float64")):
+    """A rejected draw makes the result jump, so there is no numerical gradient to compare."""
+    return Row(name, build, inputs, dtypes, gradient_order=0, native=False)
+
+
+def gammas(tf, alpha, beta):
+    alpha = tf.concat([alpha, [1]], 0)
+    draws = [
+        tf.random.gamma([9], alpha, beta, alpha.dtype, seed=3),
+        tf.random.stateless_gamma([9, 7], SEED, alpha, beta, alpha.dtype),
+    ]
+    return draws + tf.gradients(draws, [alpha, beta])
+
+
+def poissons(tf, rate):
+    return [
+        tf.random.poisson(rate, [20], rate.dtype, seed=3),
+        tf.random.stateless_poisson([20, 6], WIDE_SEED, rate),
+    ]
+
+
 ROWS = [
     Row("uniform", drawn("uniform"), (draw(high=0), positive(7)), FLOATS),
     Row("uniform_scalar", lambda tf, x: tf.random.uniform([], 0, x, x.dtype, 0), (positive(),)),
@@ -91,5 +112,19 @@ ROWS = [
     ),
     Row("split", lambda tf, seed: tf.random.split(seed, 3), (WIDE_SEED,), ("int64",)),
     Row("fold_in", lambda tf, seed, x: tf.random.fold_in(seed, x), (SEED, draw()), ("int32",)),
+    hosted("gamma", gammas, positive(6), positive()),
+    hosted(
+        "poisson",
+        poissons,
+        draw(6, low=0, high=30),
+        dtypes=("float32", "float64", "int32", "int64"),
+    ),
+    Row(
+        "stateless_categorical",
+        lambda tf, x, seed: tf.random.stateless_categorical(x, 9, seed),
+        (draw(3, 5), SEED),
+        ("float32",),
+        gradient_order=0,
+    ),
     Row("crop", lambda tf, x: tf.random_crop(x, [2, 3, 2], seed=3), (draw(6, 7, 2),)),
 ]

@@ -171,7 +171,10 @@ SCATTER_MAX = _define_scatter("ScatterMax", "maximum", dtypes.REALS)
 # Elements and slices, by their coordinates
 
 
-def _scattered_nd_shape(variable: Spec, indices: Spec, updates: Spec) -> shapes.Shape:
+def _scattered_nd_shape(
+    variable: Spec, indices: Spec, updates: Spec, bad_indices_policy: str
+) -> shapes.Shape:
+    gathering.check_policy(bad_indices_policy)
     shape = shapes.with_rank_at_least(variable.shape, 1, "the variable")
     index_shape = shapes.with_rank_at_least(indices.shape, 1, "indices")
     if shape is None or index_shape is None or (depth := index_shape[-1]) is None:
@@ -185,10 +188,12 @@ def _scattered_nd_shape(variable: Spec, indices: Spec, updates: Spec) -> shapes.
     return shape
 
 
-def _scatter_nd(function: str, variable: State, indices: Any, updates: Any) -> None:
+def _scatter_nd(
+    function: str, variable: State, indices: Any, updates: Any, bad_indices_policy: str
+) -> None:
     shape, depth = variable.read().shape, indices.shape[-1]
     per_row, count = math.prod(shape[1:depth]), math.prod(indices.shape[:-1])
-    places = gathering.flat_rows(indices, shape).reshape(count)
+    places = gathering.flat_rows(indices, shape, bad_indices_policy).reshape(count)
     updates = updates.reshape(count, *shape[depth:])
 
     def scattered(rows: Any, places: Any) -> Any:
@@ -197,7 +202,7 @@ def _scatter_nd(function: str, variable: State, indices: Any, updates: Any) -> N
 
     if depth == 1:
         variable.scatter(function, places, updates)
-    elif count >= shape[0]:
+    elif count >= shape[0] or bad_indices_policy == "IGNORE":
         variable.write(scattered(variable.read(), places))
     else:
         # A State is written a row at a time, so the rows that are hit are updated in a copy.
@@ -209,8 +214,10 @@ def _scatter_nd(function: str, variable: State, indices: Any, updates: Any) -> N
 
 def _define_scatter_nd(op_type: str, function: str, accepts: frozenset[DType]) -> Writer:
     inputs = "ref: variable T, indices: index, updates: T"
-    write = partial(_scatter_nd, function)
-    return define_writer(op_type, inputs, _scattered_nd_shape, write, accepts, moves_data=True)
+    write, attrs = partial(_scatter_nd, function), {"bad_indices_policy": ""}
+    return define_writer(
+        op_type, inputs, _scattered_nd_shape, write, accepts, attrs, moves_data=True
+    )
 
 
 SCATTER_ND_UPDATE = _define_scatter_nd("ScatterNdUpdate", "replace", dtypes.ALL)

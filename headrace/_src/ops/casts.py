@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
@@ -22,14 +23,27 @@ from headrace._src.ops import binary, families, filling, logic, unary
 _CASTABLE = dtypes.NUMBERS | {dtypes.bool_}
 
 
-def _infer_cast(x: Spec, DstT: DType) -> Spec:  # noqa: N803
+def _infer_cast(x: Spec, DstT: DType, Truncate: bool = False) -> Spec:  # noqa: N803
     if DstT not in _CASTABLE:
         raise TypeError(f"it cannot cast {x.dtype.name} to {DstT.name}")
     is_partial_shape = x.constant is None and DstT in dtypes.INDICES
     return Spec(DstT, x.shape, x.value if is_partial_shape else None)
 
 
-def _cast(x: Array, DstT: DType) -> Array:  # noqa: N803
+def _truncated(x: Array, target: DType) -> Array:
+    """`x` without the bits of its mantissa that `target` has no room for."""
+    if x.dtype.kind == "c":
+        return _complex(_truncated(x.real, target), _truncated(x.imag, target))
+    spare = np.finfo(x.dtype).nmant - ml_dtypes.finfo(target.real_dtype.numpy).nmant
+    if spare <= 0:
+        return x
+    bits = x.view(f"i{x.dtype.itemsize}") & -(1 << spare)
+    return np.where(np.isnan(x), x, bits.view(x.dtype))
+
+
+def _cast(x: Array, DstT: DType, Truncate: bool = False) -> Array:  # noqa: N803
+    if Truncate and x.dtype.kind in "fc" and DstT in dtypes.INEXACT:
+        x = _truncated(x, DstT)
     return (x if DstT.is_complex else np.real(x)).astype(DstT.numpy, copy=False)
 
 

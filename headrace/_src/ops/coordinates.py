@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply
 from headrace._src.graph.evaluation import partly_known
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
@@ -117,7 +118,7 @@ def _explain_disorder(indices: np.ndarray) -> str:
     return f"indices[{at}] = {indices[at].tolist()} is {problem}"
 
 
-def _check_indices(indices: Array, values: Array, dense_shape: Array, ordered: bool) -> Array:
+def check_indices(indices: Array, values: Array, dense_shape: Array, ordered: bool) -> Array:
     _require(indices, dense_shape >= 0, dense_shape, message="dense_shape {} has a negative size")
     require_inside(indices, dense_shape)
     if ordered:
@@ -130,7 +131,7 @@ CHECK_INDICES = define(
         "SparseCheckIndices",
         "indices: int64, values: T, dense_shape: int64",
         lambda *parts, ordered: Spec(dtypes.int64, entries_shape(*parts)),
-        _check_indices,
+        check_indices,
         no_gradient,
     )
 )
@@ -246,7 +247,7 @@ KEPT_AXES = define(
 # Ragged rows
 
 
-def _infer_range(starts: Spec, limits: Spec, deltas: Spec) -> list[Spec]:
+def _infer_range(starts: Spec, limits: Spec, deltas: Spec, Tsplits: DType) -> list[Spec]:  # noqa: N803
     count: shapes.Shape = ()
     for part in (starts, limits, deltas):
         if part.rank not in (None, 0, 1):
@@ -256,10 +257,10 @@ def _infer_range(starts: Spec, limits: Spec, deltas: Spec) -> list[Spec]:
         if part.rank != 0:
             count = shapes.merge(count or (None,), part.shape, "the shapes of the bounds")
     rows = shapes.size(count)
-    return [Spec(dtypes.int64, (None if rows is None else rows + 1,)), Spec(starts.dtype, (None,))]
+    return [Spec(Tsplits, (None if rows is None else rows + 1,)), Spec(starts.dtype, (None,))]
 
 
-def _range(*bounds: np.ndarray) -> list[np.ndarray]:
+def _range(*bounds: np.ndarray, Tsplits: DType) -> list[np.ndarray]:  # noqa: N803
     starts, limits, deltas = np.broadcast_arrays(*map(np.atleast_1d, bounds))
     if not deltas.all():
         raise ValueError("a range's delta must not be 0")
@@ -282,6 +283,7 @@ RANGE = define(
         _infer_range,
         _range,
         no_gradient,
+        attrs={"Tsplits": dtypes.int64},
         accepts=dtypes.INDICES | dtypes.FLOATS,
         compiles=False,
     )

@@ -21,6 +21,7 @@ def unary(
     accepts: frozenset[DType] = dtypes.INEXACT,
     result: DType | None = None,
     argument: str = "x",
+    compiles: bool = True,
 ) -> Callable[..., Tensor]:
     """Defines an elementwise op and returns its function. `gradient` takes (grad, x, y)."""
 
@@ -36,6 +37,7 @@ def unary(
             kernel,
             differentiate if gradient else no_gradient,
             accepts=accepts,
+            compiles=compiles,
         )
     )
 
@@ -57,6 +59,7 @@ def binary(
     result: DType | None = None,
     arguments: tuple[str, str] = ("x", "y"),
     default_name: str | None = None,
+    compiles: bool = True,
 ) -> Callable[..., Tensor]:
     """Defines an elementwise op that broadcasts, and returns its function.
 
@@ -80,8 +83,14 @@ def binary(
             kernel,
             differentiate if gradient else no_gradient,
             accepts=accepts,
+            compiles=compiles,
         )
     )
+    return binary_function(definition, default_name)
+
+
+def binary_function(definition: OpDef, default_name: str | None = None) -> Callable[..., Tensor]:
+    """The function of an elementwise op of two inputs, which composite tensors can overload."""
 
     def function(x: Any, y: Any, name: str | None = None) -> Tensor:
         try:
@@ -89,7 +98,7 @@ def binary(
         except TypeError as error:
             return dispatch.retry(error, "elementwise", function, x, y, name=name)
 
-    function.__doc__ = f"{op_type} of each pair of elements of `x` and `y`, which broadcast."
+    function.__doc__ = f"{definition.name} of each pair of elements of `x` and `y`, broadcast."
     return function
 
 

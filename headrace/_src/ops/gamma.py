@@ -17,7 +17,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ops import families
 
-_BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}
+BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}
 _SHIFT = 16
 """How far an argument is raised for the asymptotic series to reach double precision."""
 _HIGHEST_ORDER = 150
@@ -29,7 +29,7 @@ def _of_positive(order: int, x: np.ndarray) -> np.ndarray:
     steps = _SHIFT + order
     far = x + steps
     total = float(math.factorial(order - 1)) / far**order if order else -np.log(far)
-    for k, bernoulli in {1: 1 / 2, **_BERNOULLI}.items():
+    for k, bernoulli in {1: 1 / 2, **BERNOULLI}.items():
         total += (
             bernoulli * (math.factorial(k + order - 1) / math.factorial(k)) / far ** (k + order)
         )
@@ -38,7 +38,7 @@ def _of_positive(order: int, x: np.ndarray) -> np.ndarray:
     return total if order % 2 else -total
 
 
-def _of_order(order: int, x: np.ndarray) -> np.ndarray:
+def of_order(order: int, x: np.ndarray) -> np.ndarray:
     """The derivative of digamma of that order. Arguments below 0 are reflected."""
     x = x.astype(np.float64)
     derivative = Polynomial([0, math.pi])  # Of pi * cot(pi * x), as a polynomial in the cotangent.
@@ -58,8 +58,8 @@ def _polygamma(a: np.ndarray, x: np.ndarray) -> np.ndarray:
         raise ValueError(f"the order must be at most {_HIGHEST_ORDER}, but is {a.max()}")
     result = np.full(x.shape, np.nan)
     for order in np.unique(a[(a >= 0) & (a == np.floor(a))]):
-        result[a == order] = _of_order(int(order), x[a == order])
-    return result
+        result[a == order] = of_order(int(order), x[a == order])
+    return np.where((x == 0) & (a % 2 == 0), np.nan, result)
 
 
 def _polygamma_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
@@ -75,7 +75,7 @@ DIGAMMA = define(
         "Digamma",
         "x: T",
         lambda x: Spec(x.dtype, x.shape),
-        lambda x: _of_order(0, x),
+        lambda x: of_order(0, x),
         lambda op, grad: grad * polygamma(1, op.inputs[0]),
         accepts=dtypes.FLOATS,
         compiles=False,

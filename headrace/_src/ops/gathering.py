@@ -159,6 +159,15 @@ def gather_v1(
     return gather(params, indices, validate_indices, axis, batch_dims, name)
 
 
+def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
+    """`gather` by the last axis of `indices`, whose other axes are the batch."""
+    with op_scope(name, "BatchGather", params, indices) as scope:
+        indices = as_indices(indices)
+        if indices.spec.rank is None:
+            raise ValueError("batch_gather needs the rank of indices, which is not known.")
+        return gather(params, indices, batch_dims=indices.spec.rank - 1, name=scope)
+
+
 # Indices into several axes at once
 
 _POLICIES = ("", "DEFAULT", "ERROR", "IGNORE")
@@ -195,12 +204,16 @@ def as_table(x: Array, indices: Array) -> Array:
     return x.reshape((math.prod(x.shape[:depth]), *x.shape[depth:]))
 
 
+def check_policy(bad_indices_policy: str) -> None:
+    if bad_indices_policy not in _POLICIES:
+        raise ValueError(f"bad_indices_policy {bad_indices_policy!r} is not one of {_POLICIES}")
+
+
 def addressed_shape(
     dims: shapes.Shape, indices: Spec, bad_indices_policy: str = ""
 ) -> shapes.Shape:
     """For shape rules: the shape of all the slices that N-d `indices` address in `dims`."""
-    if bad_indices_policy not in _POLICIES:
-        raise ValueError(f"bad_indices_policy {bad_indices_policy!r} is not one of {_POLICIES}")
+    check_policy(bad_indices_policy)
     index_dims = shapes.with_rank_at_least(indices.shape, 1, "indices")
     if dims is None or index_dims is None or (depth := index_dims[-1]) is None:
         return None

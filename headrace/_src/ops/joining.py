@@ -250,6 +250,11 @@ def stack(values: Any, axis: int = 0, name: str = "stack") -> Tensor:
     return apply(PACK, values, name=name, axis=axis)
 
 
+def parallel_stack(values: Any, name: str = "parallel_stack") -> Tensor:
+    """`stack` along the first axis."""
+    return stack(values, 0, name)
+
+
 def unstack(
     value: Any, num: int | None = None, axis: int = 0, name: str = "unstack"
 ) -> list[Tensor]:
@@ -277,11 +282,15 @@ def _infer_tile(x: Spec, multiples: Spec) -> Spec:
     return Spec(x.dtype, tuple(0 if 0 in pair else shapes.size(pair) for pair in pairs))
 
 
+def sum_of_tiles(x: Tensor, multiples: Tensor, tile_shape: Tensor) -> Tensor:
+    interleaved = shaping.reshape(stack([multiples, tile_shape], 1), [-1])
+    copy_axes = filling.range(0, shaping.size(interleaved), 2)
+    return reductions.reduce_sum(shaping.reshape(x, interleaved), copy_axes)
+
+
 def _tile_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
     x, multiples = op.inputs
-    interleaved = shaping.reshape(stack([multiples, shaping.shape(x, multiples.dtype)], 1), [-1])
-    copy_axes = filling.range(0, shaping.size(interleaved), 2)
-    return [reductions.reduce_sum(shaping.reshape(grad, interleaved), copy_axes), None]
+    return [sum_of_tiles(grad, multiples, shaping.shape(x, multiples.dtype)), None]
 
 
 TILE = define(

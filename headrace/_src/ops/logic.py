@@ -19,8 +19,34 @@ from headrace._src.ops import families, filling
 _BOOL = frozenset({dtypes.bool_})
 _VALUES = dtypes.NUMBERS | {dtypes.bool_, dtypes.string}
 
-equal = families.binary("Equal", np.equal, None, _VALUES, dtypes.bool_)
-not_equal = families.binary("NotEqual", np.not_equal, None, _VALUES, dtypes.bool_)
+
+def _surely_broadcast(a: shapes.Shape, b: shapes.Shape) -> bool:
+    if a is None or b is None:
+        return a == () or b == ()
+    return all(1 in (m, n) or m == n is not None for m, n in zip(a[::-1], b[::-1], strict=False))
+
+
+def _infer_equality(x: Spec, y: Spec, incompatible_shape_error: bool = True) -> Spec:
+    if incompatible_shape_error or _surely_broadcast(x.shape, y.shape):
+        return Spec(dtypes.bool_, shapes.broadcast(x.shape, y.shape))
+    return Spec(dtypes.bool_, () if shapes.is_known(x.shape) and shapes.is_known(y.shape) else None)
+
+
+def _equality(op_type: str, compare: np.ufunc) -> Callable[..., Tensor]:
+    """If the op may not fail on shapes that do not broadcast, those are one unequal pair."""
+
+    def kernel(x: Array, y: Array, incompatible_shape_error: bool = True) -> Array:
+        if incompatible_shape_error or _surely_broadcast(x.shape, y.shape):
+            return compare(x, y)
+        return compare(0, 1)
+
+    return families.binary_function(
+        define(OpDef(op_type, "x: T, y: T", _infer_equality, kernel, no_gradient, accepts=_VALUES))
+    )
+
+
+equal = _equality("Equal", np.equal)
+not_equal = _equality("NotEqual", np.not_equal)
 less = families.binary("Less", np.less, None, dtypes.REALS, dtypes.bool_)
 less_equal = families.binary("LessEqual", np.less_equal, None, dtypes.REALS, dtypes.bool_)
 greater = families.binary("Greater", np.greater, None, dtypes.REALS, dtypes.bool_)

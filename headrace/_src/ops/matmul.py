@@ -147,6 +147,21 @@ def matmul(
         return apply(BATCH_MATMUL, a, b, name=scope, adj_x=flip_a, adj_y=flip_b)
 
 
+def sparse_matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`matmul` in float32, of dense matrices that may hold many zeros."""
+    with op_scope(name, "SparseMatMul", a, b) as scope:
+        a, b = (casts.cast(x, dtypes.float32) for x in (a, b))
+        return apply(MATMUL, a, b, name=scope, transpose_a=transpose_a, transpose_b=transpose_b)
+
+
 def matvec(
     a: Any,
     b: Any,

@@ -130,7 +130,8 @@ def _infer_unique(x: Spec, out_idx: DType) -> list[Spec]:
     return [Spec(x.dtype, (None,)), Spec(out_idx, dims), Spec(out_idx, (None,))]
 
 
-def _unique(x: np.ndarray, out_idx: DType) -> list[np.ndarray]:
+def distinct(x: np.ndarray) -> list[np.ndarray]:
+    """For kernels: what `unique_with_counts` computes."""
     _, first, group, counts = np.unique(
         x, return_index=True, return_inverse=True, return_counts=True, equal_nan=False
     )
@@ -144,7 +145,8 @@ def _define_unique(name: str, outputs: int) -> OpDef:
             name,
             "x: T",
             lambda x, out_idx: _infer_unique(x, out_idx)[:outputs],
-            lambda x, out_idx: _unique(x, out_idx)[:outputs],
+            lambda x, out_idx: distinct(x)[:outputs],
+            attrs={"out_idx": dtypes.int32},
             accepts=dtypes.REALS | {dtypes.bool_, dtypes.string},
             compiles=False,
         )

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import pprint
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, nest, tensor_text, text
+from headrace._src.core import confinement, dtypes, nest, tensor_text, text
 from headrace._src.graph.building import apply, convert, is_tensor, make_op
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import Effect, OpDef, define, no_gradient
+from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
@@ -30,29 +31,67 @@ class _Gap:
         return f"\0{self._number:02}\0"
 
 
-def _define(name: str, inputs: str, infer: Any, kernel: Any, gradient: Any) -> OpDef:
-    fields: dict[str, Any] = {"effect": Effect.EXTERNAL, "moves_data": True}
-    return define(OpDef(name, inputs, infer, kernel, gradient, **fields))
+Piece = str | tuple[int, ...]
+"""Text, or the places among an op's inputs of a tensor or of a ragged tensor's parts."""
+
+_LOGGERS = {
+    "log(info)": logging.info,
+    "log(warning)": logging.warning,
+    "log(error)": logging.error,
+}
 
 
-def _pass_on(x: Array, *data: Array, show: Callable[..., None]) -> Array:
-    primitives.report(show, *data)
-    return x
+def _text(piece: Piece, arrays: Sequence[np.ndarray], summarize: int) -> str:
+    if isinstance(piece, str):
+        return piece
+    values, *splits = (arrays[at] for at in piece)
+    if splits:
+        return tensor_text.ragged(values, splits, summarize)
+    return tensor_text.edges(values, summarize)
 
 
-PRINT_V2 = _define(
-    "PrintV2",
-    "input: list any",
-    lambda *x, show: [],
-    lambda *x, show: primitives.report(show, *x),
-    no_gradient,
-)
-PRINT = _define(
-    "Print",
-    "input: T, data: list any",
-    lambda x, *data, show: x._replace(value=None),
-    _pass_on,
-    lambda op, grad: [grad, *[None] * (len(op.inputs) - 1)],
+def _print(
+    *inputs: Array,
+    pieces: Sequence[Piece] | None,
+    summarize: int,
+    output_stream: Any,
+    end: str,
+    confined: bool,
+) -> None:
+    def show(*arrays: np.ndarray) -> None:
+        if pieces is None:
+            line = _lone_string(arrays[0], summarize)
+        else:
+            line = "".join(_text(piece, arrays, summarize) for piece in pieces)
+        _emit(output_stream, line, end, confined)
+
+    primitives.report(show, *inputs)
+
+
+def _infer_print(*inputs: Spec, output_stream: Any, **attrs: Any) -> list[Spec]:
+    is_known = callable(output_stream) or output_stream in ("stdout", "stderr", *_LOGGERS)
+    if not (is_known or output_stream.startswith("file://")):
+        raise ValueError(f"there is no output stream {output_stream!r}")
+    return []
+
+
+PRINT_V2 = define(
+    OpDef(
+        "PrintV2",
+        "input: list any",
+        _infer_print,
+        _print,
+        no_gradient,
+        attrs={
+            "pieces": None,  # The one input is a string, which is printed bare.
+            "summarize": 3,
+            "output_stream": "stderr",
+            "end": "\n",
+            "confined": False,
+        },
+        effect=Effect.EXTERNAL,
+        moves_data=True,
+    )
 )
 
 
@@ -66,22 +105,19 @@ def print(*inputs: Any, **kwargs: Any) -> Operation | None:
     if unknown := sorted(kwargs.keys() - defaults.keys()):
         raise ValueError(f"Unknown keyword arguments: {', '.join(unknown)}.")
     options: dict[str, Any] = defaults | kwargs
-    write = _writer(options["output_stream"])
-    numbers = itertools.count()
-    pieces = [_pieces(item, numbers) for item in inputs]
-    shown = [x for x in nest.flatten(inputs) if _has_tensors(x)]
-    tensors = [convert(tensor) for x in shown for tensor in _parts(x)]
-    formats = [_format_for(x, options["summarize"]) for x in shown]
-    if len(inputs) == 1 and is_tensor(inputs[0]) and tensors[0].dtype is dtypes.string:
-        formats = [lambda arrays: _lone_string(next(arrays), options["summarize"])]
-
-    def show(*arrays: np.ndarray) -> None:
-        remaining = iter(arrays)
-        texts = [format_one(remaining) for format_one in formats]
-        items = ("".join(x if isinstance(x, str) else texts[x] for x in own) for own in pieces)
-        write(options["sep"].join(items), options["end"])
-
-    op = make_op(PRINT_V2, tensors, name=options["name"], show=show)
+    options["output_stream"] = _stream_name(options["output_stream"])
+    tensors, pieces_of = [], []
+    for value in filter(_has_tensors, nest.flatten(inputs)):
+        pieces_of.append(_pieces_of(value, len(tensors)))
+        tensors += map(convert, _parts(value))
+    numbers, separator = itertools.count(), options.pop("sep")
+    pieces: list[Piece] = []
+    for position, item in enumerate(inputs):
+        pieces += [separator] if position else []
+        for x in _outline(item, numbers):
+            pieces += [x] if isinstance(x, str) else pieces_of[x]
+    is_bare = len(inputs) == 1 and is_tensor(inputs[0]) and tensors[0].dtype is dtypes.string
+    op = make_op(PRINT_V2, tensors, pieces=None if is_bare else tuple(pieces), **options)
     return None if executing_eagerly() else op
 
 
@@ -90,7 +126,7 @@ def _has_tensors(value: Any) -> bool:
     return is_tensor(value) or (nest.is_composite(value) and not hasattr(value, "flow"))
 
 
-def _pieces(item: Any, numbers: Iterator[int]) -> list[str | int]:
+def _outline(item: Any, numbers: Iterator[int]) -> list[str | int]:
     """The text of one input, with the next of `numbers` in place of each tensor."""
     if isinstance(item, str):
         return [item]
@@ -106,51 +142,71 @@ def _parts(value: Any) -> list[Any]:
     return [x for x in (value.indices, value.values, value.dense_shape) if x is not None]
 
 
-def _format_for(value: Any, summarize: int) -> Callable[[Iterator[np.ndarray]], str]:
-    """A function that takes the arrays of `value`'s parts, and gives its text."""
-    count, kind = len(_parts(value)), type(value).__name__
-    is_ragged, is_composite = hasattr(value, "nested_row_splits"), nest.is_composite(value)
-
-    def format_one(arrays: Iterator[np.ndarray]) -> str:
-        own = list(itertools.islice(arrays, count))
-        if is_ragged:
-            return tensor_text.ragged(own[0], own[1:], summarize)
-        texts = [tensor_text.edges(array, summarize) for array in own]
-        if not is_composite:
-            return texts[0]
-        fields = zip(("indices", "values", "shape"), texts, strict=False)
-        return f"'{kind}({', '.join(f'{field}={shown}' for field, shown in fields)})'"
-
-    return format_one
+def _pieces_of(value: Any, first: int) -> list[Piece]:
+    """The text of a value whose parts are the op's inputs from `first` on."""
+    places = range(first, first + len(_parts(value)))
+    if hasattr(value, "nested_row_splits") or not nest.is_composite(value):
+        return [tuple(places)]
+    labels = (f"'{type(value).__name__}(indices=", ", values=", ", shape=")
+    return [*(x for label, at in zip(labels, places, strict=False) for x in (label, (at,))), ")'"]
 
 
 def _lone_string(array: np.ndarray, summarize: int) -> str:
     return tensor_text.edges(array, summarize) if array.ndim else tensor_text.decoded(array.item())
 
 
-def _writer(stream: Any) -> Callable[[str, str], None]:
-    """A function of a text and its ending. A standard stream is looked up when it is written."""
+def _stream_name(stream: Any) -> Any:
+    """A logging function stays as it is. A standard stream is looked up when it is written."""
     for name in ("stdout", "stderr"):
         if stream in (name, getattr(sys, name), getattr(sys, f"__{name}__")):
-            return lambda line, end: _write(getattr(sys, name), line + end)
+            return name
     if isinstance(stream, str) and stream.startswith("file://"):
-        return lambda line, end: _append(stream.removeprefix("file://"), line + end)
+        return stream
     if callable(stream) and getattr(stream, "__name__", "") in ("info", "warning", "warn", "error"):
-        return lambda line, end: stream("%s", line)
+        return stream
     raise ValueError(
         "output_stream must be sys.stdout, sys.stderr, a logging function or 'file://<path>', "
         f"but is {stream!r}."
     )
 
 
-def _write(stream: Any, content: str) -> None:
-    stream.write(content)
-    stream.flush()
+def _emit(stream: Any, line: str, end: str, confined: bool = False) -> None:
+    if callable(log := _LOGGERS.get(stream, stream)):
+        log("%s", line)
+    elif stream.startswith("file://"):
+        path = stream.removeprefix("file://")
+        if confined:
+            confinement.check(path)
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(line + end)
+    else:
+        getattr(sys, stream).write(line + end)
+        getattr(sys, stream).flush()
 
 
-def _append(path: str, content: str) -> None:
-    with open(path, "a", encoding="utf-8") as file:
-        file.write(content)
+def _pass_on(
+    x: Array, *data: Array, message: str, first_n: int, summarize: int, runs: Iterator[int]
+) -> Array:
+    def show(*arrays: np.ndarray) -> None:
+        if first_n < 0 or next(runs) < first_n:
+            texts = (tensor_text.start(array, summarize) for array in arrays)
+            _emit("stderr", message + "".join(texts), "\n")
+
+    primitives.report(show, *data)
+    return x
+
+
+PRINT = define(
+    OpDef(
+        "Print",
+        "input: T, data: list any",
+        lambda x, *data, **attrs: x._replace(value=None),
+        _pass_on,
+        lambda op, grad: [grad, *[None] * (len(op.inputs) - 1)],
+        effect=Effect.EXTERNAL,
+        moves_data=True,
+    )
+)
 
 
 def print_v1(
@@ -162,11 +218,13 @@ def print_v1(
     name: str | None = None,
 ) -> Tensor:
     """`input_`. Computing it prints `message` and `data` to standard error, `first_n` times."""
-    runs, prefix = itertools.count(), text.as_text(message or "")
-
-    def show(*arrays: np.ndarray) -> None:
-        if first_n is None or first_n < 0 or next(runs) < first_n:
-            texts = (tensor_text.start(x, 3 if summarize is None else summarize) for x in arrays)
-            _write(sys.stderr, prefix + "".join(texts) + "\n")
-
-    return apply(PRINT, input_, data, name=name, show=show)
+    return apply(
+        PRINT,
+        input_,
+        data,
+        name=name,
+        message=text.as_text(message or ""),
+        first_n=-1 if first_n is None else first_n,
+        summarize=3 if summarize is None else summarize,
+        runs=itertools.count(),
+    )

@@ -24,8 +24,13 @@ _MOST_COMPILED_SAMPLES = 64
 _FLOAT64 = np.dtype(np.float64)
 
 
-def _define(
-    name: str, inputs: str, infer: Callable[..., Spec], kernel: Callable[..., Any], **fields: Any
+def define_random(
+    name: str,
+    inputs: str,
+    infer: Callable[..., Spec],
+    kernel: Callable[..., Any],
+    gradient: Callable[..., Any] = no_gradient,
+    **fields: Any,
 ) -> OpDef:
     """A random op. Its seeds choose its stream, and are hidden from `infer` and `kernel`."""
     return define(
@@ -34,7 +39,7 @@ def _define(
             inputs,
             lambda *specs, seed, seed2, **attrs: infer(*specs, **attrs),
             lambda *values, seed, seed2, **attrs: kernel(*values, **attrs),
-            no_gradient,
+            gradient,
             effect=Effect.RANDOM,
             new_state=philox.new_stream,
             **fields,
@@ -42,12 +47,13 @@ def _define(
     )
 
 
-def _apply(definition: OpDef, *inputs: Any, seed: int | None, **attrs: Any) -> Tensor:
+def draw(definition: OpDef, *inputs: Any, seed: int | None, **attrs: Any) -> Tensor:
+    """A random op, seeded by `seed` and the graph's seed."""
     first, second = seeds.get_seed(seed)
     return apply(definition, *inputs, seed=first or 0, seed2=second or 0, **attrs)
 
 
-def _reserve(state: State, count: int) -> Array:
+def reserve(state: State, count: int) -> Array:
     return philox.reserve(state, count * philox.COUNTERS_PER_ELEMENT)
 
 
@@ -56,7 +62,7 @@ def sample(state: State, shape: np.ndarray, dtype: Any, transform: Callable[...,
     count = math.prod(dims)
     if count == 0:
         return np.zeros(dims, dtype)
-    words = philox.words(_reserve(state, count), count, dtype)
+    words = philox.words(reserve(state, count), count, dtype)
     return philox.interleaved(transform(words, dtype), dims)
 
 
@@ -73,13 +79,13 @@ def _infer_floats(shape: Spec, dtype: DType) -> Spec:
     return Spec(dtype, drawn_shape(shape))
 
 
-UNIFORM = _define(
+UNIFORM = define_random(
     "RandomUniform",
     "shape: static index",
     _infer_floats,
     lambda state, shape, dtype: sample(state, shape, dtype.numpy, philox.uniform),
 )
-NORMAL = _define(
+NORMAL = define_random(
     "RandomStandardNormal",
     "shape: static index",
     _infer_floats,
@@ -105,7 +111,7 @@ def _uniform_integers(state: State, shape: np.ndarray, minval: Array, maxval: Ar
     return sample(state, shape, minval.dtype, in_range)
 
 
-UNIFORM_INT = _define(
+UNIFORM_INT = define_random(
     "RandomUniformInt",
     "shape: static index, minval: T, maxval: T",
     _infer_integers,
@@ -117,7 +123,7 @@ UNIFORM_INT = _define(
 def _truncated_normal(state: State, shape: np.ndarray, dtype: DType) -> np.ndarray:
     """Each group of a few elements takes the first draws that fit, from counters of its own."""
     count, width = math.prod(shape.tolist()), philox.per_counter(dtype.numpy)
-    stream = _reserve(state, count)
+    stream = reserve(state, count)
     groups = np.empty((-(-count // width), width), dtype.numpy)
     filled = np.zeros(len(groups), np.intp)
     unfinished = np.arange(len(groups))
@@ -133,7 +139,7 @@ def _truncated_normal(state: State, shape: np.ndarray, dtype: DType) -> np.ndarr
     return groups.reshape(-1)[:count].reshape(shape.tolist())
 
 
-TRUNCATED_NORMAL = _define(
+TRUNCATED_NORMAL = define_random(
     "TruncatedNormal", "shape: static index", _infer_floats, _truncated_normal, compiles=False
 )
 
@@ -150,7 +156,7 @@ def _shuffle(state: State, value: np.ndarray) -> np.ndarray:
     return value[order]
 
 
-SHUFFLE = _define(
+SHUFFLE = define_random(
     "RandomShuffle",
     "value: T",
     lambda value: Spec(value.dtype, value.shape),
@@ -174,7 +180,7 @@ def _multinomial(
     state: State, logits: Array, num_samples: np.ndarray, output_dtype: DType
 ) -> Array:
     shape = len(logits), int(num_samples)
-    stream = _reserve(state, shape[0] * 8 * -(-shape[1] // 4))
+    stream = reserve(state, shape[0] * 8 * -(-shape[1] // 4))
     words = philox.words(stream, math.prod(shape), _FLOAT64)
     fractions = philox.interleaved(philox.uniform(words, _FLOAT64), shape)
     finite = np.where(np.isfinite(logits), logits.astype(np.float64), -np.inf)
@@ -197,11 +203,12 @@ def _count_below(weights: Array, fractions: Array) -> Array:
     return primitives.total((sums[:, None, :] <= targets[:, :, None]).astype(np.int64), [2])
 
 
-MULTINOMIAL = _define(
+MULTINOMIAL = define_random(
     "Multinomial",
     "logits: T, num_samples: static int32",
     _infer_multinomial,
     _multinomial,
+    attrs={"output_dtype": dtypes.int64},
     accepts=dtypes.REALS,
 )
 
@@ -233,11 +240,11 @@ def uniform(
     with op_scope(name, "random_uniform", shape, minval, maxval) as scope:
         shape = shape_tensor(shape)
         if dtype.is_floating and _is_int(minval, 0) and _is_int(maxval, 1):
-            return _apply(UNIFORM, shape, seed=seed, dtype=dtype)
+            return draw(UNIFORM, shape, seed=seed, dtype=dtype)
         low, high = convert(minval, dtype, "min"), convert(maxval, dtype, "max")
         if dtype.is_integer:
-            return _apply(UNIFORM_INT, shape, low, high, seed=seed, name=scope)
-        unit = _apply(UNIFORM, shape, seed=seed, dtype=dtype)
+            return draw(UNIFORM_INT, shape, low, high, seed=seed, name=scope)
+        unit = draw(UNIFORM, shape, seed=seed, dtype=dtype)
         if _is_int(minval, 0):
             return binary.multiply(unit, high)
         return binary.add(unit * (high - low), low, scope)
@@ -255,7 +262,7 @@ def _gaussian(definition: OpDef, default_name: str) -> Callable[..., Tensor]:
         with op_scope(name, default_name, shape, mean, stddev) as scope:
             shape = shape_tensor(shape)
             mean, stddev = convert(mean, dtype, "mean"), convert(stddev, dtype, "stddev")
-            unit = _apply(definition, shape, seed=seed, dtype=dtypes.as_dtype(dtype))
+            unit = draw(definition, shape, seed=seed, dtype=dtypes.as_dtype(dtype))
             return binary.add(unit * stddev, mean, scope)
 
     return function
@@ -269,7 +276,7 @@ truncated_normal.__doc__ = "Draws from a normal distribution, within two deviati
 
 def shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
     """`value` with its rows in a random order."""
-    return _apply(SHUFFLE, value, seed=seed, name=name)
+    return draw(SHUFFLE, value, seed=seed, name=name)
 
 
 def categorical(
@@ -283,7 +290,7 @@ def categorical(
     dtype = dtypes.as_dtype(dtypes.int64 if dtype is None else dtype)
     with op_scope(name, "categorical", logits):
         logits = convert(logits, name="logits")
-        return _apply(MULTINOMIAL, logits, num_samples, seed=seed, output_dtype=dtype)
+        return draw(MULTINOMIAL, logits, num_samples, seed=seed, output_dtype=dtype)
 
 
 def multinomial(

@@ -229,6 +229,7 @@ def _blocks(op_type: str, inverse: str, folds: bool) -> tuple[Callable[..., Tens
             lambda x, **attrs: Spec(x.dtype, _blocks_shape(x.shape, folds, **attrs)),
             lambda x, **attrs: _move_blocks(x, folds, **attrs),
             lambda op, grad: apply(inverse, grad, **op.attrs),
+            attrs={"data_format": "NHWC"},
             moves_data=True,
         )
     )

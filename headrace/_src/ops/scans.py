@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
@@ -22,7 +23,11 @@ def _infer(x: Spec, axis: Spec, exclusive: bool, reverse: bool) -> Spec:
     return Spec(x.dtype, x.shape)
 
 
-def _scan(op_type: str, ufunc: np.ufunc, gradient: Callable[..., Any]) -> Callable[..., Tensor]:
+def define_scan(
+    op_type: str, ufunc: np.ufunc, gradient: Any, accepts: frozenset[DType] = dtypes.NUMBERS
+) -> Callable[..., Tensor]:
+    """Defines the running total by `ufunc`, and returns its function."""
+
     def kernel(x: np.ndarray, axis: np.ndarray, exclusive: bool, reverse: bool) -> np.ndarray:
         result = np.full(x.shape, ufunc.identity, x.dtype)
         terms, totals = (np.moveaxis(a, int(axis), 0)[:: -1 if reverse else 1] for a in (x, result))
@@ -39,7 +44,7 @@ def _scan(op_type: str, ufunc: np.ufunc, gradient: Callable[..., Any]) -> Callab
             kernel,
             gradient,
             attrs={"exclusive": False, "reverse": False},
-            accepts=dtypes.NUMBERS,
+            accepts=accepts,
             compiles=False,
         )
     )
@@ -98,5 +103,5 @@ def _cumprod_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
     return [cumprod(x, axis, True, reverse) * (later if exclusive else later + grad), None]
 
 
-cumsum: Callable[..., Tensor] = _scan("Cumsum", np.add, _cumsum_gradient)
-cumprod: Callable[..., Tensor] = _scan("Cumprod", np.multiply, _cumprod_gradient)
+cumsum: Callable[..., Tensor] = define_scan("Cumsum", np.add, _cumsum_gradient)
+cumprod: Callable[..., Tensor] = define_scan("Cumprod", np.multiply, _cumprod_gradient)

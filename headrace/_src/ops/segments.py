@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.operation import Operation
@@ -52,7 +53,7 @@ def _over_segments(op: Operation, reduce: Callable[..., Tensor], rows: Tensor) -
 
 
 def _mean_gradient(op: Operation, grad: Tensor) -> Tensor:
-    return _to_rows(op, grad / _counts(grad, op.inputs[1], shaping.shape(grad)[0]))
+    return _to_rows(op, grad / row_counts(grad, op.inputs[1], shaping.shape(grad)[0]))
 
 
 def _extreme_gradient(op: Operation, grad: Tensor) -> Tensor:
@@ -134,7 +135,7 @@ unsorted_segment_max = _unsorted("Max", "maximum", _extreme_gradient)
 unsorted_segment_min = _unsorted("Min", "minimum", _extreme_gradient)
 
 
-def _counts(sums: Tensor, ids: Any, num_segments: Any) -> Tensor:
+def row_counts(sums: Tensor, ids: Any, num_segments: Any) -> Tensor:
     """How many rows each segment has, or 1 if it has none, shaped to divide `sums`."""
     counts = unsorted_segment_sum(filling.ones_like(ids, dtypes.int32), ids, num_segments)
     return like_rows(casts.cast(binary.maximum(counts, 1), sums.dtype), sums)
@@ -146,7 +147,7 @@ def unsorted_segment_mean(
     """The mean of the rows with each id, or zero if there are none."""
     with op_scope(name, "UnsortedSegmentMean", data, segment_ids, num_segments):
         sums = unsorted_segment_sum(data, segment_ids, num_segments)
-        return sums / _counts(sums, segment_ids, num_segments)
+        return sums / row_counts(sums, segment_ids, num_segments)
 
 
 def unsorted_segment_sqrt_n(
@@ -155,7 +156,7 @@ def unsorted_segment_sqrt_n(
     """The sum of the rows with each id, over the square root of their number."""
     with op_scope(name, "UnsortedSegmentSqrtN", data, segment_ids, num_segments):
         sums = unsorted_segment_sum(data, segment_ids, num_segments)
-        return sums / unary.sqrt(_counts(sums, segment_ids, num_segments))
+        return sums / unary.sqrt(row_counts(sums, segment_ids, num_segments))
 
 
 def densify(slices: IndexedSlices) -> Tensor:
@@ -225,13 +226,16 @@ segment_min = _sorted("Min", np.minimum, _extreme_gradient, dtypes.REALS)
 def _infer_bincount(values: Spec, size: Spec, weights: Spec, binary_output: bool) -> Spec:
     if values.rank not in (None, 1, 2):
         raise ValueError(f"the values must have rank 1 or 2, not {shapes.describe(values.shape)}")
-    shapes.merge(values.shape, weights.shape, "the shapes of the values and the weights")
+    if shapes.size(weights.shape):
+        shapes.merge(values.shape, weights.shape, "the shapes of the values and the weights")
     bins = arguments.count_of(size, "the number of bins")
     return Spec(weights.dtype, None if values.shape is None else (*values.shape[:-1], bins))
 
 
 def _bincount(values: Array, size: np.ndarray, weights: Array, binary_output: bool) -> Array:
     primitives.require(values >= 0, lambda x: f"cannot count the negative value {x.min()}", values)
+    if binary_output or weights.size == 0:
+        weights = np.broadcast_to(np.ones((), weights.dtype), values.shape)
     bins, lines = size.item(), math.prod(values.shape[:-1])
     starts = primitives.iota(lines, gathering.row_dtype(values, lines * bins), like=values) * bins
     rows = np.where(values < bins, values + starts.reshape((*values.shape[:-1], 1)), -1)
@@ -241,7 +245,9 @@ def _bincount(values: Array, size: np.ndarray, weights: Array, binary_output: bo
 
 
 def _bincount_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
-    values, size, _ = op.inputs
+    values, size, weights = op.inputs
+    if op.attrs["binary_output"] or shapes.size(weights.spec.shape) == 0:
+        return [None] * 3
     beyond = filling.zeros(joining.concat([shaping.shape(grad)[:-1], [1]], 0), grad.dtype)
     bins = binary.minimum(values, casts.cast(size, values.dtype))
     return [None, None, gathering.gather(joining.concat([grad, beyond], -1), bins, batch_dims=-1)]
@@ -254,11 +260,13 @@ BINCOUNT = define(
         _infer_bincount,
         _bincount,
         _bincount_gradient,
+        attrs={"binary_output": False},
         accepts=dtypes.NUMBERS,
     )
 )
 
 
+@dispatch.overloadable("bincount")
 def bincount(
     arr: Any,
     weights: Any = None,
@@ -280,11 +288,11 @@ def bincount(
         weights = filling.ones_like(arr, dtype) if weights is None else weights
         if axis != -1:
             arr, weights = (shaping.reshape(x, [-1]) for x in (arr, weights))
-        size = _bin_count(arr, minlength, maxlength)
+        size = bin_count(arr, minlength, maxlength)
         return apply(BINCOUNT, arr, size, weights, name=scope, binary_output=binary_output)
 
 
-def _bin_count(values: Tensor, least: Any, most: Any) -> Any:
+def bin_count(values: Tensor, least: Any, most: Any) -> Any:
     if isinstance(least, int) and isinstance(most, int) and least >= most:
         return most
     size = binary.maximum(reductions.reduce_max(values), -1) + 1

@@ -281,9 +281,8 @@ CONJUGATE_TRANSPOSE = define(
         "ConjugateTranspose",
         TRANSPOSE.inputs,
         _infer_transpose,
-        lambda x, perm: np.conjugate(np.transpose(x, perm.tolist())),
+        lambda x, perm: np.transpose(np.conj(x) if x.dtype.kind == "c" else x, perm.tolist()),
         _transpose_gradient,
-        accepts=dtypes.COMPLEX,
     )
 )
 

@@ -27,9 +27,28 @@ def _define_identity(name: str, gradient: Any) -> OpDef:
 
 IDENTITY = _define_identity("Identity", pass_gradient)
 STOP_GRADIENT = _define_identity("StopGradient", no_gradient)
+SNAPSHOT = _define_identity("Snapshot", pass_gradient)
+GUARANTEE_CONST = _define_identity("GuaranteeConst", pass_gradient)
 NO_OP = define(OpDef("NoOp", "", lambda: (), lambda: (), no_gradient))
 PLACEHOLDER = define(
     OpDef("Placeholder", "", lambda dtype, shape: Spec(dtype, shape), None, no_gradient)
+)
+
+
+def _refuse_gradient(op: Operation, grad: Any) -> None:
+    raise LookupError(f"The gradient of {op.name!r} is disabled: {op.attrs['message']}")
+
+
+PREVENT_GRADIENT = define(
+    OpDef(
+        "PreventGradient",
+        "input: T",
+        lambda x, message: x,
+        lambda x, message: x,
+        _refuse_gradient,
+        attrs={"message": ""},
+        moves_data=True,
+    )
 )
 
 
@@ -142,6 +161,11 @@ def identity(input: Any, name: str | None = None) -> Tensor:
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     """A tensor with the same value, through which no gradient flows."""
     return apply(STOP_GRADIENT, input, name=name)
+
+
+def guarantee_const(input: Any, name: str | None = None) -> Tensor:
+    """A tensor with the same value, which the caller promises never changes."""
+    return apply(GUARANTEE_CONST, input, name=name)
 
 
 def no_op(name: str | None = None) -> Operation:

@@ -3,83 +3,153 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply, convert, op_scope
-from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import OPS, OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import binary, joining, philox, random
+from headrace._src.ops import arguments, binary, joining, philox, random
 
 _SCRAMBLING_KEY = np.array([0x02461E29_3EC8F720], np.uint64)
 _ALGORITHMS = (None, "auto_select", "philox", 1, 3)
 _WORDS = dtypes.INDICES | {dtypes.uint32, dtypes.uint64}
 
 
-class _Stream:
-    """The State of a stream that starts afresh for each draw, from a scrambled seed."""
+class _Stream(NamedTuple):
+    """The State of a stream that starts afresh for each draw."""
 
-    def __init__(self, seed: Array) -> None:
-        counter = np.concatenate([seed.astype(np.int64).astype(np.uint64), _SCRAMBLING_KEY])
-        words = philox.words_at(counter, np.zeros(1, np.uint32))
-        key, high = philox.unsigned(words, np.dtype(np.uint64))
-        self._value = np.concatenate([np.zeros(1, np.uint64), high, key])
+    value: Array
 
     def read(self) -> Array:
-        return self._value
+        return self.value
 
     def write(self, value: Array) -> None:
         """The next draw has a seed of its own."""
 
 
-def _define(name: str, stateful: Callable[[], OpDef], bounds: str = "", **fields: Any) -> OpDef:
-    def infer(shape: Spec, seed: Spec, *specs: Spec, **attrs: Any) -> Any:
-        shapes.merge(seed.shape, (2,), "the shapes of the seed and of a pair")
-        return stateful().infer(shape, *specs, seed=0, seed2=0, **attrs)
-
-    def kernel(shape: np.ndarray, seed: Array, *values: Array, **attrs: Any) -> Array:
-        return stateful().kernel(_Stream(seed), shape, *values, seed=0, seed2=0, **attrs)  # type: ignore[misc]
-
-    inputs = f"shape: static index, seed: index, {bounds}"
-    return define(OpDef(name, inputs, infer, kernel, no_gradient, **fields))
+def seeded(seed: Array) -> Any:
+    """For kernels: the State that a scrambled seed starts."""
+    counter = np.concatenate([seed.astype(np.int64).astype(np.uint64), _SCRAMBLING_KEY])
+    words = philox.words_at(counter, np.zeros(1, np.uint32))
+    key, high = philox.unsigned(words, np.dtype(np.uint64))
+    return _Stream(np.concatenate([np.zeros(1, np.uint64), high, key]))
 
 
-UNIFORM = _define("StatelessRandomUniform", lambda: random.UNIFORM)
-NORMAL = _define("StatelessRandomNormal", lambda: random.NORMAL)
-TRUNCATED_NORMAL = _define(
-    "StatelessTruncatedNormal", lambda: random.TRUNCATED_NORMAL, compiles=False
-)
-UNIFORM_INT = _define(
-    "StatelessRandomUniformInt",
-    lambda: random.UNIFORM_INT,
-    "minval: T, maxval: T",
-    accepts=dtypes.INDICES,
-)
+def keyed(key: Array, counter: Array, alg: np.ndarray) -> Any:
+    """For kernels: the State that the KEY_INPUTS start."""
+    return _Stream(np.concatenate([counter[:2], key]))
 
 
-def _infer_words(shape: Spec, seed: Spec, dtype: DType) -> Spec:
+def check_seed(seed: Spec) -> None:
     shapes.merge(seed.shape, (2,), "the shapes of the seed and of a pair")
+
+
+def check_key(key: Spec, counter: Spec, alg: Spec) -> None:
+    _check_algorithm(arguments.scalar_of(alg, "alg"))
+    shapes.merge(key.shape, (1,), "the shapes of the key and of one number")
+    if shapes.with_rank(counter.shape, 1, "the counter")[0] in (0, 1):
+        raise ValueError(f"the counter needs 2 numbers, but has {shapes.describe(counter.shape)}")
+
+
+class Seeding(NamedTuple):
+    """The inputs that choose a stream, their check, and how they start it."""
+
+    inputs: str
+    check: Callable[..., None]
+    start: Callable[..., Any]
+
+
+BY_SEED = Seeding("seed: index", check_seed, seeded)
+BY_KEY = Seeding("key: uint64, counter: uint64, alg: static int32", check_key, keyed)
+
+
+def define_stateless(
+    name: str,
+    inputs: str,
+    seeding: Seeding,
+    infer: Callable[..., Any],
+    kernel: Callable[..., Any],
+    gradient: Callable[..., Any] = no_gradient,
+    **fields: Any,
+) -> OpDef:
+    """`inputs` has braces where the seeding's go. The kernel gets a State, first, instead."""
+    start = inputs[: inputs.index("{}")].count(",")
+    end = start + seeding.inputs.count(",") + 1
+
+    def infer_all(*specs: Spec, **attrs: Any) -> Any:
+        seeding.check(*specs[start:end])
+        return infer(*specs[:start], *specs[end:], **attrs)
+
+    def run(*values: Array, **attrs: Any) -> Array:
+        return kernel(seeding.start(*values[start:end]), *values[:start], *values[end:], **attrs)
+
+    return define(OpDef(name, inputs.format(seeding.inputs), infer_all, run, gradient, **fields))
+
+
+def _like(name: str, inputs: str, seeding: Seeding, stateful: str, **fields: Any) -> OpDef:
+    """The stateless twin of an op type."""
+
+    def borrowed(part: str) -> Callable[..., Any]:
+        return lambda *inputs, **attrs: getattr(OPS[stateful], part)(
+            *inputs, seed=0, seed2=0, **attrs
+        )
+
+    return define_stateless(name, inputs, seeding, borrowed("infer"), borrowed("kernel"), **fields)
+
+
+def _infer_words(shape: Spec, dtype: DType) -> Spec:
     if dtype not in _WORDS:
         raise TypeError(f"dtype is {dtype.name}, but must be one of {dtypes.describe(_WORDS)}")
     return Spec(dtype, random.drawn_shape(shape))
 
 
-def _words(shape: np.ndarray, seed: Array, dtype: DType) -> Array:
-    return random.sample(_Stream(seed), shape, dtype.numpy, philox.unsigned)  # type: ignore[arg-type]
+def _define_draws(seeding: Seeding, version: str) -> list[OpDef]:
+    def like(kind: str, stateful: str, bounds: str = "", **fields: Any) -> OpDef:
+        return _like(f"Stateless{kind}{version}", inputs + bounds, seeding, stateful, **fields)
+
+    inputs, floats = "shape: static index, {}", {"dtype": dtypes.float32}
+    return [
+        like("RandomUniform", "RandomUniform", attrs=floats),
+        like("RandomNormal", "RandomStandardNormal", attrs=floats),
+        like("TruncatedNormal", "TruncatedNormal", attrs=floats, compiles=False),
+        like(
+            "RandomUniformInt", "RandomUniformInt", ", minval: T, maxval: T", accepts=dtypes.INDICES
+        ),
+        define_stateless(
+            f"StatelessRandomUniformFullInt{version}",
+            inputs,
+            seeding,
+            _infer_words,
+            lambda state, shape, dtype: random.sample(state, shape, dtype.numpy, philox.unsigned),
+            attrs={"dtype": dtypes.uint64},
+        ),
+    ]
 
 
-FULL_INT = define(
-    OpDef(
-        "StatelessRandomUniformFullInt",
-        "shape: static index, seed: index",
-        _infer_words,
-        _words,
-        no_gradient,
-    )
+UNIFORM, NORMAL, TRUNCATED_NORMAL, UNIFORM_INT, FULL_INT = _define_draws(BY_SEED, "")
+_define_draws(BY_KEY, "V2")
+MULTINOMIAL = _like(
+    "StatelessMultinomial",
+    "logits: T, num_samples: static int32, {}",
+    BY_SEED,
+    "Multinomial",
+    attrs={"output_dtype": dtypes.int64},
+    accepts=dtypes.REALS,
+)
+SHUFFLE = _like(
+    "StatelessShuffle", "value: T, {}", BY_KEY, "RandomShuffle", compiles=False, moves_data=True
+)
+KEY_AND_COUNTER = define_stateless(
+    "StatelessRandomGetKeyCounter",
+    "{}",
+    BY_SEED,
+    lambda: [Spec(dtypes.uint64, (1,)), Spec(dtypes.uint64, (2,))],
+    lambda state: [state.read()[2:], state.read()[:2]],
 )
 
 
@@ -152,3 +222,23 @@ def fold_in(seed: Any, data: Any, alg: Any = "auto_select") -> Tensor:
     """A new seed from a seed and an integer."""
     data = convert(data)
     return joining.stack([stateless_uniform([], seed, None, None, data.dtype, alg=alg), data])
+
+
+def stateless_categorical(
+    logits: Any, num_samples: Any, seed: Any, dtype: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
+    """`categorical`, as `seed` decides."""
+    dtype = dtypes.as_dtype(dtypes.int64 if dtype is None else dtype)
+    name = name or "stateless_categorical"
+    return apply(MULTINOMIAL, logits, num_samples, seed, name=name, output_dtype=dtype)
+
+
+def stateless_multinomial(
+    logits: Any,
+    num_samples: Any,
+    seed: Any,
+    output_dtype: Any = dtypes.int64,
+    name: str | None = None,
+) -> Tensor:
+    """TF1's spelling of `stateless_categorical`."""
+    return stateless_categorical(logits, num_samples, seed, output_dtype, name)

@@ -131,7 +131,9 @@ erfc = families.unary(
 floor = families.unary("Floor", np.floor, None, dtypes.FLOATS)
 ceil = families.unary("Ceil", np.ceil, None, dtypes.FLOATS)
 rint = families.unary("Rint", np.rint, None, dtypes.FLOATS)
-_round = families.unary("Round", np.rint, None)
+_round = families.unary(
+    "Round", lambda x: x if x.dtype.kind == "i" else np.rint(x), None, _SIGNED_NUMBERS
+)
 
 is_nan = families.unary("IsNan", np.isnan, None, dtypes.FLOATS, dtypes.bool_)
 is_inf = families.unary("IsInf", np.isinf, None, dtypes.FLOATS, dtypes.bool_)

@@ -226,6 +226,8 @@ from headrace._src.library.sparse.arithmetic import (
 from headrace._src.library.sparse.layout import (
     concat_v1 as sparse_concat,
     fill_empty_rows as sparse_fill_empty_rows,
+    mask as sparse_mask,
+    merge as sparse_merge,
     reorder as sparse_reorder,
     reset_shape as sparse_reset_shape,
     reshape as sparse_reshape,
@@ -321,6 +323,7 @@ from headrace._src.ops.filling import (
 )
 from headrace._src.ops.gamma import digamma as digamma, lgamma as lgamma, polygamma as polygamma
 from headrace._src.ops.gathering import (
+    batch_gather as batch_gather,
     gather_nd_v1 as gather_nd,
     gather_v1 as gather,
     scatter_nd as scatter_nd,
@@ -329,6 +332,7 @@ from headrace._src.ops.grouping import group as group, identity_n as identity_n,
 from headrace._src.ops.joining import (
     concat as concat,
     pad_v1 as pad,
+    parallel_stack as parallel_stack,
     split as split,
     stack as stack,
     tile as tile,
@@ -348,7 +352,11 @@ from headrace._src.ops.logic import (
     where as where_v2,
     where_v1 as where,
 )
-from headrace._src.ops.matmul import matmul as matmul, matrix_transpose as matrix_transpose
+from headrace._src.ops.matmul import (
+    matmul as matmul,
+    matrix_transpose as matrix_transpose,
+    sparse_matmul as sparse_matmul,
+)
 from headrace._src.ops.partitions import (
     dynamic_partition as dynamic_partition,
     dynamic_stitch as dynamic_stitch,
@@ -440,6 +448,7 @@ from headrace._src.ops.sorting import argsort as argsort, sort as sort
 from headrace._src.ops.sources import (
     constant_v1 as constant,
     convert_to_tensor_v1 as convert_to_tensor,
+    guarantee_const as guarantee_const,
     identity as identity,
     no_op as no_op,
     placeholder as placeholder,
@@ -513,6 +522,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "ragged",
     "random",
     "saved_model",
+    "sets",
     "signal",
     "sparse",
     "spectral",
@@ -533,4 +543,21 @@ __getattr__, __dir__ = _namespaces.hooks(
     space_to_batch="ops.neural.space_to_batch:space_to_batch_v1",
     space_to_batch_nd="ops.neural.space_to_batch:space_to_batch",
     string_split="library.strings.tokens",
+    betainc="ops.special.distributions",
+    edit_distance="library.sparse.sets",
+    histogram_fixed_width="ops.arrays.histograms",
+    histogram_fixed_width_bins="ops.arrays.histograms",
+    igamma="ops.special.distributions",
+    igammac="ops.special.distributions",
+    is_non_decreasing="ops.arrays.numerics",
+    is_numeric_tensor="ops.arrays.numerics",
+    is_strictly_increasing="ops.arrays.numerics",
+    lbeta="ops.special.distributions",
+    random_gamma="ops.sampling.distributions:gamma",
+    random_poisson="ops.sampling.distributions:poisson_v1",
+    searchsorted="ops.arrays.searching",
+    setdiff1d="ops.arrays.sets",
+    timestamp="ops.arrays.numerics",
+    unravel_index="ops.arrays.searching",
+    zeta="ops.special.distributions",
 )

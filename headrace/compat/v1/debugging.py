@@ -32,4 +32,9 @@ from headrace._src.ops.unary import (
     is_nan as is_nan,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    is_non_decreasing="ops.arrays.numerics",
+    is_numeric_tensor="ops.arrays.numerics",
+    is_strictly_increasing="ops.arrays.numerics",
+)

@@ -7,6 +7,7 @@ from headrace._src.library.ragged.creation import (
     placeholder as placeholder,
     row_ranges as range,
     stack as stack,
+    stack_dynamic_partitions as stack_dynamic_partitions,
 )
 from headrace._src.library.ragged.indexing import boolean_mask as boolean_mask
 from headrace._src.library.ragged.partitions import (

@@ -13,11 +13,14 @@ from headrace._src.library.sparse.arithmetic import (
     sparse_dense_matmul as matmul,
     sparse_dense_matmul as sparse_dense_matmul,
 )
+from headrace._src.library.sparse.counting import bincount as bincount
 from headrace._src.library.sparse.layout import (
     concat_v1 as concat,
     expand_dims as expand_dims,
     eye as eye,
     fill_empty_rows as fill_empty_rows,
+    mask as mask,
+    merge as merge,
     reorder as reorder,
     reset_shape as reset_shape,
     reshape as reshape,

@@ -138,3 +138,30 @@ def stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
             return _concat([dense.expand_dims(x, axis) for x in parts], axis)
         counts = joining.stack([rt.count_rows(x, dtype) for x in parts])
         return rt.ragged(_concat(parts, 0), partitions.splits_from_lengths(counts))
+
+
+def stack_dynamic_partitions(
+    data: Any, partitions: Any, num_partitions: Any, name: str | None = None
+) -> rt.RaggedTensor:
+    """A row for each partition, of the slices of `data` that `partitions` deals into it."""
+    with op_scope(name, "RaggedStackDynamicPartitions", rt.flat(data), rt.flat(partitions)):
+        data, ids = rt.as_ragged_or_tensor(data), rt.as_ragged_or_tensor(partitions)
+        if ids.shape.rank is None:
+            raise ValueError("The rank of partitions must be known.")
+        if ids.shape.rank == 0:
+            data, ids = dense.expand_dims(data, 0), ids[None]
+        while ids.shape.rank > 1:
+            data, ids = dense.as_rows(data), dense.as_rows(ids)
+            what = "the row splits of data and partitions"
+            data, ids = (
+                data.values,
+                ids.with_flat_values(
+                    provided_same(ids.flat_values, data.row_splits, ids.row_splits, what)
+                ).values,
+            )
+        what = "the numbers of rows in data and partitions"
+        ids = provided_same(casts.cast(ids, dtypes.int64), *map(rt.count_rows, (data, ids)), what)
+        order = coordinates.sorting_order(ids[:, None])
+        return rt.RaggedTensor.from_value_rowids(
+            indexing.take_rows(data, order), coordinates.take(ids, order), num_partitions
+        )

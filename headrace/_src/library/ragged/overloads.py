@@ -20,6 +20,7 @@ from headrace._src.library.ragged import (
     partitions,
     tensor as rt,
 )
+from headrace._src.library.sparse import counting
 from headrace._src.ops import (
     binary,
     casts,
@@ -53,6 +54,9 @@ def _elementwise(function: Function, *args: Any, **kwargs: Any) -> Any:
     with op_scope(None, "RaggedElementwise", found[0].flat_values):
         operands = [rt.as_ragged_or_tensor(given[key], found[0].dtype) for key in keys]
         return broadcasting.broadcast(call, operands)
+
+
+_overload("bincount")(counting.composite_bincount)
 
 
 @_overload("flat")

@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import apply, convert, is_tensor, op_scope
+from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.sparse.tensor import SparseTensor, checked, parts_of, to_dense
 from headrace._src.ops import (
@@ -23,6 +24,7 @@ from headrace._src.ops import (
     segments,
     shaping,
 )
+from headrace._src.ops.arrays import sets
 from headrace._src.ops.coordinates import provided, provided_same, take
 
 
@@ -34,7 +36,7 @@ def _entries(sp: SparseTensor, positions: Tensor) -> SparseTensor:
     return SparseTensor(take(sp.indices, positions), take(sp.values, positions), sp.dense_shape)
 
 
-def _sorted(sp: SparseTensor) -> SparseTensor:
+def in_order(sp: SparseTensor) -> SparseTensor:
     return _entries(sp, coordinates.sorting_order(sp.indices))
 
 
@@ -74,7 +76,7 @@ def eye(
 def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
     """The same tensor with its entries in row-major order."""
     with op_scope(name, "SparseReorder", *parts_of(sp_input)):
-        return _sorted(checked(sp_input))
+        return in_order(checked(sp_input))
 
 
 def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
@@ -93,11 +95,11 @@ def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> Spars
         sp = checked(sp_input)
         axes = filling.range(shaping.size(sp.dense_shape))
         if perm is None:
-            return _sorted(with_axes(sp, axes[::-1]))
+            return in_order(with_axes(sp, axes[::-1]))
         perm = casts.cast(perm, dtypes.int32)
         undone = take(perm, scattering.invert_permutation(perm))
         indices = provided_same(sp.indices, undone, axes, "the sorted perm and the axes")
-        return _sorted(with_axes(SparseTensor(indices, sp.values, sp.dense_shape), perm))
+        return in_order(with_axes(SparseTensor(indices, sp.values, sp.dense_shape), perm))
 
 
 def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> SparseTensor:
@@ -219,7 +221,9 @@ def concat(
             moved.append(indices)
             offset += sp.dense_shape[at]
         values = joining.concat([sp.values for sp in parts], 0)
-        return _sorted(SparseTensor(joining.concat(moved, 0), values, _with_size(dims, at, offset)))
+        return in_order(
+            SparseTensor(joining.concat(moved, 0), values, _with_size(dims, at, offset))
+        )
 
 
 def concat_v1(
@@ -239,15 +243,21 @@ def fill_empty_rows(
 ) -> tuple[SparseTensor, Tensor]:
     """The tensor with `default_value` first in each empty row, and whether each row was empty."""
     with op_scope(name, "SparseFillEmptyRows", *parts_of(sp_input)):
-        sp = checked(sp_input)
-        rows = sp.indices[:, 0]
-        counts = segments.unsorted_segment_sum(filling.ones_like(rows), rows, sp.dense_shape[0])
-        is_empty = logic.equal(counts, 0)
-        added = joining.pad(logic.where(is_empty), [[0, 0], [0, shaping.size(sp.dense_shape) - 1]])
-        fillers = filling.fill(shaping.shape(added)[:1], convert(default_value, sp.dtype))
-        indices = joining.concat([sp.indices, added], 0)
-        joined = SparseTensor(indices, joining.concat([sp.values, fillers], 0), sp.dense_shape)
-        return _entries(joined, coordinates.sorting_order(indices[:, :1])), is_empty
+        return with_rows_filled(checked(sp_input), default_value)[:2]
+
+
+def with_rows_filled(sp: SparseTensor, default_value: Any) -> tuple[SparseTensor, Tensor, Tensor]:
+    """What `fill_empty_rows` gives, and the order that it puts the old and new entries in."""
+    rows = sp.indices[:, 0]
+    rows = provided(rows, rows >= 0, "the rows {} must not be negative", rows)
+    counts = segments.unsorted_segment_sum(filling.ones_like(rows), rows, sp.dense_shape[0])
+    is_empty = logic.equal(counts, 0)
+    added = joining.pad(logic.where(is_empty), [[0, 0], [0, shaping.size(sp.dense_shape) - 1]])
+    fillers = filling.fill(shaping.shape(added)[:1], convert(default_value, sp.dtype))
+    indices = joining.concat([sp.indices, added], 0)
+    joined = SparseTensor(indices, joining.concat([sp.values, fillers], 0), sp.dense_shape)
+    order = coordinates.sorting_order(indices[:, :1])
+    return _entries(joined, order), is_empty, order
 
 
 def to_indicator(sp_input: Any, vocab_size: Any, name: str | None = None) -> Tensor:
@@ -260,3 +270,32 @@ def to_indicator(sp_input: Any, vocab_size: Any, name: str | None = None) -> Ten
         dims = joining.concat([sp.dense_shape[:-1], [_int64(vocab_size)]], 0)
         present = SparseTensor(indices, filling.ones_like(sp.values, dtypes.bool_), dims)
         return to_dense(present, validate_indices=False, name=scope)
+
+
+def merge(
+    sp_ids: Any,
+    sp_values: Any,
+    vocab_size: Any,
+    name: str | None = None,
+    already_sorted: bool = False,
+) -> SparseTensor:
+    """`sp_values`, with the ids in place of the last coordinate. Lists of ids give several axes."""
+    if not isinstance(sp_ids, list):
+        sp_ids, vocab_size = [sp_ids], [vocab_size]
+    if not isinstance(vocab_size, (list, tuple)) or len(vocab_size) != len(sp_ids):
+        raise ValueError(f"vocab_size must be a list of {len(sp_ids)} sizes, not {vocab_size!r}.")
+    with op_scope(name, "SparseMerge", *parts_of(*sp_ids, sp_values)):
+        ids = [SparseTensor.from_value(sp) for sp in sp_ids]
+        columns = [_int64(sp.values)[:, None] for sp in ids]
+        indices = joining.concat([ids[0].indices[:, :-1], *columns], 1)
+        dims = joining.concat([ids[0].dense_shape[:-1], list(map(_int64, vocab_size))], 0)
+        merged = SparseTensor(indices, SparseTensor.from_value(sp_values).values, dims)
+        return merged if already_sorted else in_order(merged)
+
+
+def mask(a: IndexedSlices, mask_indices: Any, name: str | None = None) -> IndexedSlices:
+    """The slices of `a` whose index is not among `mask_indices`."""
+    with op_scope(name, "sparse_mask", a.values, mask_indices):
+        dropped = shaping.reshape(convert(mask_indices, a.indices.dtype), [-1])
+        indices, kept = sets.setdiff1d(a.indices, dropped)
+        return IndexedSlices(gathering.gather(a.values, kept), indices, a.dense_shape)

@@ -143,12 +143,12 @@ class SparseTensor:
         return [indices if len(indices) else np.zeros((0, len(dims))), values, dense_shape]
 
     def __mul__(self, dense: Any) -> SparseTensor:
-        return _with_dense(self, dense, OPERATORS["mul"], "mul")
+        return with_dense(self, dense, OPERATORS["mul"], "mul")
 
     __rmul__ = __mul__
 
     def __truediv__(self, dense: Any) -> SparseTensor:
-        return _with_dense(self, dense, OPERATORS["truediv"], "truediv")
+        return with_dense(self, dense, OPERATORS["truediv"], "truediv")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError("A SparseTensor is not a dense tensor. Use tf.sparse, or its to_dense.")
@@ -248,7 +248,7 @@ def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
         return SparseTensor(indices, _elements_at(dense, indices), shaping.shape(dense, "int64"))
 
 
-def _with_dense(sp: SparseTensor, dense: Any, combine: Any, name: str) -> SparseTensor:
+def with_dense(sp: SparseTensor, dense: Any, combine: Any, name: str) -> SparseTensor:
     """Combines each value with the element of `dense`, broadcast to the sparse shape, under it."""
     with op_scope(None, name, sp.values, dense):
         dense = convert(dense, None if is_tensor(dense) else sp.dtype, "y")

@@ -115,4 +115,24 @@ from headrace._src.ops.unary import (
     tanh as tanh,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    "special",
+    bessel_i0="ops.special.bessel",
+    bessel_i0e="ops.special.bessel",
+    bessel_i1="ops.special.bessel",
+    bessel_i1e="ops.special.bessel",
+    betainc="ops.special.distributions",
+    cumulative_logsumexp="ops.arrays.numerics",
+    erfcinv="ops.special.distributions",
+    erfinv="ops.special.distributions",
+    igamma="ops.special.distributions",
+    igammac="ops.special.distributions",
+    is_non_decreasing="ops.arrays.numerics",
+    is_strictly_increasing="ops.arrays.numerics",
+    lbeta="ops.special.distributions",
+    ndtri="ops.special.distributions",
+    nextafter="ops.arrays.numerics",
+    polyval="ops.arrays.numerics",
+    zeta="ops.special.distributions",
+)

@@ -1,0 +1,1 @@
+"""Array ops that few programs use: searching, counting, sets and updates of parts."""

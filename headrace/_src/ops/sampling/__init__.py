@@ -1,0 +1,1 @@
+"""Random ops that few programs use."""

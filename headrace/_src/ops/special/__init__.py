@@ -1,0 +1,1 @@
+"""Special functions. All run on the host, in double precision."""
