@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import google_crc32c
@@ -35,6 +36,11 @@ def mask(crc: Any) -> Any:
 def masked(data: Any) -> int:
     """The stored form of the CRC of `data`."""
     return mask(extend(0, data))
+
+
+def masked_each(strings: Sequence[bytes]) -> np.ndarray:
+    """`masked` for each of many short strings."""
+    return mask(np.fromiter(map(google_crc32c.value, strings), np.uint32, len(strings)))
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""Parsing examples by a description of their features."""

@@ -1,0 +1,1 @@
+"""Ops that read and write files, and that parse what is in them."""
