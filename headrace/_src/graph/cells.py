@@ -14,7 +14,7 @@ import numpy as np
 
 from headrace._src.core import errors, locks, shapes
 from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import Spec
+from headrace._src.graph.registry import Effect, Spec
 from headrace._src.ir import primitives
 
 CACHE_LINE = 64
@@ -55,7 +55,8 @@ class Cell:
         if op.definition.new_state is None:
             spec: Spec = op.outputs[0].spec.held or op.outputs[0].spec
             return cls(op.name, spec.dtype.numpy, spec.shape, device)
-        state = op.definition.new_state(**op.attrs)
+        inputs = op.inputs if op.definition.effect is Effect.VARIABLE else ()
+        state = op.definition.new_state(*(x.spec.constant for x in inputs), **op.attrs)
         cell = cls(op.name, state.dtype, state.shape, device)
         cell.write(state)
         return cell

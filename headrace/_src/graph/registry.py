@@ -140,7 +140,10 @@ class OpDef:
     meant_to_be_fed: bool = False
     """Shape inference must not rely on the value that the kernel gives."""
     new_state: Callable[..., np.ndarray] | None = None
-    """(**attrs) to the first value of a RANDOM op's State."""
+    """(**attrs) to the first value of a RANDOM op's State, or of a VARIABLE op that has one.
+
+    The latter's inputs, which are constants, come before the attributes.
+    """
 
     @property
     def writes(self) -> bool:

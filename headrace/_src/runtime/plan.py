@@ -13,6 +13,7 @@ from headrace._src.compiler.schedule import make_schedule
 from headrace._src.core import locks, settings
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
+from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.control import Body
@@ -105,7 +106,7 @@ class Executor:
     def restart_streams(self) -> None:
         """Takes each random op back to the start of its stream."""
         for op, cell in list(self._cells.items()):
-            if op.definition.new_state is not None:
+            if op.definition.effect is Effect.RANDOM and op.definition.new_state is not None:
                 with cell.lock:
                     cell.write(op.definition.new_state(**op.attrs))
 
