@@ -539,6 +539,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     batch_to_space="ops.neural.space_to_batch:batch_to_space_v1",
     batch_to_space_nd="ops.neural.space_to_batch:batch_to_space",
     fingerprint="ops.strings.hashing",
+    initialize_all_tables="library.lookup.initializers:tables_initializer",
     required_space_to_batch_paddings="ops.neural.space_to_batch",
     space_to_batch="ops.neural.space_to_batch:space_to_batch_v1",
     space_to_batch_nd="ops.neural.space_to_batch:space_to_batch",
@@ -560,4 +561,5 @@ __getattr__, __dir__ = _namespaces.hooks(
     timestamp="ops.arrays.numerics",
     unravel_index="ops.arrays.searching",
     zeta="ops.special.distributions",
+    tables_initializer="library.lookup.initializers",
 )

@@ -1,0 +1,1 @@
+"""Lookup tables: their contents, and the ops on them."""

@@ -1,0 +1,13 @@
+"""`tf.compat.v1.lookup`."""
+
+from headrace._src.core import namespaces as _namespaces
+
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    "experimental",
+    KeyValueTensorInitializer="library.lookup.initializers",
+    StaticHashTable="library.lookup.static:StaticHashTableV1",
+    StaticVocabularyTable="library.lookup.static:StaticVocabularyTableV1",
+    TextFileIndex="library.lookup.initializers",
+    TextFileInitializer="library.lookup.initializers",
+)

@@ -1,0 +1,9 @@
+"""`tf.lookup.experimental`."""
+
+from headrace._src.core import namespaces as _namespaces
+
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    DenseHashTable="library.lookup.mutable",
+    MutableHashTable="library.lookup.mutable",
+)
