@@ -289,6 +289,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "quantization",
     "ragged",
     "random",
+    "raw_ops",
     "saved_model",
     "sets",
     "signal",
@@ -310,4 +311,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     searchsorted="ops.arrays.searching",
     timestamp="ops.arrays.numerics",
     unravel_index="ops.arrays.searching",
+    import_graph_def="saving.importing.graphs",
+    make_ndarray="formats.tensors",
+    make_tensor_proto="formats.tensors",
 )

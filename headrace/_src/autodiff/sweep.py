@@ -143,7 +143,7 @@ def _input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequenc
     function = _gradient_function(op)
     if "bodies" in op.attrs:  # Control flow makes zeros only where it has to.
         grads = [None if grad is None else convert(grad) for grad in grads]
-    elif function is not sources.pass_gradient:  # Which alone can leave a gradient sparse.
+    elif not (function is sources.pass_gradient or op.definition.renames):  # These keep it sparse.
         grads = [_dense(*pair) for pair in zip(op.outputs, grads, strict=True)]
     results = function(op, *grads)
     if not isinstance(results, (list, tuple)):

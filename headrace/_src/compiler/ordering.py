@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from headrace._src.core import errors, shapes
 from headrace._src.graph.operation import Operation, describe_failure, is_alias, variable_behind
@@ -28,7 +28,9 @@ class Dataflow:
         self._fed = set(feeds)
 
     def resolve(self, tensor: Tensor) -> Tensor:
-        return tensor.op.inputs[0] if tensor not in self._fed and is_alias(tensor.op) else tensor
+        while tensor not in self._fed and (tensor.op.definition.renames or is_alias(tensor.op)):
+            tensor = tensor.op.inputs[tensor.value_index]
+        return tensor
 
     def variable(self, op: Operation, reference: Tensor) -> Operation:
         variable = variable_behind(reference)
@@ -38,16 +40,31 @@ class Dataflow:
         return variable
 
     def dependencies(self, op: Operation) -> list[Operation]:
-        producers = [tensor.op for tensor in op.inputs if tensor not in self._fed]
-        return producers + [other for other in op.control_inputs if not self._is_fed_source(other)]
+        return self._needed_for(op.inputs, op.control_inputs)
+
+    def _needed_for(self, tensors: Iterable[Tensor], ops: Iterable[Operation]) -> list[Operation]:
+        """What makes `tensors`, and `ops`, seeing through the ops that only rename."""
+        found, seen = [], set()
+        pending: list[Tensor | Operation] = [*tensors, *ops]
+        while pending:
+            item = pending.pop()
+            if item in self._fed or item in seen:
+                continue
+            seen.add(item)
+            op = item.op if isinstance(item, Tensor) else item
+            if op.definition.renames:
+                pending += [op.inputs[item.value_index]] if isinstance(item, Tensor) else op.inputs
+                pending += op.control_inputs
+            elif not self._is_fed_source(op):
+                found.append(op)
+        return found
 
     def _is_fed_source(self, op: Operation) -> bool:
         return op.type == "Placeholder" and op.outputs[0] in self._fed
 
     def prune(self, fetches: Sequence[Tensor], targets: Sequence[Operation]) -> list[Operation]:
         """The ops that the fetches and targets need, in the order they were made."""
-        needed = {tensor.op for tensor in fetches if tensor not in self._fed}
-        needed.update(op for op in targets if not self._is_fed_source(op))
+        needed = set(self._needed_for(fetches, targets))
         pending = list(needed)
         while pending:
             fresh = set(self.dependencies(pending.pop())) - needed
@@ -55,7 +72,7 @@ class Dataflow:
             pending += fresh
         ops = sorted(needed, key=lambda op: op.serial)
         for op in ops:
-            if op.type == "Placeholder":
+            if op.type == "Placeholder" and not any(x.definition.unrunnable for x in ops):
                 dtype, shape = op.outputs[0].dtype.name, shapes.describe(op.outputs[0].spec.shape)
                 problem = f"You must feed a value for placeholder tensor {op.name!r}"
                 raise _invalid(op, f"{problem} with dtype {dtype} and shape {shape}")

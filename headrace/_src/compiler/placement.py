@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from headrace._src.compiler.instruction import Schedule
 from headrace._src.core import devices, errors
 from headrace._src.graph.operation import Operation, describe_failure
+
+_NAMED = 5
 
 
 def place(op: Operation, soft: bool) -> str:
@@ -16,3 +21,27 @@ def place(op: Operation, soft: bool) -> str:
         message = describe_failure(op.type, op.name, op.line, problem)
         raise errors.InvalidArgumentError(None, op, message)
     return devices.LOCAL_CPU
+
+
+def check_runnable(schedule: Schedule) -> None:
+    """Refuses a step that needs ops that no device has a kernel for, and names them all."""
+    found: dict[tuple[str, str], list[Operation]] = {}
+    for op in _all_ops(schedule):
+        if op.definition.unrunnable:
+            found.setdefault((op.type, op.definition.unrunnable), []).append(op)
+    if not found:
+        return
+    lines = [
+        f"\n  {op_type} ({', '.join(repr(op.name) for op in ops[:_NAMED])}"
+        f"{f' and {len(ops) - _NAMED} more' if len(ops) > _NAMED else ''}): {why}"
+        for (op_type, why), ops in sorted(found.items())
+    ]
+    message = "This run needs ops that headrace cannot run:" + "".join(lines)
+    raise errors.UnimplementedError(None, next(iter(found.values()))[0], message)
+
+
+def _all_ops(schedule: Schedule) -> Iterator[Operation]:
+    for instruction in schedule.instructions:
+        yield instruction.op
+        for body in getattr(instruction, "subroutines", ()):
+            yield from _all_ops(body.schedule)

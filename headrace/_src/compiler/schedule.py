@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from headrace._src.compiler import ordering
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.graph.building import CONST
@@ -23,7 +25,8 @@ def make_schedule(
 ) -> Schedule:
     dataflow = ordering.Dataflow(feeds)
     ops = dataflow.prune(fetches, targets)
-    builder = _Builder(dataflow, feeds, {*fetches, *(x for op in ops for x in op.inputs)})
+    used = map(dataflow.resolve, (*fetches, *(x for op in ops for x in op.inputs)))
+    builder = _Builder(dataflow, feeds, set(used))
     for op in dataflow.order(ops):
         builder.add(op)
     # A reference variable that is fetched gives its value at the step's end.
@@ -59,6 +62,9 @@ class _Builder:
         ):
             if argument.is_variable:
                 inputs.append(self._state_slot(self._dataflow.variable(op, tensor)))
+            elif tensor.is_handle and definition.moves_data:
+                inputs.append(self._new_slot())  # Whoever uses the copy goes to the variable.
+                self.schedule.constants[inputs[-1]] = np.array(None)
             else:
                 inputs.append(self.value_of(tensor, after))
         outputs = [self._new_slot() for _ in op.outputs]

@@ -23,6 +23,12 @@ def tensorflow_name(module_name: str) -> str:
     return "tf.compat.v2" + module_name.removeprefix("headrace")
 
 
+def deferred(path: str) -> Any:
+    """What "module:name" names under `_src`, for a public name that is offered from afar."""
+    module, _, name = path.partition(":")
+    return getattr(importlib.import_module(f"headrace._src.{module}"), name)
+
+
 def hooks(
     module_name: str, *submodules: str, **lazy_names: str
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -42,8 +48,8 @@ def hooks(
         if name in submodules:
             return importlib.import_module(f"{module_name}.{name}")
         if name in lazy_names:
-            source, _, own_name = lazy_names[name].partition(":")
-            value = getattr(importlib.import_module(f"headrace._src.{source}"), own_name or name)
+            source = lazy_names[name]
+            value = deferred(source if ":" in source else f"{source}:{name}")
             setattr(sys.modules[module_name], name, value)
             return value
         if name == "__all__":

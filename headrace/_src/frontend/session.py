@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
-from headrace._src.core import devices, errors, locks, nest
+from headrace._src.core import confinement, devices, dtypes, errors, locks, nest
 from headrace._src.core.namespaces import lacking
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
@@ -30,11 +30,15 @@ class _Call:
         self._feeds = [Feed(graph, key) for key in keys]
         fed = [feed.tensor for feed in self._feeds]
         self.plan = executor.plan(fed, list(self._fetches.tensors), self._fetches.targets)
+        self._texts = [n for n, tensor in enumerate(fed) if tensor.dtype is dtypes.string]
 
     def run(self, values: Any, deadline: float | None) -> list[Any]:
         try:
             arrays = list(map(Feed.array, self._feeds, values))
-            return self._fetches.results(self.plan.run(arrays, deadline))
+            if not self._texts:
+                return self._fetches.results(self.plan.run(arrays, deadline))
+            with confinement.granting(arrays[n][()] for n in self._texts if not arrays[n].ndim):
+                return self._fetches.results(self.plan.run(arrays, deadline))
         except MemoryError as error:  # Outside any op: in copying a feed or a result, say.
             raise errors.ResourceExhaustedError(None, None, f"Out of memory. {error}") from None
 
@@ -54,7 +58,7 @@ def _check_arguments(target: Any, graph: Any, config: Any) -> None:
         raise ValueError(f"intra_op_parallelism_threads must not be negative, but is {threads}.")
 
 
-@lacking("graph_def", "partial_run", "partial_run_setup", "reset")
+@lacking("partial_run", "partial_run_setup", "reset")
 class Session:
     """Runs ops of one graph. Several threads may run it at once."""
 
@@ -138,6 +142,10 @@ class Session:
             return self.run(fetches, dict(zip(keys, values, strict=True)), **run_arguments)
 
         return call
+
+    @property
+    def graph_def(self) -> Any:
+        return self.graph.as_graph_def()
 
     def list_devices(self) -> list[SessionDevice]:
         """The devices that this session runs on."""

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from headrace._src.core import devices, locks
-from headrace._src.core.namespaces import lacking
+from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.graph import defaults, recording
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.eager_tensor import EagerTensor
@@ -32,7 +32,7 @@ class _Scopes(threading.local):
     gradient_overrides: Mapping[str, str] = {}
 
 
-@lacking("as_graph_def", "container", "create_op", "graph_def_versions")
+@lacking("container", "create_op")
 class Graph:
     """A dataflow graph. It only grows, so whatever has been planned from it stays valid."""
 
@@ -45,6 +45,8 @@ class Graph:
         self.seed: int | None = None
         self._op_seeds = itertools.count()
         self._ops: dict[str, Operation] = {}
+        self._unbuilt: dict[str, Callable[[], None]] = {}
+        """What makes each imported op that is of use only to someone who asks for it by name."""
         self._name_counts: dict[str, int] = {}
         self._collections: dict[Any, list[Any]] = {}
         self._unfeedable: set[Tensor] = set()
@@ -146,6 +148,26 @@ class Graph:
     def get_operations(self) -> list[Operation]:
         return list(self._ops.values())
 
+    def ops_since(self, version: int) -> list[Operation]:
+        """The ops that were added after the graph had this version."""
+        with self._lock:
+            return list(itertools.islice(reversed(self._ops.values()), self.version - version))[
+                ::-1
+            ]
+
+    def as_graph_def(
+        self,
+        from_version: int | None = None,
+        add_shapes: bool = False,
+        use_pybind11_proto: bool = False,
+    ) -> Any:
+        """The graph in TensorFlow's format, with only op types that TensorFlow has."""
+        return deferred("saving.exporting.graphs:graph_def")(self, from_version or 0, add_shapes)
+
+    @property
+    def graph_def_versions(self) -> Any:
+        return deferred("saving.exporting.graphs:versions")()
+
     def get_operation_by_name(self, name: str) -> Operation:
         return self.as_graph_element(_text(name), allow_tensor=False)
 
@@ -180,6 +202,8 @@ class Graph:
         op_name, colon, index = name.partition(":")
         if colon and not index.isdecimal():
             raise ValueError(f"{name!r} is not a tensor's name, which is '<op>:<output index>'.")
+        if op_name not in self._ops and op_name in self._unbuilt:
+            self._unbuilt.pop(op_name)()
         if op_name not in self._ops:
             raise KeyError(f"The graph has no op named {op_name!r}.")
         op = self._ops[op_name]
@@ -217,6 +241,14 @@ class Graph:
             if mark_as_used:
                 self._name_counts[f"{key}_{count}"] = 1
         return f"{name}_{count}"
+
+    def reserve_name(self, name: str) -> str:
+        """`name` itself, whatever the scope, unless an op has it. No other op will be given it."""
+        with self._lock, self._setting(name=""):
+            if name in self._ops or name in self._unbuilt:
+                return self.unique_name(name)
+            self._name_counts.setdefault(name.lower(), 1)
+        return name
 
     def get_name_scope(self) -> str:
         return self._scopes.name

@@ -66,6 +66,10 @@ def _path(index: int) -> tuple[int, int, int]:
     return index >> 2 * _BITS, (index >> _BITS) % (1 << _BITS), index % (1 << _BITS)
 
 
+def _before(tree: _Tree, end: int) -> _Tree:
+    return {key: value for key, value in tree.items() if key < end}
+
+
 class TreeList(TensorList):
     def __init__(self, length: int, tree: _Tree | None = None, count: int = 0) -> None:
         self.length = length
@@ -109,6 +113,18 @@ class TreeList(TensorList):
         for index, item in items.items():
             result[index, ...] = item
         return result
+
+    def resized(self, length: int) -> TreeList:
+        if length >= self.length:
+            return TreeList(length, self._tree, self._count)
+        top, middle, leaf = _path(length)
+        branch = self._tree.get(top, {})
+        leaves = _before(branch.get(middle, {}), leaf)
+        tree = {**_before(self._tree, top), top: {**_before(branch, middle), middle: leaves}}
+        return TreeList(length, tree, min(self._count, length))
+
+    def any_item(self) -> Any:
+        return next((item for _, item in self.items()), None)
 
     def zeros(self) -> TreeList:
         return TreeList(self.length)

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.core import devices, user_line
-from headrace._src.core.namespaces import lacking
+from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.graph import defaults
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.registry import Effect, OpDef, Spec
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from headrace._src.graph.graph import Graph
 
 
-@lacking("colocation_groups", "node_def", "op_def", "traceback")
+@lacking("colocation_groups", "op_def", "traceback")
 class Operation:
     """A node of a graph."""
 
@@ -46,6 +46,11 @@ class Operation:
     def type(self) -> str:
         return self.definition.name
 
+    @property
+    def node_def(self) -> Any:
+        """The node that has this op's name when its graph is written."""
+        return deferred("saving.exporting.graphs:node_def")(self)
+
     def needs_gradient(self, position: int) -> bool:
         """For gradient functions: False if that of an input would be computed and thrown away."""
         return True
@@ -64,7 +69,7 @@ class Operation:
         for argument, tensor in zip(arguments, self.inputs, strict=True):
             if argument.type == name:
                 return (tensor.spec.held or tensor.spec).dtype
-        raise ValueError(f"Operation {self.name!r} has no attribute named {name!r}.")
+        return deferred("saving.exporting.graphs:stored_attr")(self, name)
 
     def run(self, feed_dict: Any = None, session: Any = None) -> None:
         """Runs this op in `session` or the default session."""
@@ -125,8 +130,8 @@ def variable_behind(tensor: Tensor) -> Operation | None:
     while op.definition.effect is not Effect.VARIABLE:
         assigns = op.definition.effect is Effect.WRITES and op.definition.arguments[0].is_variable
         forwards = assigns and tensor.value_index == 0
-        if not (forwards or tensor.spec.held is not None):
+        if not (forwards or op.definition.renames or tensor.spec.held is not None):
             return None
-        tensor = op.inputs[0]
+        tensor = op.inputs[0 if forwards else tensor.value_index]
         op = tensor.op
     return op

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,8 @@ IDENTITY_N = define(
         moves_data=True,
     )
 )
+NAMES = dataclasses.replace(IDENTITY_N, renames=True)
+"""It gives the name of one imported node to tensors that several ops make."""
 
 
 def identity_n(input: Sequence[Any], name: str | None = None) -> list[Tensor]:

@@ -13,7 +13,7 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph import list_values
 from headrace._src.graph.building import apply
-from headrace._src.graph.list_values import TensorList
+from headrace._src.graph.list_values import TensorList, TreeList
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
@@ -80,6 +80,8 @@ def read(items: TensorList, index: Array, element: Spec) -> Any:
     if item is None and element.element is not None:
         return list_values.reserve(0)
     item = _blank(element.dtype, element.shape) if item is None else item
+    if item is None and isinstance(items, TreeList) and (other := items.any_item()) is not None:
+        item = _blank(element.dtype, other.shape)
     if item is None:
         raise ValueError(f"item {index} was never written, and its shape is not known")
     shapes.merge(element.shape, item.shape, "the shapes of the list's items and the one read")
@@ -142,7 +144,7 @@ ONE_ITEM = _define(
 )
 
 
-def _infer_set(items: Spec, index: Spec, item: Spec) -> Spec:
+def _infer_set(items: Spec, index: Spec, item: Spec, **attrs: Any) -> Spec:
     element = _element(items)
     shapes.with_rank(index.shape, 0, "the index")
     if item.dtype is not element.dtype:
@@ -156,7 +158,7 @@ def _set(items: TensorList, index: Array, item: Any) -> TensorList:
     return items.set(index, item)
 
 
-def _set_growing(items: TensorList, index: Array, item: Any) -> TensorList:
+def _set_growing(items: TensorList, index: Array, item: Any, **attrs: Any) -> TensorList:
     primitives.require_in_range(index, dtypes.int32.max, "index")
     if primitives.is_tracing():
         primitives.assume(WITH_ROOM, index < items.length)
@@ -177,7 +179,9 @@ SET_ITEM = _define(
     _set,
     _set_gradient,
 )
-SET_ITEM_GROWING = dataclasses.replace(SET_ITEM, kernel=_set_growing)
+SET_ITEM_GROWING = dataclasses.replace(
+    SET_ITEM, kernel=_set_growing, attrs={"resize_if_index_out_of_bounds": True}
+)
 
 
 def _with_room(items: TensorList) -> TensorList:

@@ -90,6 +90,7 @@ class Executor:
         self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
     ) -> Plan:
         schedule = make_schedule(feeds, fetches, targets)
+        placement.check_runnable(schedule)
         with self._lock:
             for instruction in schedule.instructions:
                 self._device(instruction.op)

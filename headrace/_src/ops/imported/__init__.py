@@ -1,0 +1,1 @@
+"""Ops that only the graphs in files need."""

@@ -1,0 +1,1 @@
+"""From GraphDefs and FunctionDefs to ops."""

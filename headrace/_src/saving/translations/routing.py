@@ -1,0 +1,75 @@
+"""Nodes that only hold or pass on values, and the forms of reading a variable."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.core.dtypes import DType
+from headrace._src.frontend import control_flow
+from headrace._src.graph.building import apply, convert
+from headrace._src.graph.tensor import Tensor
+from headrace._src.ops import filling, gathering, sources, variables
+from headrace._src.saving.translation import foreign, reads, writes
+
+
+@reads("Exit")
+def _passed_on(x: Tensor) -> Tensor:
+    return x
+
+
+@reads("ControlTrigger")
+def _trigger() -> None:
+    return None
+
+
+@reads("StackV2", "Stack")
+def _stack(*limit: Tensor, elem_type: DType, stack_name: str) -> Tensor:
+    """What is pushed is kept in a history, so the handle is never used."""
+    return convert(0)
+
+
+@reads("StackCloseV2", "StackClose", "DisableCopyOnRead", "ConsumeMutexLock")
+def _nothing_to_do(handle: Tensor) -> None:
+    return None
+
+
+@reads("PlaceholderV2")
+def _placeholder(*, dtype: DType, shape: shapes.Shape) -> Tensor:
+    return apply(sources.PLACEHOLDER, dtype=dtype, shape=shape)
+
+
+@reads("FakeParam")
+def _fake_parameter(*, dtype: DType, shape: shapes.Shape) -> Tensor:
+    return filling.zeros([dim or 0 for dim in shape or ()], dtype)
+
+
+@reads("TemporaryVariable")
+def _temporary(*, shape: shapes.Shape, dtype: DType, var_name: str) -> Tensor:
+    return apply(variables.VARIABLE, dtype=dtype, shape=shape)
+
+
+@reads("DestroyTemporaryVariable")
+def _last_value(reference: Tensor, *, var_name: str) -> Tensor:
+    return sources.identity(reference)
+
+
+@writes("InitializedValue")
+def _write_initialized_value(variable: Tensor, initial: Tensor) -> Tensor:
+    """A function cannot take a reference variable, so that needs TF1's kind of branch."""
+    has_value = variables.is_variable_initialized(variable)
+    if variable.is_handle:
+        return control_flow.cond(has_value, lambda: variables.read(variable), lambda: initial)
+    read = foreign("Identity", foreign("RefSwitch", variable, has_value)[1])
+    return foreign("Merge", [foreign("Switch", initial, has_value)[0], read])[0]
+
+
+@writes("DeadValue")
+def _write_dead(*, dtype: DType, source: str) -> Tensor:
+    return gathering.gather(filling.zeros([0], dtype), convert(0, dtypes.int32))
+
+
+@writes("PyFunc", "PyFuncStateless", "EagerPyFunc", "EagerPyFuncGrad")
+def _write_python_call(inputs: list[Tensor], **attrs: Any) -> Any:
+    """The function stays behind, as it does in TensorFlow, so the node cannot be run."""
+    return foreign("PyFunc", inputs, token="", Tout=attrs["Tout"])
