@@ -7,7 +7,7 @@ import pickle
 import sys
 from pathlib import Path
 
-from tests import op_table
+from tests import graph_files, op_table
 from tests.compat import composite_cases
 from tests.row_graph import RowGraph, static_shape
 
@@ -43,6 +43,16 @@ def results(tf, case):
 
     levels = ("shape", "rank") if dtype == row.dtypes[0] else ()
     return attempt(values), attempt(gradients), {known: shapes(known) for known in levels}
+
+
+def graph_file(tf, key):
+    row = all_rows()[key]
+    return attempt(lambda: graph_files.write_row(tf.compat.v1, row, row.dtypes[0]))
+
+
+def file_results(tf, pickled):
+    _, file = pickle.loads(pickled)
+    return attempt(lambda: graph_files.run_file(tf.compat.v1, file))
 
 
 composite = composite_cases.evaluate

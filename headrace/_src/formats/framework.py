@@ -16,4 +16,6 @@ TensorShapeProto = _CLASSES["TensorShapeProto"]
 TensorSliceProto = _CLASSES["TensorSliceProto"]
 VersionDef = _CLASSES["VersionDef"]
 
+GRAPH_VERSION = 2474
+"""That of TensorFlow 2.22's GraphDefs."""
 DATA_TYPE = TensorProto.DESCRIPTOR.fields_by_name["dtype"].enum_type

@@ -63,6 +63,9 @@ def make_same(
     outputs = {name for port in signature.outputs for name in (port.type, port.count_attr)}
     required = signature.kinds.keys() - signature.defaults.keys() - signature.implied()
     named, takes_any = named_parameters(definition.infer, len(definition.arguments))
+    if takes_any and definition.kernel is not None:
+        hidden = definition.effect is Effect.RANDOM
+        named |= named_parameters(definition.kernel, len(definition.arguments) + hidden)[0]
     taken = named | definition.attrs.keys() | (required if takes_any else required - outputs)
     attrs = _chosen(signature, stored, taken)
     if confined and "confined" in definition.attrs:

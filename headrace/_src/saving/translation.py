@@ -26,6 +26,11 @@ from headrace._src.graph.registry import OpDef, Spec
 Translation = Callable[..., Any]
 Function = TypeVar("Function", bound=Translation)
 
+RENAMES = "_renames"
+"""The attribute that marks an IdentityN as `grouping.NAMES`."""
+ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""The shared_name of a resource that is not shared."""
+
 READERS: dict[str, list[Translation]] = defaultdict(list)
 WRITERS: dict[str, list[Translation]] = defaultdict(list)
 

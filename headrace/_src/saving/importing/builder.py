@@ -65,7 +65,7 @@ class Builder:
         self._ensure((x for x in self._source.root.nodes if not x.guard), self.root)
 
     def build_by_name(self, node: Node) -> None:
-        """Makes an op for a node that `build_all` gave none, as it is in a branch or only routes."""
+        """Makes an op for a node that has none, since it is in a branch or only routes."""
         self._library.renew_allowance()
         count = len(node.output_types())
         edges = [node.passes or Edge(node, output) for output in range(count)]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from headrace._src.core import text
-from headrace._src.formats.framework import GraphDef
+from headrace._src.formats.framework import GRAPH_VERSION, GraphDef
 from headrace._src.graph.building import convert
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.graph import Graph
@@ -18,9 +18,6 @@ from headrace._src.saving.importing import frames
 from headrace._src.saving.importing.builder import Builder
 from headrace._src.saving.importing.library import Library
 from headrace._src.saving.importing.nodes import Edge, Node
-
-VERSION = 2474
-"""That of TensorFlow 2.22's GraphDefs."""
 
 
 def import_graph_def(
@@ -124,8 +121,8 @@ class Imported:
 
 
 def _check_versions(versions: Any) -> None:
-    if versions.min_consumer > VERSION or VERSION in versions.bad_consumers:
+    if versions.min_consumer > GRAPH_VERSION or GRAPH_VERSION in versions.bad_consumers:
         raise ValueError(
             f"The graph needs a reader of version {versions.min_consumer} or later, "
-            f"and headrace reads version {VERSION}."
+            f"and headrace reads version {GRAPH_VERSION}."
         )

@@ -111,7 +111,7 @@ class Analysis:
             self._waits[node] = after if is_pivot else self.awaited([node.passes.node, *after])
 
     def _note_switch(self, switch: Node) -> bool:
-        """Records its predicate. Gives whether that is also its data, and so needs no waiting for."""
+        """Records its predicate. Gives whether that is also its data, as in a branch's pivot."""
         data, predicate = switch.inputs
         condition = switch.frame.condition
         ends_loop = condition is not None and condition.passes is not None

@@ -21,10 +21,6 @@ from headrace._src.saving.importing.calls import CALLS, Inline, Made
 from headrace._src.saving.importing.library import Library
 from headrace._src.saving.importing.nodes import BadGraphError, Node
 
-RENAMES = "_renames"
-"""The attribute that marks an IdentityN as `grouping.NAMES`."""
-ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"
-"""The shared_name of a resource that is not shared."""
 _FIRST_WITH_SCALAR_SHAPES = 22
 _FAULTS = (ValueError, TypeError, NotImplementedError, LookupError, ArithmeticError, MemoryError)
 
@@ -71,7 +67,7 @@ class NodeBuilder:
             return inline(NameAttrList(name=node.op, attr=node.attrs), inputs)
         if node.op in reading.CALLS_PYTHON:
             raise NotImplementedError("it calls Python, which a model file may not do")
-        if RENAMES in node.attrs and node.op == "IdentityN":
+        if translation.RENAMES in node.attrs and node.op == "IdentityN":
             return inputs, []
         if not reading.is_known(node.op):
             raise NotImplementedError("this type of op is not implemented")
@@ -117,7 +113,7 @@ class NodeBuilder:
             made = (list(made.outputs) if isinstance(made, Operation) else made[0]), []
         else:
             made = self._translated([], f"{self._name}/")
-        if name not in (b"", ANONYMOUS):
+        if name not in (b"", translation.ANONYMOUS):
             shared[container, name] = (made.outputs if isinstance(made, Operation) else made[0])[0]
         return made
 

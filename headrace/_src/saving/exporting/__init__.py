@@ -1,0 +1,1 @@
+"""From ops to GraphDefs and FunctionDefs that TensorFlow can run."""

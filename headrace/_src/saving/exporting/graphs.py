@@ -1,0 +1,70 @@
+"""A whole graph as a GraphDef, and one op as a NodeDef."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from headrace._src.formats import attr_values, framework
+from headrace._src.graph.graph import Graph
+from headrace._src.graph.operation import Operation, variable_behind
+from headrace._src.graph.tensor import Tensor
+from headrace._src.saving import translation
+from headrace._src.saving.exporting.sink import Ref, Sink
+from headrace._src.saving.exporting.writer import Writer
+
+
+def versions() -> Any:
+    return framework.VersionDef(producer=framework.GRAPH_VERSION)
+
+
+def new_writer(result: Any, taken: Iterable[str]) -> Writer:
+    """A writer into the GraphDef `result`. Call `finish` when it is done."""
+    translation.load_all()
+    return Writer(Sink(result.node, {}, False, taken))
+
+
+def finish(result: Any, writer: Writer) -> None:
+    result.versions.CopyFrom(versions())
+    result.library.function.extend(writer.sink.functions.values())
+
+
+def graph_def(graph: Graph, from_version: int = 0, add_shapes: bool = False) -> Any:
+    result, ops = framework.GraphDef(), graph.get_operations()
+    writer = new_writer(result, (op.name for op in ops))
+    writer.adds_shapes = add_shapes
+    _take_as_written(writer, ops[:from_version])
+    writer.write_all(ops[from_version:])
+    finish(result, writer)
+    return result
+
+
+def _take_as_written(writer: Writer, ops: Iterable[Operation]) -> None:
+    for op in ops:
+        writer.names[op] = op.name
+        writer.refs.update((tensor, _ref(tensor)) for tensor in op.outputs)
+
+
+def _ref(tensor: Tensor) -> Ref:
+    return Ref(tensor.op.name, tensor.name.removesuffix(":0"), tensor.dtype)
+
+
+def node_def(op: Operation) -> Any:
+    result = framework.GraphDef()
+    writer = new_writer(result, [op.name])
+    variables = filter(None, map(variable_behind, op.inputs))
+    _take_as_written(writer, [*(x.op for x in op.inputs), *op.control_inputs, *variables])
+    writer.write(op, op.name)
+    return result.node[-1]
+
+
+def stored_attr(op: Operation, name: str) -> Any:
+    """An attribute that only the op's node has, as `Operation.get_attr` gives it."""
+    attrs = node_def(op).attr if hasattr(op, "graph") else {}
+    if name not in attrs:
+        raise ValueError(f"Operation {op.name!r} has no attribute named {name!r}.")
+    field = attrs[name].WhichOneof("value")
+    if field in ("s", "shape", "tensor"):
+        return getattr(attrs[name], field)
+    value = attr_values.decode(attrs[name])
+    return list(value) if isinstance(value, tuple) else value
