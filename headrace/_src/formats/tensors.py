@@ -87,7 +87,7 @@ def to_array(proto: Any) -> np.ndarray:
     elif content:
         array = _packed(content, dtype, shape)
     else:
-        array = _filled(_listed(proto, dtype), shape)
+        array = _filled(listed(proto, dtype), shape)
     array.flags.writeable = False
     return array
 
@@ -116,7 +116,8 @@ def _packed_strings(content: bytes, count: int) -> np.ndarray:
     return np.array([content[end - n : end] for end, n in zip(ends, lengths, strict=True)], object)
 
 
-def _listed(proto: Any, dtype: DType) -> np.ndarray:
+def listed(proto: Any, dtype: DType) -> np.ndarray:
+    """The elements in the repeated field for `dtype`, as a vector."""
     field, item_type = _FIELDS[dtype]
     items = getattr(proto, field)
     values = np.fromiter(items, item_type, len(items))
@@ -150,13 +151,19 @@ def to_proto(array: np.ndarray, proto: Any = None) -> Any:
         array = array[(*[slice(1)] * array.ndim, ...)]
     if array.size > 1 and dtype not in (dtypes.string, dtypes.bool_):
         proto.tensor_content = array.tobytes()
-        return proto
+    else:
+        list_elements(array, proto)
+    return proto
+
+
+def list_elements(array: np.ndarray, proto: Any) -> None:
+    """Appends every element to the repeated field for its dtype."""
+    dtype = dtypes.as_dtype(array.dtype)
     field, item_type = _FIELDS[dtype]
     values = np.ravel(array)
     if dtype in dtypes.HALVES or dtype.is_complex:
         values = values.view(item_type if dtype.is_complex else np.uint16)
     getattr(proto, field).extend(values.tolist())
-    return proto
 
 
 def make_ndarray(tensor: Any) -> np.ndarray:

@@ -12,8 +12,10 @@ from headrace._src.core.namespaces import lacking
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
 from headrace._src.graph import defaults
+from headrace._src.graph.cells import Cell
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.graph import Graph
+from headrace._src.graph.operation import Operation
 from headrace._src.runtime.plan import Executor
 
 _KEPT_CALLS = 512
@@ -116,6 +118,12 @@ class Session:
             if len(self._calls) >= _KEPT_CALLS:
                 del self._calls[next(iter(self._calls))]
             return self._calls.setdefault((*fetches, None, *feeds), call)
+
+    def _cell(self, variable: Operation) -> Cell:
+        """Where this session keeps a variable, for a checkpoint to be read into."""
+        if self._executor is None:
+            raise RuntimeError("Attempted to use a closed Session.")
+        return self._executor.cell(variable)
 
     def _deadline(self, options: Any) -> float | None:
         if options is not None and not hasattr(options, "trace_level"):

@@ -30,6 +30,11 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
     return np.ndarray(shape, dtype, block, -address % CACHE_LINE)
 
 
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """Memory of the kind that a Cell keeps a value in."""
+    return np.empty(shape, dtype)[...] if dtype.hasobject else aligned_empty(shape, dtype)
+
+
 class Cell:
     """One piece of state. Hold `lock` to use it, and take several locks in order of `rank`.
 
@@ -85,6 +90,10 @@ class Cell:
             np.copyto(copy, value, casting="unsafe")
             self.value = copy
         self.layout = self.value.shape
+
+    def adopt(self, array: np.ndarray) -> None:
+        """Takes for its value, with no copy, an array from `allocate` that no one else writes."""
+        self.value, self.layout = array, array.shape
 
     def writable(self) -> np.ndarray:
         """The value, in memory that nothing else refers to."""

@@ -104,6 +104,11 @@ class Executor:
         """Makes a variable op mean a cell that exists already."""
         self._cells[variable] = cell
 
+    def cell(self, variable: Operation) -> Cell:
+        """Where a variable op's value is kept."""
+        with self._lock:
+            return self._cell(variable)
+
     def restart_streams(self) -> None:
         """Takes each random op back to the start of its stream."""
         for op, cell in list(self._cells.items()):
