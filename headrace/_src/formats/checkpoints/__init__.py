@@ -1,0 +1,1 @@
+"""Checkpoint files: named arrays to bytes, and back."""

@@ -1,0 +1,113 @@
+"""Putting a bundle's files in place, so that its prefix always holds a whole checkpoint.
+
+Replacing the index is the one step that changes which checkpoint that is, and comes after the data
+is synced. But a checkpoint that is overwritten has data files of the very names that the new ones
+need. Those names have the number of shards in them, so the new checkpoint first goes in under a
+higher number, with the same files linked twice. Then the old names are free, and it moves to them.
+TensorFlow can read every state on the way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from headrace._src.core import errors
+from headrace._src.formats import files
+from headrace._src.formats.checkpoints import bundle_index
+from headrace._src.formats.checkpoints.bundle_index import data_path, index_path
+
+_SHARD = re.compile(r"\.data-\d{5}-of-\d{5}")
+_TEMPORARY = re.compile(rf"(\.index|{_SHARD.pattern})(\.tmp[0-9a-f]+)+")
+_ABANDONED_SECONDS = 600
+"""A temporary file that is younger may belong to another process that is saving."""
+
+
+@contextlib.contextmanager
+def staging(prefix: str) -> Iterator[str]:
+    """A temporary name for a data file, which is removed unless the block has moved it."""
+    files.makedirs(os.path.dirname(prefix))
+    for path in _files_of(prefix, _TEMPORARY):
+        with contextlib.suppress(errors.OpError):
+            if time.time() - files.status(path).mtime_nsec / 1e9 > _ABANDONED_SECONDS:
+                files.remove(path)
+    staged = files.temporary_name(data_path(prefix, 0, 1))
+    try:
+        yield staged
+    finally:
+        with contextlib.suppress(errors.OpError):
+            files.remove(staged)
+
+
+def publish(prefix: str, data_files: Sequence[str], entries: dict[bytes, Any]) -> None:
+    """Makes `prefix` the checkpoint that has these entries, and these synced files for shards."""
+    count = len(data_files)
+    names = [data_path(prefix, shard, count) for shard in range(count)]
+    files.makedirs(os.path.dirname(prefix))
+    if _may_use(prefix, names):
+        with _replacing_index(prefix, count + 1, entries):
+            for shard, path in enumerate(data_files):
+                _link(path, data_path(prefix, shard, count + 1))
+    with _replacing_index(prefix, count, entries):
+        for path, name in zip(data_files, names, strict=True):
+            files.rename(path, name)
+    for path in set(_files_of(prefix, _SHARD)) - set(names):
+        files.remove(path, missing_ok=True)
+
+
+def _may_use(prefix: str, names: Sequence[str]) -> bool:
+    """Whether the checkpoint that is at `prefix` now has data files of these names."""
+    if not any(map(files.exists, names)):
+        return False
+    try:
+        return bundle_index.read(prefix).shard_count == len(names)
+    except (errors.NotFoundError, errors.DataLossError, errors.UnimplementedError):
+        return False
+
+
+def _link(source: str, target: str) -> None:
+    files.remove(target, missing_ok=True)
+    if not files.is_remote(source):
+        with contextlib.suppress(OSError):  # Some file systems have no links.
+            return os.link(source, target)
+    files.copy(source, target)
+
+
+@contextlib.contextmanager
+def _replacing_index(prefix: str, shard_count: int, entries: dict[bytes, Any]) -> Iterator[None]:
+    """The block names the data files. It starts only once the disk has had room for the index."""
+    with files.atomic_writer(index_path(prefix)) as file:
+        bundle_index.write(file, shard_count, entries)
+        file.flush()
+        yield
+        with contextlib.suppress(errors.PermissionDeniedError):  # A folder may be for writing only.
+            files.sync(os.path.dirname(prefix))
+
+
+def delete(prefix: str) -> None:
+    """The index goes first, so that no checkpoint is left that lacks its data."""
+    files.remove(index_path(prefix), missing_ok=True)
+    for path in _files_of(prefix, _SHARD) + _files_of(prefix, _TEMPORARY):
+        files.remove(path, missing_ok=True)
+
+
+def is_same(first: str, second: str) -> bool:
+    """Whether two prefixes are spellings of one."""
+    if files.is_remote(first) or files.is_remote(second):
+        return first == second
+    paths = {os.path.realpath(index_path(x.removeprefix("file://"))) for x in (first, second)}
+    return len(paths) == 1
+
+
+def _files_of(prefix: str, suffix: re.Pattern[str]) -> list[str]:
+    folder, start = os.path.split(prefix)
+    try:
+        names = files.listdir(folder)
+    except (errors.NotFoundError, errors.PermissionDeniedError):
+        return []
+    endings = [name[len(start) :] for name in names if name.startswith(start)]
+    return [prefix + ending for ending in endings if suffix.fullmatch(ending)]

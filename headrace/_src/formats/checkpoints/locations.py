@@ -1,0 +1,45 @@
+"""Finding the checkpoint at a path, whichever its format."""
+
+from __future__ import annotations
+
+from headrace._src.core import errors
+from headrace._src.formats import files
+from headrace._src.formats.checkpoints import bundle_files
+from headrace._src.formats.checkpoints.bundle_index import index_path
+from headrace._src.formats.checkpoints.bundle_reader import BundleReader
+from headrace._src.formats.checkpoints.single_file import SingleFileReader
+from headrace._src.formats.checkpoints.stored import Reader
+
+_SHARD_PATTERN = "-?????-of-"
+
+
+def _single_files(path: str) -> list[str]:
+    found = [path] if files.exists(path) else files.glob(path)
+    return [file for file in found if not files.isdir(file)]
+
+
+def leading_files(path: str) -> list[str]:
+    """The index of the bundle at `path`, or else the files that it matches as a pattern."""
+    return [index_path(path)] if files.exists(index_path(path)) else _single_files(path)
+
+
+def open_reader(path: str) -> Reader:
+    found = leading_files(path)
+    if found == [index_path(path)]:
+        return BundleReader(path)
+    if not found:
+        raise errors.NotFoundError(None, None, f"Failed to find any matching files for {path}")
+    prefix, mark, _ = max(path.rpartition(".index"), path.rpartition(".data-"), key=lambda x: x[0])
+    if mark and files.exists(index_path(prefix)):
+        problem = f"{path} is one file of a checkpoint. Give the checkpoint's prefix: {prefix}"
+        raise errors.DataLossError(None, None, problem)
+    return SingleFileReader(path, found)
+
+
+def delete(path: str, is_bundle: bool) -> None:
+    if is_bundle:
+        return bundle_files.delete(path)
+    # Only a shard's number is a wildcard, whatever else is in the path.
+    pattern = _SHARD_PATTERN.join(map(files.escape, path.split(_SHARD_PATTERN)))
+    for file in files.glob(pattern):
+        files.remove(file, missing_ok=True)

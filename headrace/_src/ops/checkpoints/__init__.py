@@ -1,0 +1,1 @@
+"""The ops that write and read checkpoints."""
