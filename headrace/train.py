@@ -5,4 +5,24 @@ from headrace._src.library.moving_averages import (
     ExponentialMovingAverage as ExponentialMovingAverage,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    Checkpoint="saving.checkpoints.checkpoint",
+    CheckpointManager="saving.checkpoints.manager",
+    CheckpointOptions="saving.checkpoints.checkpoint",
+    BytesList="formats.example",
+    Example="formats.example",
+    Feature="formats.example",
+    FeatureList="formats.example",
+    FeatureLists="formats.example",
+    Features="formats.example",
+    FloatList="formats.example",
+    Int64List="formats.example",
+    SequenceExample="formats.example",
+    list_variables="saving.checkpoints.reading",
+    load_checkpoint="saving.checkpoints.reading",
+    load_variable="saving.checkpoints.reading",
+    checkpoints_iterator="saving.checkpoints.state",
+    get_checkpoint_state="saving.checkpoints.state",
+    latest_checkpoint="saving.checkpoints.state",
+)

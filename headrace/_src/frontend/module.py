@@ -9,6 +9,7 @@ from typing import Any
 
 from headrace._src.core import nest
 from headrace._src.frontend import autograph
+from headrace._src.frontend.tracking import BOOKKEEPING, AutoTrackable
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph import scopes
 
@@ -16,7 +17,7 @@ _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _WORD_START = re.compile(r"(?<=[a-z0-9])[A-Z]|(?<!^)[A-Z](?=[a-z])")
 
 
-class Module:
+class Module(AutoTrackable):
     """A named container of variables, of other modules, and of the functions that use them."""
 
     def __init__(self, name: str | None = None) -> None:
@@ -76,6 +77,8 @@ class Module:
 def _walk(module: Module, recursive: bool, seen: set[int]) -> Iterator[Any]:
     submodules = []
     for name, value in sorted(vars(module).items()):
+        if name in BOOKKEEPING:
+            continue
         try:
             leaves = nest.flatten(value)
         except TypeError as error:

@@ -11,6 +11,7 @@ from typing import Any
 from headrace._src.core import dtypes, settings, shapes
 from headrace._src.core.namespaces import lacking
 from headrace._src.frontend import initial_values, variable_creation
+from headrace._src.frontend.tracking import VARIABLE_VALUE, Trackable
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
 from headrace._src.frontend.variable_scope import get_variable_scope
 from headrace._src.frontend.variable_writes import WritableVariable
@@ -50,7 +51,7 @@ class _VariableClass(type):
 
 
 @lacking("SaveSliceInfo", "batch_scatter_update", "from_proto", "to_proto")
-class Variable(WritableVariable, metaclass=_VariableClass):
+class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
     """A tensor that can be updated. In a graph, run its `initializer` before using it.
 
     A resource variable is read where it is used. A TF1 reference variable is read when the op that
@@ -153,6 +154,12 @@ class Variable(WritableVariable, metaclass=_VariableClass):
             self.graph.add_to_collections(keys, self)
         elif GraphKeys.GLOBAL_STEP in keys:  # The other collections would keep it alive for ever.
             get_default_graph().add_to_collection(GraphKeys.GLOBAL_STEP, self)
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        return {VARIABLE_VALUE: self}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Tensor]) -> Any:
+        return self.assign(restored_tensors[VARIABLE_VALUE], read_value=False)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if not self._is_eager:

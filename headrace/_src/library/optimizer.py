@@ -8,6 +8,7 @@ from typing import Any
 from headrace._src.autodiff.gradients import gradients_v1
 from headrace._src.autodiff.tape import GradientTape
 from headrace._src.core import dtypes, nest
+from headrace._src.frontend.tracking import Trackable, slot_key
 from headrace._src.frontend.variable_scope import VariableScope, variable_scope
 from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import convert, graph_of, op_scope
@@ -22,7 +23,7 @@ from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import grouping, partitions, segments, shaping, variables
 
 
-class Optimizer:
+class Optimizer(Trackable):
     """Turns gradients into updates of variables.
 
     A subclass defines `_apply_dense` and, for IndexedSlices, `_apply_sparse`. It may also define
@@ -168,6 +169,17 @@ class Optimizer:
         graph = _home(outside_functions())
         return sorted((v for v in kept if getattr(v, "graph", None) is graph), key=lambda v: v.name)
 
+    # For checkpoints
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        home = _home(outside_functions())
+        own = {name: var for (name, graph), var in self._non_slot_dict.items() if graph is home}
+        return super()._trackable_children(save_type, **kwargs) | dict(sorted(own.items()))
+
+    def _restore_slot(self, var: Variable, slot_name: str, value: Any) -> Variable:
+        """Makes a slot that a checkpoint has, before any step has needed it."""
+        return self._get_or_make_slot(var, value, slot_name, self._name)
+
     # For subclasses to define
 
     def _create_slots(self, var_list: list[Variable]) -> None:
@@ -226,6 +238,7 @@ class Optimizer:
         by_variable = self._slots.setdefault(slot_name, {})
         if var not in by_variable:
             by_variable[var] = create()
+            self._handle_deferred_dependencies(slot_key(var, slot_name), by_variable[var])
         return by_variable[var]
 
     def _filled_slot(self, var: Variable, value: float, slot_name: str, op_name: str) -> Variable:
@@ -254,6 +267,7 @@ class Optimizer:
             options = {"trainable": False, "use_resource": variables.is_resource(colocate_with)}
             with graph_of(colocate_with).colocate_with(colocate_with):
                 self._non_slot_dict[name, graph] = self._new_variable(initial_value, name, options)
+            self._handle_deferred_dependencies(name, self._non_slot_dict[name, graph])
         return self._non_slot_dict[name, graph]
 
     def _new_variable(self, initial_value: Any, name: str, options: dict[str, Any]) -> Variable:

@@ -34,4 +34,32 @@ from headrace._src.library.schedules import (
     polynomial_decay as polynomial_decay,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    Checkpoint="saving.checkpoints.checkpoint:CheckpointV1",
+    CheckpointManager="saving.checkpoints.manager",
+    CheckpointOptions="saving.checkpoints.checkpoint",
+    BytesList="formats.example",
+    Example="formats.example",
+    Feature="formats.example",
+    FeatureList="formats.example",
+    FeatureLists="formats.example",
+    Features="formats.example",
+    FloatList="formats.example",
+    Int64List="formats.example",
+    SequenceExample="formats.example",
+    list_variables="saving.checkpoints.reading",
+    load_checkpoint="saving.checkpoints.reading",
+    load_variable="saving.checkpoints.reading",
+    checkpoints_iterator="saving.checkpoints.state",
+    get_checkpoint_state="saving.checkpoints.state",
+    latest_checkpoint="saving.checkpoints.state",
+    checkpoint_exists="saving.checkpoints.state",
+    generate_checkpoint_state_proto="saving.checkpoints.state",
+    get_checkpoint_mtimes="saving.checkpoints.state",
+    remove_checkpoint="saving.checkpoints.state",
+    update_checkpoint_state="saving.checkpoints.state",
+    NewCheckpointReader="saving.checkpoints.reading",
+    Saver="saving.checkpoints.saver",
+    SaverDef="formats.meta_graph",
+)

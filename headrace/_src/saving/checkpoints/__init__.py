@@ -1,0 +1,1 @@
+"""Checkpoints of variables: by their names, and by their places among objects."""
