@@ -19,6 +19,7 @@ from headrace._src.graph.building import (
     is_tensor,
     op_scope,
 )
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
@@ -53,8 +54,13 @@ def _refuse_layout(layout: Any) -> None:
 
 
 def _infer_fill(dims: Spec, value: Spec) -> Spec:
-    shapes.with_rank(value.shape, 0, "the value")
+    arguments.scalar_of(value, "the value")
     return Spec(value.dtype, dims.as_shape())
+
+
+def _fill_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    value, total = op.inputs[1], reductions.reduce_sum(grad)
+    return [None, total if value.spec.rank == 0 else shaping.reshape(total, shaping.shape(value))]
 
 
 FILL = define(
@@ -62,8 +68,8 @@ FILL = define(
         "Fill",
         "dims: static index, value: T",
         _infer_fill,
-        lambda dims, value: np.broadcast_to(value, dims.tolist()),
-        lambda op, grad: [None, reductions.reduce_sum(grad)],
+        lambda dims, value: np.broadcast_to(value.reshape(()), dims.tolist()),
+        _fill_gradient,
         moves_data=True,
     )
 )

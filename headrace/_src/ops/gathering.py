@@ -67,7 +67,8 @@ def _batch_rows(indices: Array, batch: int, length: int) -> Array:
 def take(params: Array, indices: Array, axis: int, batch_dims: int) -> Array:
     """For kernels: what `gather` computes."""
     at, batch = _axes(params.ndim, indices.ndim, axis, batch_dims)
-    primitives.require_in_range(indices, params.shape[at])
+    if params.size or 0 not in params.shape[:at] + params.shape[at + 1 :]:
+        primitives.require_in_range(indices, params.shape[at])
     if batch == 0:
         return primitives.gather(params, indices, at)
     table = np.moveaxis(params, at, batch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,9 +44,27 @@ def _contenders(x: np.ndarray, k: int) -> np.ndarray:
     return np.nonzero(chosen)[-1].reshape(*x.shape[:-1], k)
 
 
+def _heap_order(row: np.ndarray, k: int) -> list[int]:
+    """The top `k` as a heap holds them after one pass, which is TensorFlow's unsorted order."""
+    heap = [(value, -at) for at, value in enumerate(row[: k + 1].tolist())]
+    heapq.heapify(heap)
+    heapq.heappop(heap)
+    start = k + 1
+    while start < len(row):
+        places = start + np.flatnonzero(row[start : 2 * start] > heap[0][0])
+        for item in zip(row[places].tolist(), (-places).tolist(), strict=True):
+            heapq.heappushpop(heap, item)
+        start *= 2
+    return [-at for _, at in heap]
+
+
 def _top_k(x: np.ndarray, k: np.ndarray, sorted: bool, index_type: DType) -> list[np.ndarray]:
     count = k.item()
-    if 0 < count < x.shape[-1] and not np.isnan(x).any():
+    is_partial = 0 < count < x.shape[-1] and not np.isnan(x).any()
+    if is_partial and not sorted:
+        orders = [_heap_order(row, count) for row in x.reshape(-1, x.shape[-1])]
+        indices = np.array(orders, np.intp).reshape(*x.shape[:-1], count)
+    elif is_partial:
         best = _contenders(x, count)
         indices = np.take_along_axis(best, _descending(np.take_along_axis(x, best, -1)), -1)
     else:
@@ -81,7 +100,7 @@ def top_k(
 ) -> TopKV2:
     """The `k` largest elements along the last axis and their indices, always largest first."""
     index_type = arguments.index_dtype(index_type)
-    return TopKV2(*apply(TOP_K, input, k, name=name, sorted=sorted, index_type=index_type))
+    return TopKV2(*apply(TOP_K, input, k, name=name, index_type=index_type))
 
 
 def _order_reversed(x: Tensor) -> Tensor:

@@ -1,0 +1,69 @@
+"""TensorFlow's random op types that are compositions of ours."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace._src.core import dtypes
+from headrace._src.graph import scopes
+from headrace._src.graph.building import apply, convert
+from headrace._src.graph.tensor import Tensor
+from headrace._src.ops import (
+    assignments,
+    casts,
+    joining,
+    random,
+    segments,
+    sources,
+    stateless_random,
+    variables,
+)
+from headrace._src.ops.coordinates import provided
+from headrace._src.ops.philox import COUNTERS_PER_ELEMENT
+from headrace._src.ops.sampling import distributions
+from headrace._src.saving.translation import reads
+
+_PHILOX = 1
+
+
+@reads("StatelessRandomGetAlg")
+def _algorithm() -> Tensor:
+    return convert(_PHILOX)
+
+
+@reads("StatelessRandomGetKeyCounterAlg")
+def _key_counter_algorithm(seed: Tensor) -> list[Tensor]:
+    return [*apply(stateless_random.KEY_AND_COUNTER, seed), _algorithm()]
+
+
+@reads("RngReadAndSkip")
+def _read_and_skip(handle: Tensor, algorithm: Tensor, count: Tensor) -> Tensor:
+    """A generator's variable holds the two halves of its counter, and then its key."""
+    state = variables.read(handle)
+    state = provided(state, algorithm % 2 > 0, "the only algorithm is Philox, not {}", algorithm)
+    words = casts.bitcast(state, dtypes.uint64)
+    low = words[0] + casts.cast(count, dtypes.uint64) * np.uint64(COUNTERS_PER_ELEMENT)
+    high = words[1] + casts.cast(low < words[0], dtypes.uint64)
+    advanced = casts.bitcast(joining.concat([[low, high], words[2:]], 0), dtypes.int64)
+    with scopes.control_dependencies([assignments.ASSIGN(handle, advanced)]):
+        return sources.identity(state[:3])
+
+
+@reads("RandomPoisson")
+def _poisson(shape: Tensor, rate: Tensor, **seeds: Any) -> Tensor:
+    return apply(distributions.POISSON, shape, rate, dtype=rate.dtype, **seeds)
+
+
+@reads("ParameterizedTruncatedNormal")
+def _truncated_normal(shape: Tensor, *parameters: Tensor, **seeds: Any) -> Tensor:
+    """A parameter that is a vector has an element for each row."""
+    fractions = apply(random.UNIFORM, shape, dtype=dtypes.float64, **seeds)
+    by_row = (segments.like_rows(x, fractions) for x in parameters)
+    return distributions.truncated_quantile(fractions, *by_row)
+
+
+reads("StatelessParameterizedTruncatedNormal")(
+    lambda *inputs: distributions.stateless_parameterized_truncated_normal(*inputs)
+)
