@@ -73,8 +73,9 @@ class NodeBuilder:
             raise NotImplementedError("this type of op is not implemented")
         if node.signature is None:
             return reading.make_registered(node.op, inputs, node.attrs, f"{self._name}/")
-        if "shared_name" in node.signature.kinds and not node.signature.inputs:
-            return self._resource()
+        kinds = node.signature.kinds
+        if "shared_name" in kinds and ("key_dtype" in kinds or not node.signature.inputs):
+            return self._resource(inputs)
         return self._translated(inputs, f"{self._name}/")
 
     def _translated(self, inputs: list[Tensor], name: str) -> Operation | Made:
@@ -99,7 +100,7 @@ class NodeBuilder:
                 return {**node.attrs, "shape": AttrValue(shape=tensors.shape_proto(None))}
         return node.attrs
 
-    def _resource(self) -> Operation | Made:
+    def _resource(self, inputs: list[Tensor]) -> Operation | Made:
         """A variable or a table is made outside all functions, and once for each shared name."""
         attrs, shared = self._node.attrs, self._library.resources
         container, name = (attrs[x].s if x in attrs else b"" for x in ("container", "shared_name"))
@@ -109,10 +110,10 @@ class NodeBuilder:
             return [shared[container, name]], []
         if self._graph.building_function:
             with init_scope():
-                made = self._translated([], self._node.op)
+                made = self._translated(inputs, self._node.op)
             made = (list(made.outputs) if isinstance(made, Operation) else made[0]), []
         else:
-            made = self._translated([], f"{self._name}/")
+            made = self._translated(inputs, f"{self._name}/")
         if name not in (b"", translation.ANONYMOUS):
             shared[container, name] = (made.outputs if isinstance(made, Operation) else made[0])[0]
         return made
