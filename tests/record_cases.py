@@ -25,6 +25,16 @@ numbers = lambda: Pairs(np.int64([5, 6]), np.int64([0, 1]))
 rows = tf.ragged.constant([["a", "zz"], [], ["c"]])
 scattered = tf.SparseTensor([[0, 1], [1, 0]], ["b", "q"], [2, 2])
 ints = lambda *values: c(values, i64)
+raw = tf.raw_ops
+lists = {"context_sparse_keys": [], "context_sparse_types": [], "context_dense_keys": ["n"]}
+lists |= {"context_dense_shapes": [[]], "context_dense_defaults": [c(9, i64)]}
+lists |= {"feature_list_sparse_keys": ["words"], "feature_list_sparse_types": [s]}
+lists |= {"feature_list_dense_keys": ["xy", "no"], "feature_list_dense_types": [f32, s]}
+lists |= {"feature_list_dense_shapes": [[2], []]}
+lists |= {"feature_list_dense_missing_assumed_empty": ["no"]}
+counts = {"Ncontext_dense": 1, "Nfeature_list_sparse": 1, "Nfeature_list_dense": 2}
+old = {"sparse_keys": ["ids", "word"], "sparse_types": [i64, s], "dense_keys": ["pair", "v"]}
+old |= {"dense_defaults": [c([7.0, 8.0]), c(-1.0)], "dense_shapes": [[2], [None]]}
 def cut(*partitions, **options):
     return {"r": R(f32, "v", partitions, **options)}
 def listed(data, key=(s, -2), value=(i64, -1), default=-1, **options):
@@ -80,6 +90,10 @@ parse_lists(sequences[:0], {"n": Var(i64)}, {"xy": Seq([2], f32), "words": Var(s
 one_list(sequences[0], {"n": Fixed([], i64)}, {"xy": Seq([2], f32), "words": Var(s), "v": R(f32)})
 one_list(sequences[0], {"n": R(i64)}, cut(R.RowLengths("lengths")))
 one(sequences[0], {"n": R(i64)})
+raw.ParseExample(serialized=batch, names=[], **old)
+raw.ParseSingleExample(serialized=batch[0], num_sparse=2, **old)
+raw.ParseSequenceExample(serialized=sequences, debug_name=[], **lists, **counts)
+raw.ParseSingleSequenceExample(serialized=sequences[0], debug_name="", **lists)
 io.decode_raw([b"abcd", b"efgh"], tf.int16) ; io.decode_raw([[b"abcd"]], tf.int32, False)
 io.decode_raw(b"?\\x80\\0\\0@\\0\\0\\0", tf.complex64, False) ; io.decode_raw(b"\\0<", tf.float16)
 io.decode_raw([b"", b""], f32) ; io.decode_raw(batch[:0], i64) ; io.decode_raw(b"\\0\\1", tf.bool)

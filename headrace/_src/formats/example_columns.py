@@ -16,9 +16,9 @@ from headrace._src.formats.example_scan import Column, Wanted
 
 KINDS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
 
-_SCANNED_RECORDS = 8
-_SCANNED_FEATURES = 128
-"""A batch needs both that many records and this many features in all for a scan to be faster."""
+_SCANNED_RECORDS = 12
+_SCANNED_MESSAGES = 192
+"""A batch needs that many records, and this many records and features, for a scan to be faster."""
 
 
 class ListColumn(NamedTuple):
@@ -52,7 +52,7 @@ def fault(key: bytes, place: str, problem: str) -> ValueError:
 
 def read_examples(batch: Batch, wanted: Wanted) -> list[Column]:
     count = len(batch.records)
-    if count >= _SCANNED_RECORDS and count * len(wanted) >= _SCANNED_FEATURES:
+    if wanted and count >= _SCANNED_RECORDS and count * (1 + len(wanted)) >= _SCANNED_MESSAGES:
         if columns := example_scan.scan(batch.records, wanted):
             return columns
     maps = [example.features.feature for example in _messages(Example, batch)]

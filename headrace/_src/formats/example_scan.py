@@ -22,8 +22,8 @@ Wanted = tuple[tuple[bytes, DType], ...]
 _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
 """The tags of fields 1 to 3, when a length follows."""
 _LIST_TAGS = {dtypes.string: _FIRST, dtypes.float32: _SECOND, dtypes.int64: _THIRD}
-_LONG_SPAN = 40
-"""From this many bytes, spans are cheaper to slice one by one than to index."""
+_LONG_SPAN = 24
+"""From this many items, spans are cheaper to slice one by one than to index."""
 
 
 class Column(NamedTuple):
@@ -140,13 +140,16 @@ class _Wire:
         data = self.data
         return [data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
 
-    def joined(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        sizes = ends - starts
+    def joined(self, starts: np.ndarray, ends: np.ndarray, dtype: type[np.generic]) -> np.ndarray:
+        """The items of all the spans, as one vector."""
+        width, sizes = np.dtype(dtype).itemsize, ends - starts
         limits = sizes.cumsum()
         total = int(limits[-1]) if len(limits) else 0
-        if total >= _LONG_SPAN * len(sizes):
-            return np.frombuffer(b"".join(self.slices(starts, ends)), np.uint8)
-        return self._bytes.take((ends - limits).repeat(sizes) + np.arange(total))
+        if total >= _LONG_SPAN * width * len(sizes):
+            return np.frombuffer(b"".join(self.slices(starts, ends)), dtype)
+        offsets = (ends - limits).repeat(sizes // width)
+        offsets += np.arange(0, total, width)
+        return np.ndarray(len(self.data) - width + 1, dtype, self.data, strides=(1,))[offsets]
 
 
 def _strings(wire: _Wire, starts: np.ndarray, ends: np.ndarray) -> Column:
@@ -160,12 +163,12 @@ def _floats(wire: _Wire, starts: np.ndarray, ends: np.ndarray) -> Column:
     starts = wire.only_field(starts, ends, _FIRST)
     sizes = ends - starts
     _require(not (sizes & 3).any())
-    return Column(sizes >> 2, wire.joined(starts, ends).view("<f4"))
+    return Column(sizes >> 2, wire.joined(starts, ends, np.float32))
 
 
 def _integers(wire: _Wire, starts: np.ndarray, ends: np.ndarray) -> Column:
     starts = wire.only_field(starts, ends, _FIRST)
-    data, sizes = wire.joined(starts, ends), ends - starts
+    data, sizes = wire.joined(starts, ends, np.uint8), ends - starts
     is_last = data < 128
     if is_last.all():
         return Column(sizes, data.astype(np.int64))

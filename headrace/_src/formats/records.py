@@ -21,7 +21,7 @@ _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
 _FRAME_BYTES = _HEADER.size + _FOOTER.size
 _BUFFER_BYTES = 1 << 18
-_LARGE_BYTES = 1 << 15
+_LARGE_BYTES = 1 << 12
 """Records of this size are read one by one, which copies them less."""
 _TRUSTED_BYTES = 1 << 26
 """The most memory that a length is given before the file has shown that it has the bytes."""

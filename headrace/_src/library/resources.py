@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.core import dtypes, text
+from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph.building import convert
 from headrace._src.graph.scopes import init_scope
 from headrace._src.graph.tensor import Tensor
 
 
-class TrackableResource:
+class TrackableResource(Trackable):
     """Owns a resource, such as a table. A SavedModel keeps the ops of its two methods."""
 
     _resource_handle: Tensor | None = None
@@ -33,7 +34,7 @@ class TrackableResource:
         return self._resource_handle
 
 
-class Asset:
+class Asset(Trackable):
     """A file that a SavedModel keeps a copy of."""
 
     def __init__(self, path: Any) -> None:

@@ -38,10 +38,10 @@ class LookupInterface(TrackableResource):
         return self._value_dtype
 
     @property
-    def name(self) -> str | None:
-        """The name of the table's op. In eager mode there is none."""
+    def name(self) -> str:
+        """The name of the table's op, without its scope."""
         op = getattr(self.resource_handle, "op", None)
-        return op and op.name.rpartition("/")[2]
+        return (op.name if op else self._name).rpartition("/")[2]
 
     def lookup(self, keys: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define lookup.")

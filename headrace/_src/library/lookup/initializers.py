@@ -6,6 +6,7 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
+from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.default_graph import executing_eagerly_outside_functions
 from headrace._src.graph.defaults import executing_eagerly
@@ -24,7 +25,7 @@ class TextFileIndex:
     LINE_NUMBER = vocabulary.LINE_NUMBER
 
 
-class TableInitializer:
+class TableInitializer(Trackable):
     """A subclass defines `initialize(table)`."""
 
     _needs_function = False
@@ -104,6 +105,8 @@ class TextFileInitializer(TableInitializer):
         self._needs_function = _in_function(filename)
         is_ready = self._needs_function or isinstance(filename, Asset)
         self._filename = filename if is_ready else Asset(filename)
+        if isinstance(self._filename, Asset):
+            self._track_trackable(self._filename, "_filename")
         self._name = name or "text_file_init"
         self._attrs = {
             "key_index": int(key_index),

@@ -7,6 +7,7 @@ from typing import Any
 from headrace._src.core import shapes
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
+from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.lookup.base import LookupInterface, map_keys, typed
 from headrace._src.library.lookup.initializers import lifted
@@ -14,6 +15,7 @@ from headrace._src.ops.lookup import access, creation
 
 
 class _MutableTable(LookupInterface):
+    _LEGACY_SAVEABLE_NAME = "table"
     _key_rank = 0
 
     def __init__(
@@ -25,8 +27,18 @@ class _MutableTable(LookupInterface):
         if not shapes.is_known(shape):
             raise ValueError(f"default_value needs a known shape, not {shapes.describe(shape)}.")
         self._value_shape = shape
-        self._checkpoint = checkpoint
-        self.resource_handle  # noqa: B018  (makes the table here and now)
+        handle = self.resource_handle
+        if checkpoint and hasattr(handle, "graph"):
+            handle.graph.add_to_collection(GraphKeys.SAVEABLE_OBJECTS, self)
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        keys, values = self.export()
+        return {"-keys": keys, "-values": values}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
+        keys, values = restored_tensors["-keys"], restored_tensors["-values"]
+        with self._scope(None, "Import"):
+            return apply(access.IMPORT, self.resource_handle, keys, values)
 
     def insert(self, keys: Any, values: Any, name: str | None = None) -> Operation | None:
         """Gives the keys these values, in place of any that they have."""

@@ -6,6 +6,7 @@ import contextlib
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph.building import convert
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import init_scope
@@ -28,7 +29,7 @@ class StaticHashTable(LookupInterface):
         experimental_is_anonymous: bool = False,
     ) -> None:
         super().__init__(initializer.key_dtype, initializer.value_dtype, name or "hash_table")
-        self._initializer = initializer
+        self._initializer = _tracked(self, initializer)
         self._default_value = lifted(default_value, self.value_dtype, "default_value")
         shapes.with_rank(self._default_value.spec.shape, 0, "default_value")
         stays = getattr(initializer, "_needs_function", False)
@@ -84,7 +85,7 @@ class StaticVocabularyTable(LookupInterface):
         _check_vocabulary(initializer, key_dtype)
         super().__init__(key_dtype, dtypes.int64, (name or "hash_bucket").rstrip("/"))
         self._num_oov_buckets = int(num_oov_buckets)
-        self._initializer = initializer
+        self._initializer = _tracked(self, initializer)
         self._table = None if initializer is None else StaticHashTableV1(initializer, -1, name)
 
     def _create_resource(self) -> Tensor | None:
@@ -98,7 +99,7 @@ class StaticVocabularyTable(LookupInterface):
         return self._table and self._table.resource_handle
 
     @property
-    def name(self) -> str | None:
+    def name(self) -> str:
         return self._table.name if self._table else self._name.rpartition("/")[2]
 
     def size(self, name: str | None = None) -> Tensor:
@@ -132,6 +133,12 @@ class StaticVocabularyTableV1(StaticVocabularyTable):
     @property
     def initializer(self) -> Operation | None:
         return self._table.initializer if self._table else sources.no_op()
+
+
+def _tracked(table: LookupInterface, initializer: Any) -> Any:
+    if isinstance(initializer, Trackable):
+        table._track_trackable(initializer, "_initializer")
+    return initializer
 
 
 def _check_vocabulary(initializer: Any, key_dtype: dtypes.DType) -> None:
