@@ -10,7 +10,7 @@ from typing import Any
 
 from headrace._src.core import dtypes, settings, shapes
 from headrace._src.core.namespaces import lacking
-from headrace._src.frontend import initial_values, variable_creation
+from headrace._src.frontend import initial_values, variable_creation, variable_protos
 from headrace._src.frontend.tracking import VARIABLE_VALUE, Trackable
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
 from headrace._src.frontend.variable_scope import get_variable_scope
@@ -50,7 +50,7 @@ class _VariableClass(type):
         return type.__instancecheck__(Variable if cls is VariableV1 else cls, instance)
 
 
-@lacking("SaveSliceInfo", "batch_scatter_update", "from_proto", "to_proto")
+@lacking("batch_scatter_update")
 class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
     """A tensor that can be updated. In a graph, run its `initializer` before using it.
 
@@ -74,20 +74,38 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
         shape: Any = None,
         experimental_enable_variable_lifting: bool = True,
     ) -> None:
-        self._configure(variable_def, trainable, constraint, synchronization, aggregation)
+        self._configure(trainable, constraint, synchronization, aggregation)
+        if variable_def is not None:
+            self._adopt(variable_def, import_scope, initial_value)
+            return
         self._build(initial_value, name, dtype, shape, validate_shape, use_resource=True)
         self._join(None)
 
+    SaveSliceInfo = variable_protos.SaveSliceInfo
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """The VariableDef, with names that start from `export_scope`. None if it is outside."""
+        return variable_protos.to_proto(self, export_scope)
+
+    @staticmethod
+    def from_proto(variable_def: Any, import_scope: str | None = None) -> Variable:
+        """The variable whose ops were imported, under `import_scope` if they were given one."""
+        return Variable(variable_def=variable_def, import_scope=import_scope)
+
+    def _adopt(self, variable_def: Any, import_scope: str | None, initial_value: Any) -> None:
+        if initial_value is not None:
+            raise ValueError("A variable takes a variable_def or an initial_value, but not both.")
+        self._serial, self._written_by = next(_serials), []
+        variable_protos.fill(self, variable_def, import_scope)
+        self.handle.owner = weakref.ref(self)
+
     def _configure(
         self,
-        variable_def: Any,
         trainable: bool | None,
         constraint: Callable[[Any], Any] | None,
         synchronization: VariableSynchronization | None,
         aggregation: VariableAggregation | None,
     ) -> None:
-        if variable_def is not None:
-            raise NotImplementedError("headrace cannot make a variable from a VariableDef yet.")
         if constraint is not None and not callable(constraint):
             raise ValueError(f"constraint must be callable, but is {constraint!r}.")
         self.constraint = constraint
@@ -194,7 +212,10 @@ class VariableV1(Variable):
             use_resource = get_variable_scope().use_resource
         if use_resource is None:
             use_resource = settings.behavior.resource_variables
-        self._configure(variable_def, trainable, constraint, synchronization, aggregation)
+        self._configure(trainable, constraint, synchronization, aggregation)
+        if variable_def is not None:
+            self._adopt(variable_def, import_scope, initial_value)
+            return
         self._build(initial_value, name, dtype, shape, validate_shape, use_resource)
         self._join(collections)
 

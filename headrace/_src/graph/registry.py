@@ -144,7 +144,6 @@ class OpDef:
 
     The latter's inputs, which are constants, come before the attributes.
     """
-    """(**attrs) to the first value of a RANDOM op's State."""
     renames: bool = False
     """Each output is just another name for that input, so using one needs none of the others."""
     unrunnable: str = ""

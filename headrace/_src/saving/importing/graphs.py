@@ -57,13 +57,20 @@ class Imported:
     """A GraphDef's nodes in the default graph."""
 
     def __init__(
-        self, graph_def: Any, op_defs: Iterable[Any], input_map: Mapping[Any, Any], name: str | None
+        self,
+        graph_def: Any,
+        op_defs: Iterable[Any],
+        input_map: Mapping[Any, Any],
+        name: str | None,
+        clear_devices: bool = False,
     ) -> None:
         _check_versions(graph_def.versions)
         self.graph: Graph = get_default_graph()
         library = Library(graph_def, op_defs)
         library.trusts_shapes = not input_map
         self._source = library.graph()
+        for node in self._source.nodes if clear_devices else ():
+            node.device = ""
         with self.graph.as_default():
             with self.graph.name_scope("import" if name is None else name) as prefix:
                 self._builder = Builder(library, self._source, prefix)
@@ -102,6 +109,10 @@ class Imported:
     def _build_late(self, node: Node) -> None:
         with self.graph.as_default(), self.graph.control_dependencies(None):
             self._builder.build_by_name(node)
+
+    def is_in_loop(self, name: str) -> bool:
+        node = self._source.nodes.by_name.get(name.partition(":")[0])
+        return node is not None and node not in self._builder.names
 
     def name_of(self, name: str) -> str:
         """The graph's name for a node or a tensor of the file."""
