@@ -10,11 +10,11 @@ pytestmark = pytest.mark.usefixtures("eager")
 
 
 def test_a_missing_member_says_so():
-    with pytest.raises(AttributeError, match=r"headrace does not have Graph\.as_graph_def yet"):
-        tf.Graph().as_graph_def()
-    with pytest.raises(AttributeError, match=r"headrace does not have Session\.graph_def yet"):
-        _ = tf.compat.v1.Session(graph=tf.Graph()).graph_def
-    assert not hasattr(tf.Variable(1), "to_proto")
+    with pytest.raises(AttributeError, match=r"headrace does not have Graph\.create_op yet"):
+        tf.Graph().create_op()
+    with pytest.raises(AttributeError, match=r"headrace does not have Session\.partial_run yet"):
+        _ = tf.compat.v1.Session(graph=tf.Graph()).partial_run
+    assert not hasattr(tf.Variable(1), "batch_scatter_update")
 
 
 def test_an_eager_op_that_fails_names_the_users_line():

@@ -28,7 +28,7 @@ _OTHER_FORMATS = {
 
 def read(path: Any, message_class: Any) -> Any:
     """Raises DataLossError, with the offset, for a file that is not such a message."""
-    if (size := files.status(path).size) > MAX_BYTES:
+    if (size := files.status(path).length) > MAX_BYTES:
         problem = f"{files.as_path(path)} has {size:,} bytes, and a message can have only 2 GiB."
         raise errors.ResourceExhaustedError(None, None, problem)
     return parse(files.read(path), message_class, files.as_path(path))

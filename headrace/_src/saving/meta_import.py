@@ -128,7 +128,7 @@ def _parsed(message_class: Any, data: bytes) -> Any:
 
 
 def _with_bound_inputs(meta: Any, input_map: Mapping[Any, Any]) -> tuple[Any, Mapping[Any, Any]]:
-    """A placeholder, which is mapped, takes the place of each input from outside an export_scope."""
+    """A mapped placeholder takes the place of each input from outside an export_scope."""
     if UNBOUND_KEY not in meta.collection_def:
         return meta.graph_def, input_map
     given = {text.as_text(key).removesuffix(":0"): value for key, value in input_map.items()}

@@ -60,6 +60,9 @@ __getattr__, __dir__ = _namespaces.hooks(
     remove_checkpoint="saving.checkpoints.state",
     update_checkpoint_state="saving.checkpoints.state",
     NewCheckpointReader="saving.checkpoints.reading",
+    export_meta_graph="saving.meta_graphs",
+    import_meta_graph="saving.meta_import",
+    write_graph="saving.graph_io",
     Saver="saving.checkpoints.saver",
     SaverDef="formats.meta_graph",
 )
