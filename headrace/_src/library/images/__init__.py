@@ -1,0 +1,1 @@
+"""The functions of `tf.image` that are built from other ops. They load on use."""

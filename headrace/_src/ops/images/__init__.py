@@ -1,0 +1,1 @@
+"""Ops on images: resampling, colour, boxes and file formats. They load on use."""

@@ -1,0 +1,1 @@
+"""Image file formats: a module for each, from bytes to arrays and back."""

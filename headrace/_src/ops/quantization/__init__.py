@@ -1,0 +1,1 @@
+"""Ops that imitate quantization in floating point. They load on use."""
