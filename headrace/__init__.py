@@ -279,6 +279,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "errors",
     "experimental",
     "extend",
+    "graph_util",
     "image",
     "io",
     "linalg",

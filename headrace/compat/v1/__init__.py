@@ -507,6 +507,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "dtypes",
     "errors",
     "gfile",
+    "graph_util",
     "image",
     "initializers",
     "io",

@@ -1,0 +1,1 @@
+"""The SavedModel folder, and TF1's way to write and load one."""

@@ -1,0 +1,41 @@
+"""Loading a SavedModel into a Session."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from headrace._src.formats import files
+from headrace._src.frontend.session import Session
+from headrace._src.graph.default_graph import get_default_graph
+from headrace._src.saving.meta_import import ImportedMeta
+from headrace._src.saving.saved_models import folders
+
+
+def load(
+    sess: Session,
+    tags: Iterable[str],
+    export_dir: Any,
+    import_scope: str | None = None,
+    **saver_kwargs: Any,
+) -> Any:
+    """Imports the MetaGraph that has `tags`, restores its variables and fills its tables.
+
+    It gives the MetaGraphDef. `saver_kwargs` are those of `import_meta_graph`.
+    """
+    meta = folders.find_meta_graph(folders.read_saved_model(export_dir), tags)
+    with (sess.graph if sess else get_default_graph()).as_default():
+        imported = ImportedMeta(meta, import_scope=import_scope, **saver_kwargs)
+        saver, prefix = imported.saver(), folders.variables_prefix(export_dir)
+        # A model with no variables may still have a saver, and no checkpoint for it.
+        if saver is not None and (imported.variables or files.glob(f"{files.escape(prefix)}*")):
+            saver.restore(sess, prefix)
+        if (name := folders.init_op_name(meta)) is not None:
+            assets = {
+                imported.nodes.element(x.tensor_info.name): folders.asset_path(
+                    export_dir, x.filename
+                )
+                for x in folders.asset_files(meta)
+            }
+            sess.run(imported.nodes.element(name), assets)
+    return meta
