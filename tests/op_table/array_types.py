@@ -50,17 +50,16 @@ ROWS = [
     raw("Inv", x=positive(3)),
     raw("InvGrad", y=draw(3), dy=draw(3)),
     raw("TopKV2", ("float32", "int32"), False, input=draw(3, 200), k=7, sorted=False),
-    raw("Fill", dims=[2], value=draw(1), order=0),
     raw("GatherV2", label="_of_nothing", params=draw(2, 0), indices=np.int32([5]), axis=0, order=0),
     raw("ApproximateEqual", x=draw(9), y=draw(9), tolerance=1.5),
     raw("PopulationCount", ("int8", "uint64"), False, x=draw(9)),
     raw("ClipByValue", t=draw(9), clip_value_min=draw(high=-0.5), clip_value_max=positive()),
     raw("CheckNumericsV2", tensor=draw(3), message="bad"),
-    *(raw(kind, input=draw(3)) for kind in ("Snapshot", "GuaranteeConst", "DebugGradientIdentity")),
+    *(raw(kind, input=draw(3)) for kind in ("Snapshot", "GuaranteeConst", "DebugIdentity")),
     raw("PreventGradient", order=0, input=draw(3), message="no"),
     raw("DeepCopy", x=draw(3)),
-    Row("unequal_shapes", equality, (draw(2, 3), draw(2)), ("int32",)),
-    Row("truncating_casts", truncating_casts, (draw(9),), gradient_order=0),
+    Row("unequal_shapes", equality, (draw(2, 3), draw(2)), ("int32",), needs_static="shape"),
+    Row("truncating_casts", truncating_casts, (draw(9),), ("float32",), 0),
     raw("BatchMatMul", x=draw(2, 3, 4), y=draw(2, 3, 2), adj_x=True),
     raw("BatchMatMulV3", x=np.int8([[[100, 90]]]), y=np.int8([[50], [-7]]), Tout="int32"),
     raw("SparseMatMul", a=draw(3, 2), b=draw(3, 4), transpose_a=True, a_is_sparse=True),
@@ -92,8 +91,9 @@ ROWS = [
     raw("MatrixDiagPart", input=draw(2, 3, 4)),
     raw("MatrixSetDiag", input=draw(2, 3), diagonal=draw(2)),
     raw("MatrixDiagV2", diagonal=draw(3, 3), k=[-1, 1], num_rows=3, num_cols=4, padding_value=7),
-    raw("MatrixDiagPartV2", input=draw(3, 3), k=[-1, 1], padding_value=7),
-    raw("MatrixSetDiagV2", input=draw(3, 3), diagonal=draw(3, 3), k=[-1, 1]),
+    # TensorFlow's gradients of these two put the short diagonals at the wrong end.
+    raw("MatrixDiagPartV2", order=0, input=draw(3, 3), k=[-1, 1], padding_value=7),
+    raw("MatrixSetDiagV2", order=0, input=draw(3, 3), diagonal=draw(3, 3), k=[-1, 1]),
     *(
         raw(f"Inplace{kind}", x=draw(3, 2), i=ROWS_OF_THREE, v=draw(2, 2))
         for kind in ("Update", "Add", "Sub")

@@ -70,6 +70,7 @@ ROWS = [
     row("reduce_sum_all", lambda tf, sp: tf.sparse.reduce_sum(sp), native=True),
     row("reduce_sum_sparse", lambda tf, sp: parts(tf.sparse.reduce_sum_sparse(sp, 0))),
     row("reduce_max", lambda tf, sp: tf.sparse.reduce_max(sp, -1)),
+    row("reduce_max_all", lambda tf, sp: tf.sparse.reduce_max(sp)),
     row("transpose", lambda tf, sp: parts(tf.sparse.transpose(sp))),
     row("reorder", lambda tf, sp: parts(tf.sparse.reorder(sp))),
     row("reshape", lambda tf, sp: parts(tf.sparse.reshape(sp, [2, -1, 2]))),

@@ -19,7 +19,6 @@ from headrace._src.graph.building import (
     is_tensor,
     op_scope,
 )
-from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
@@ -54,13 +53,8 @@ def _refuse_layout(layout: Any) -> None:
 
 
 def _infer_fill(dims: Spec, value: Spec) -> Spec:
-    arguments.scalar_of(value, "the value")
+    shapes.with_rank(value.shape, 0, "the value")
     return Spec(value.dtype, dims.as_shape())
-
-
-def _fill_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
-    value, total = op.inputs[1], reductions.reduce_sum(grad)
-    return [None, total if value.spec.rank == 0 else shaping.reshape(total, shaping.shape(value))]
 
 
 FILL = define(
@@ -68,8 +62,8 @@ FILL = define(
         "Fill",
         "dims: static index, value: T",
         _infer_fill,
-        lambda dims, value: np.broadcast_to(value.reshape(()), dims.tolist()),
-        _fill_gradient,
+        lambda dims, value: np.broadcast_to(value, dims.tolist()),
+        lambda op, grad: [None, reductions.reduce_sum(grad)],
         moves_data=True,
     )
 )

@@ -20,23 +20,22 @@ _BOOL = frozenset({dtypes.bool_})
 _VALUES = dtypes.NUMBERS | {dtypes.bool_, dtypes.string}
 
 
-def _surely_broadcast(a: shapes.Shape, b: shapes.Shape) -> bool:
-    if a is None or b is None:
-        return a == () or b == ()
-    return all(1 in (m, n) or m == n is not None for m, n in zip(a[::-1], b[::-1], strict=False))
+def _may_broadcast(a: shapes.Shape, b: shapes.Shape) -> bool:
+    pairs = zip(reversed(a or ()), reversed(b or ()), strict=False)
+    return all(len({m, n} - {1, None}) < 2 for m, n in pairs)
 
 
 def _infer_equality(x: Spec, y: Spec, incompatible_shape_error: bool = True) -> Spec:
-    if incompatible_shape_error or _surely_broadcast(x.shape, y.shape):
+    if incompatible_shape_error or _may_broadcast(x.shape, y.shape):
         return Spec(dtypes.bool_, shapes.broadcast(x.shape, y.shape))
-    return Spec(dtypes.bool_, () if shapes.is_known(x.shape) and shapes.is_known(y.shape) else None)
+    return Spec(dtypes.bool_, ())
 
 
 def _equality(op_type: str, compare: np.ufunc) -> Callable[..., Tensor]:
     """If the op may not fail on shapes that do not broadcast, those are one unequal pair."""
 
     def kernel(x: Array, y: Array, incompatible_shape_error: bool = True) -> Array:
-        if incompatible_shape_error or _surely_broadcast(x.shape, y.shape):
+        if incompatible_shape_error or _may_broadcast(x.shape, y.shape):
             return compare(x, y)
         return compare(0, 1)
 

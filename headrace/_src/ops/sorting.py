@@ -53,7 +53,9 @@ def _heap_order(row: np.ndarray, k: int) -> list[int]:
     while start < len(row):
         places = start + np.flatnonzero(row[start : 2 * start] > heap[0][0])
         for item in zip(row[places].tolist(), (-places).tolist(), strict=True):
-            heapq.heappushpop(heap, item)
+            if item > heap[0]:
+                heapq.heappop(heap)
+                heapq.heappush(heap, item)
         start *= 2
     return [-at for _, at in heap]
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.formats import op_signatures
 from headrace._src.graph.building import apply, convert
 from headrace._src.graph.registry import OPS
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, gathering, segments, shaping
+from headrace._src.ops import casts, filling, gathering, joining, segments, shaping
 from headrace._src.saving.translation import foreign, writes
 
 _ODD_INTEGERS = dtypes.INTEGERS - dtypes.INDICES
@@ -127,3 +127,37 @@ def _sparse_matmul(*inputs: Tensor, transpose_a: bool) -> Tensor:
         return segments.unsorted_segment_sum(products, rows, dims[int(transpose_a)])
     values = casts.conj(values) if transpose_a else values
     return foreign("SparseTensorDenseMatMul", indices, values, dims, b, adjoint_a=transpose_a)
+
+
+# TensorFlow cannot index a scalar by no coordinates, so it is given a first axis of size 1.
+
+
+def _may_index_scalar(rank: int | None, indices: Tensor) -> bool:
+    return not rank and not (indices.spec.shape or [None])[-1]
+
+
+def _from_first_row(indices: Tensor) -> Tensor:
+    rank = shaping.rank(indices)
+    return joining.pad(indices, filling.one_hot(rank - 1, rank, 1, 0)[:, None] * [1, 0])
+
+
+@writes("GatherNd")
+def _gather_nd(params: Tensor, indices: Tensor, **attrs: Any) -> Any:
+    if not _may_index_scalar(params.spec.rank, indices):
+        return NotImplemented
+    return foreign("GatherNd", params[None], _from_first_row(indices), **attrs)
+
+
+@writes("ScatterNd")
+def _scatter_nd(indices: Tensor, updates: Tensor, dims: Tensor, **attrs: Any) -> Any:
+    if not _may_index_scalar(shapes.size(dims.spec.shape), indices):
+        return NotImplemented
+    dims = joining.concat([[1], dims], 0)
+    return foreign("ScatterNd", _from_first_row(indices), updates, dims, **attrs)[0]
+
+
+@writes("TensorScatterUpdate")
+def _tensor_scatter(x: Tensor, indices: Tensor, updates: Tensor, **attrs: Any) -> Any:
+    if not _may_index_scalar(x.spec.rank, indices):
+        return NotImplemented
+    return foreign("TensorScatterUpdate", x[None], _from_first_row(indices), updates, **attrs)[0]

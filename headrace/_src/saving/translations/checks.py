@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.graph import scopes
-from headrace._src.graph.building import convert
+from headrace._src.graph.building import apply, convert
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     assertions,
@@ -104,8 +104,10 @@ def _after(condition: Tensor, data: Sequence[Any], x: Tensor) -> Tensor:
 @writes("RequireSame")
 def _require_same(x: Tensor, a: Tensor, b: Tensor, *, what: str) -> Tensor:
     first, second = (shaping.reshape(casts.cast(each, dtypes.int64), [-1]) for each in (a, b))
-    equal = foreign("Equal", first, second, incompatible_shape_error=False)
-    same = reductions.reduce_all(equal) & logic.equal(shaping.size(a), shaping.size(b))
+    equal = apply("Equal", first, second, incompatible_shape_error=False)
+    same = reductions.reduce_all(shaping.reshape(equal, [-1])) & logic.equal(
+        shaping.size(a), shaping.size(b)
+    )
     return _after(same, [f"{what} must be equal, but are", a, "and", b], x)
 
 

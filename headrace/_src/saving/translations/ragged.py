@@ -32,6 +32,7 @@ def _to_sparse(splits: list[Tensor], values: Tensor) -> list[Tensor]:
     x = RaggedTensor.from_nested_row_splits(values, splits)
     within = logic.where(filling.ones_like(values, dtypes.bool_))
     indices = joining.concat([take(dense.coordinates_of(x), within[:, 0]), within[:, 1:]], 1)
+    indices.set_shape([shapes.size(values.spec.shape), None])
     return [indices, shaping.reshape(values, [-1]), x.bounding_shape(out_type=dtypes.int64)]
 
 

@@ -84,6 +84,7 @@ def _fill_empty_rows(
 ) -> list[Tensor]:
     filled, is_empty, order = layout.with_rows_filled(_sparse(indices, values, dims), default)
     moved_to = scattering.invert_permutation(order)[: length(indices)]
+    moved_to.set_shape(values.shape)
     return [filled.indices, filled.values, is_empty, moved_to]
 
 
