@@ -24,6 +24,36 @@ from headrace._src.ops.matmul import (
     matrix_transpose as matrix_transpose,
     matvec as matvec,
 )
-from headrace._src.ops.norms import norm as norm
+from headrace._src.ops.norms import norm as norm, normalize as normalize
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    banded_triangular_solve="ops.linalg.triangular",
+    cholesky="ops.linalg.triangular",
+    cholesky_solve="ops.linalg.triangular",
+    det="ops.linalg.solvers",
+    eig="ops.linalg.eigen",
+    eigh="ops.linalg.eigen",
+    eigh_tridiagonal="ops.linalg.eigen",
+    eigvals="ops.linalg.eigen",
+    eigvalsh="ops.linalg.eigen",
+    expm="library.matrix_exponential",
+    inv="ops.linalg.solvers",
+    logdet="ops.linalg.triangular",
+    logm="ops.linalg.schur",
+    lstsq="ops.linalg.solvers",
+    lu="ops.linalg.lu",
+    lu_matrix_inverse="ops.linalg.lu",
+    lu_reconstruct="ops.linalg.lu",
+    lu_solve="ops.linalg.lu",
+    matrix_rank="ops.linalg.svd",
+    pinv="ops.linalg.svd",
+    qr="ops.linalg.qr",
+    slogdet="ops.linalg.solvers",
+    solve="ops.linalg.solvers",
+    sqrtm="ops.linalg.schur",
+    svd="ops.linalg.svd",
+    triangular_solve="ops.linalg.triangular",
+    tridiagonal_matmul="ops.linalg.tridiagonal",
+    tridiagonal_solve="ops.linalg.tridiagonal",
+)

@@ -99,7 +99,7 @@ def test_strings():
         (lambda x: tf.argmax(x[:0]), ValueError, "empty"),
         (lambda x: tf.norm(x, 0), ValueError, "positive"),
         (lambda x: tf.norm([3, 4]), ValueError, "int32"),
-        (lambda x: tf.norm(x, 2, (0, 1)), NotImplementedError, "SVD"),
+        (lambda x: tf.norm(x, 3, (0, 1)), ValueError, "A matrix's ord"),
         (lambda x: x @ x, ValueError, r"3 and 2 in \[2, 3\] times \[2, 3\]"),
         (lambda x: x @ x[0], ValueError, "rank 2 or more"),
         (lambda x: tf.matmul(x, x, True, adjoint_a=True), ValueError, "not both"),

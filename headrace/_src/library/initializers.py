@@ -11,9 +11,9 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import as_shape
-from headrace._src.graph.building import apply
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import decompositions, filling, random, shaping, sources, unary
+from headrace._src.ops import filling, random, shaping, sources, unary
+from headrace._src.ops.linalg.qr import qr
 
 _TRUNCATED_STDDEV = 0.87962566103423978
 """The standard deviation of a unit normal that is cut off at -2 and 2."""
@@ -262,7 +262,7 @@ class Orthogonal(Initializer):
             raise ValueError(f"An orthogonal tensor needs two or more axes, but has shape {dims}.")
         rows, columns = math.prod(dims[:-1]), dims[-1]
         tall = max(rows, columns), min(rows, columns)
-        q, r = apply(decompositions.QR, random.normal(tall, dtype=dtype, seed=self.seed))
+        q, r = qr(random.normal(tall, dtype=dtype, seed=self.seed))
         # With a positive diagonal the factors are unique, and so q is uniformly distributed.
         q *= unary.sign(shaping.reshape(r, [-1])[:: tall[1] + 1])
         return self.gain * shaping.reshape(shaping.transpose(q) if rows < columns else q, dims)

@@ -8,7 +8,8 @@ from typing import Any
 
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import logic, reductions, unary
+from headrace._src.ops import casts, logic, reductions, unary
+from headrace._src.ops.linalg import svd
 
 
 def norm(
@@ -29,10 +30,22 @@ def norm(
         x = convert(tensor, name="tensor")
         if x.dtype.is_integer and ord not in (1, math.inf):
             raise ValueError(f"The norm with ord={ord!r} needs floats, but got {x.dtype.name}.")
+        if is_matrix and ord == 2:
+            return svd.spectral_norm(x, axis, keepdims)
         if ord in ("euclidean", "fro", 2):
             return reductions.reduce_euclidean_norm(x, axis, keepdims)
         measure = _matrix_norm if is_matrix else _vector_norm
         return measure(unary.abs(x), ord, axis, keepdims)
+
+
+def normalize(
+    tensor: Any, ord: Any = "euclidean", axis: Any = None, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """`tensor` divided by its norm, and that norm, which keeps the rank."""
+    with op_scope(name, "normalize", tensor):
+        x = convert(tensor, name="tensor")
+        size = casts.cast(norm(x, ord, axis, keepdims=True), x.dtype)
+        return x / size, size
 
 
 def _check(ord: Any, axis: Any, is_matrix: bool) -> None:
@@ -42,10 +55,8 @@ def _check(ord: Any, axis: Any, is_matrix: bool) -> None:
     if not is_matrix:
         if ord != "euclidean" and not (isinstance(ord, numbers.Real) and float(ord) > 0):
             raise ValueError(f"A vector's ord must be 'euclidean' or positive, but is {ord!r}.")
-    elif ord == 2:
-        raise NotImplementedError("The matrix norm with ord=2 needs an SVD, which headrace lacks.")
-    elif ord not in ("euclidean", "fro", 1, math.inf):
-        raise ValueError(f"A matrix's ord must be 'euclidean', 'fro', 1 or inf, but is {ord!r}.")
+    elif ord not in ("euclidean", "fro", 1, 2, math.inf):
+        raise ValueError(f"A matrix's ord must be 'euclidean', 'fro', 1, 2 or inf, but is {ord!r}.")
 
 
 def _vector_norm(magnitudes: Tensor, ord: float, axis: Any, keepdims: bool) -> Tensor:

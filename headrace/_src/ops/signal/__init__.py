@@ -1,0 +1,1 @@
+"""Fourier transforms, and the processing of signals and sound."""
