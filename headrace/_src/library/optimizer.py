@@ -124,7 +124,8 @@ class Optimizer(Trackable):
             self._create_slots(var_list)
         with op_scope(name, self._name, var_list) as scope:
             self._prepare()
-            updates = [self._update(grad, var) for grad, var in pairs]
+            with graph.control_dependencies(_gate(pairs)):
+                updates = [self._update(grad, var) for grad, var in pairs]
             if global_step is None:
                 step = self._finish(updates, scope)
             else:
@@ -292,6 +293,18 @@ def _taped_gradients(loss: Callable[[], Any], var_list: Any, grad_loss: Any) -> 
         value = loss()
     targets = tape.watched_variables() if var_list is None else nest.leaves(var_list)
     return list(zip(tape.gradient(value, targets, grad_loss), targets, strict=True))
+
+
+def _gate(pairs: list[tuple[Any, Variable]]) -> list[Operation]:
+    """What the updates wait for.
+
+    Here a read always comes before a write. But if TensorFlow runs this graph, it may update a
+    reference variable while another gradient has still to read it.
+    """
+    if all(variables.is_resource(var) for _, var in pairs):
+        return []
+    grads = [grad.values if isinstance(grad, IndexedSlices) else grad for grad, _ in pairs]
+    return [grouping.group([convert(grad) for grad in grads], name="gate")]
 
 
 def _usable_pairs(pairs: list[tuple[Any, Variable]]) -> list[tuple[Any, Variable]]:
