@@ -22,6 +22,7 @@ from headrace._src.library.embedding import embedding_lookup as embedding_lookup
 from headrace._src.library.nn_losses import (
     compute_average_loss as compute_average_loss,
     log_poisson_loss as log_poisson_loss,
+    scale_regularization_loss as scale_regularization_loss,
     sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits as weighted_cross_entropy_with_logits,
     zero_fraction as zero_fraction,
@@ -82,6 +83,8 @@ __getattr__, __dir__ = _namespaces.hooks(
     __name__,
     dilation2d="ops.neural.morphology",
     erosion2d="ops.neural.morphology",
+    fractional_avg_pool="ops.neural.fractional_pooling",
+    fractional_max_pool="ops.neural.fractional_pooling",
     local_response_normalization="ops.neural.local_response",
     lrn="ops.neural.local_response:local_response_normalization",
     space_to_batch="ops.neural.space_to_batch",

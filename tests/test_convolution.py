@@ -46,17 +46,24 @@ def run_with_gradients(build, inputs, rng, channels_first):
         return dy, session.run([y, *tf.gradients(y, tensors, [tf.constant(dy)])])
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(36))
 def test_convolution_matches_direct_loops(seed, jit):
+    depthwise = seed >= 24
     rng = np.random.default_rng(seed)
     sizes, strides, dilations = (rng.integers(1, high, 2).tolist() for high in (5, 4, 3))
     groups, inputs, outputs = rng.integers(1, 4, 3)
+    inputs = 1 if depthwise else inputs
     padding = ["SAME", "VALID", [[0, 0], *rng.integers(0, 6, (2, 2)).tolist(), [0, 0]]][seed % 3]
     shape = rng.integers(1 if padding == "SAME" else 7, 10, 2)
     x = rng.normal(size=(2, *shape, groups, inputs))
     w = rng.normal(size=(*sizes, inputs, groups, outputs))
 
     def build(data_format, x, w):
+        if depthwise:
+            w = tf.reshape(w, [*sizes, groups, outputs])
+            return tf.nn.depthwise_conv2d(
+                x, w, strides, padding, dilations, data_format=data_format
+            )
         return tf.nn.conv2d(x, w, strides, padding, data_format=data_format, dilations=dilations)
 
     flat = [array.reshape(*array.shape[:3], -1) for array in (x, w)]

@@ -21,6 +21,9 @@ OPTIMIZERS = {
     "ftrl_l1_l2": lambda: tf.train.FtrlOptimizer(
         0.5, -0.7, 0.2, 1.5, 0.1, l2_shrinkage_regularization_strength=0.05, beta=0.3
     ),
+    "proximal": lambda: tf.train.ProximalGradientDescentOptimizer(0.1, 0.8, 0.3),
+    "proximal_adagrad": lambda: tf.train.ProximalAdagradOptimizer(0.1, 0.3, 0.8, 0.2),
+    "adagrad_da": lambda: tf.train.AdagradDAOptimizer(0.5, tf.constant(2, "int64"), 0.2, 0.3, 0.1),
 }
 START = [[1.0, -2.0], [0.5, 3.0], [-1.5, 0.25]]
 BATCHES = [[0, 2, 0], [1, 1, 1], [2, 0, 2], [0, 1, 0]]
@@ -35,6 +38,9 @@ DENSE = {
     "centered": [0.91130743, -1.38291439, 0.39493779, 2.49023905, -1.13366453, 0.30971189],
     "ftrl": [0.48553996, -0.9786521, 0.1267916, 0.1267916, 0.46311776, 0.14707137],
     "ftrl_l1_l2": [0.0, -1.10098935, 0.0, 0.0, 0.0, 0.0],
+    "proximal": [0.58868522, -0.92457707, 0.09913257, 1.89276578, -0.77870321, 0.0],
+    "proximal_adagrad": [0.53716287, -1.69036939, 0.0, 2.49768557, -0.93495428, 0.0],
+    "adagrad_da": [0.03143692, 0.36857332, 0.0, 0.0, 0.19987665, 0.0],
 }
 SPARSE = {
     "sgd": [0.956375, -1.35212499, 0.425, 2.44374999, -1.2025, 0.29375],
@@ -47,6 +53,9 @@ SPARSE = {
     "centered": [0.92017737, -1.41284477, 0.41281427, 2.56236169, -1.25571073, 0.26042776],
     "ftrl": [0.48553996, -0.9786521, -0.42257713, 2.051486, 0.46311776, 0.14707137],
     "ftrl_l1_l2": [0.0, -1.11151285, 0.0, 2.15329784, 0.0, 0.0],
+    "proximal": [0.67281717, -1.02352232, 0.24988217, 2.15274765, -0.98440003, 0.13488547],
+    "proximal_adagrad": [0.67882102, -1.72463801, 0.16775856, 2.78748551, -1.14616486, 0.10123842],
+    "adagrad_da": [0.03143692, 0.36857332, -0.0, -0.40210124, 0.19987665, 0.0],
 }
 
 
@@ -112,6 +121,7 @@ def test_sparse_gradients_that_are_empty_or_out_of_range(name, resource, jit):
         ("adadelta", ["accum", "accum_update"], ["w/Adadelta", "w/Adadelta_1"]),
         ("centered", ["rms", "mg", "momentum"], ["w/RMSProp", "w/RMSProp_1", "w/RMSProp_2"]),
         ("ftrl", ["accum", "linear"], ["w/Ftrl", "w/Ftrl_1"]),
+        ("proximal_adagrad", ["accumulator"], ["w/ProximalAdagrad"]),
     ],
 )
 def test_slots(name, slots, expected, resource):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from tests import graph_files, op_table
-from tests.compat import composite_cases
+from tests.compat import composite_cases, training_graphs
 from tests.row_graph import RowGraph, static_shape
 
 all_rows = functools.cache(op_table.all_rows)
@@ -56,6 +56,7 @@ def file_results(tf, pickled):
 
 
 composite = composite_cases.evaluate
+training_graph, training_results = training_graphs.write, training_graphs.train
 
 
 def signature(tf, path):

@@ -31,6 +31,17 @@ def tied_gradient(tf, x):
     return tf.gradients(tf.nn.max_pool2d(x, 3, 2, "SAME"), x)
 
 
+def fractional(kind):
+    def build(tf, x):
+        name = f"fractional_{kind}_pool"
+        y, *bounds = getattr(tf.nn, name)(x, [1, 1.7, 1.44, 1], False, True, True, 3, 4)
+        z, *more = getattr(tf.compat.v2.nn, name)(x, [1, 2.5, 1.3, 1], pseudo_random=True, seed=5)
+        # TensorFlow's static shapes for the bounds are one short.
+        return [y, z, *map(tf.reduce_sum, bounds + more)]
+
+    return Row(f"fractional_{kind}", build, (draw(2, 12, 8, 2),), ("float64", "int32"), 1, False)
+
+
 ROWS = [
     row("max", "max_pool2d", (2, 6, 7, 3), 2, 2, "VALID", dtypes=("float32", "float64", "int32")),
     row("max_overlapping", "max_pool2d", (2, 7, 6, 2), 3, 2, "SAME"),
@@ -77,6 +88,9 @@ ROWS = [
     row(
         "pool_dilated_avg", "pool", (2, 8, 2), [3], "AVG", None, "VALID", None, [2], static="shape"
     ),
+    row("max_channels", "max_pool2d", (2, 2, 3, 4), [1, 1, 1, 2], [1, 1, 1, 2], "VALID"),
+    fractional("max"),
+    fractional("avg"),
     Row("v1", v1_spellings, (draw(2, 5, 6, 2),)),
     Row("with_argmax", with_argmax, (draw(2, 5, 4, 3),), ("float32",), 1),
 ]

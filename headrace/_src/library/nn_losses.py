@@ -116,3 +116,8 @@ def compute_average_loss(
     check = assertions.require(size >= 0, ["global_batch_size must not be negative:", size])
     with scopes.control_dependencies([check]):
         return binary.divide_no_nan(reductions.reduce_sum(losses), casts.cast(size, losses.dtype))
+
+
+def scale_regularization_loss(regularization_loss: Any) -> Tensor:
+    """The sum of the losses, which would be shared among replicas if there were more than one."""
+    return reductions.reduce_sum(regularization_loss)

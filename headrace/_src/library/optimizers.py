@@ -13,7 +13,7 @@ from headrace._src.library.optimizer import Optimizer
 from headrace._src.ops import assignments, binary, casts, gathering, grouping, shaping, updates
 
 
-class _FusedOptimizer(Optimizer):
+class FusedOptimizer(Optimizer):
     """An optimizer whose update, `_apply`, takes dense gradients and any sparse ones alike."""
 
     def _apply(self, grad: Any, var: Variable) -> Any:
@@ -31,7 +31,7 @@ class _FusedOptimizer(Optimizer):
         A subclass that has its own sparse update is promised distinct indices.
         """
         methods = ("_apply_sparse", "_resource_apply_sparse")
-        return all(getattr(type(self), m) is getattr(_FusedOptimizer, m) for m in methods)
+        return all(getattr(type(self), m) is getattr(FusedOptimizer, m) for m in methods)
 
     def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
         if self._takes_repeated_indices():
@@ -52,11 +52,11 @@ class _FusedOptimizer(Optimizer):
         return [var, *(self.get_slot(var, name) for name in names)]
 
 
-def _like(var: Variable, *values: Any) -> list[Tensor]:
+def like(var: Variable, *values: Any) -> list[Tensor]:
     return [casts.cast(value, var.dtype) for value in values]
 
 
-class GradientDescentOptimizer(_FusedOptimizer):
+class GradientDescentOptimizer(FusedOptimizer):
     """Plain gradient descent."""
 
     def __init__(
@@ -69,13 +69,13 @@ class GradientDescentOptimizer(_FusedOptimizer):
         self._learning_rate_tensor = self._tensor(self._learning_rate, "learning_rate")
 
     def _apply(self, grad: Any, var: Variable) -> Any:
-        (rate,) = _like(var, self._learning_rate_tensor)
+        (rate,) = like(var, self._learning_rate_tensor)
         if isinstance(grad, IndexedSlices):
             return assignments.SCATTER_SUB(var, grad.indices, grad.values * rate)
         return updates.GRADIENT_DESCENT(var, rate, grad)
 
 
-class MomentumOptimizer(_FusedOptimizer):
+class MomentumOptimizer(FusedOptimizer):
     """Gradient descent with momentum, classical or Nesterov's."""
 
     def __init__(
@@ -100,12 +100,12 @@ class MomentumOptimizer(_FusedOptimizer):
         self._momentum_tensor = self._tensor(self._momentum, "momentum")
 
     def _apply(self, grad: Any, var: Variable) -> Any:
-        rate, momentum = _like(var, self._learning_rate_tensor, self._momentum_tensor)
+        rate, momentum = like(var, self._learning_rate_tensor, self._momentum_tensor)
         states = self._with_slots(var, "momentum")
         return updates.MOMENTUM(*states, rate, grad, momentum, use_nesterov=self._use_nesterov)
 
 
-class AdamOptimizer(_FusedOptimizer):
+class AdamOptimizer(FusedOptimizer):
     """Adam (Kingma and Ba, 2015). A sparse gradient still moves every row."""
 
     def __init__(
@@ -147,7 +147,7 @@ class AdamOptimizer(_FusedOptimizer):
             rows = shaping.expand_dims(grad.indices, -1)
             grad = gathering.scatter_nd(rows, grad.values, shaping.shape(var, rows.dtype))
         constants = (self._lr_t, self._beta1_t, self._beta2_t, self._epsilon_t)
-        scalars = _like(var, *self._get_beta_accumulators(), *constants)
+        scalars = like(var, *self._get_beta_accumulators(), *constants)
         return updates.ADAM(*self._with_slots(var, "m", "v"), *scalars, grad)
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
@@ -157,7 +157,7 @@ class AdamOptimizer(_FusedOptimizer):
         return grouping.group(*update_ops, *decays, name=name_scope)
 
 
-class AdagradOptimizer(_FusedOptimizer):
+class AdagradOptimizer(FusedOptimizer):
     """Adagrad (Duchi, Hazan and Singer, 2011)."""
 
     def __init__(
@@ -183,11 +183,11 @@ class AdagradOptimizer(_FusedOptimizer):
         self._learning_rate_tensor = self._tensor(self._learning_rate, "learning_rate")
 
     def _apply(self, grad: Any, var: Variable) -> Any:
-        (rate,) = _like(var, self._learning_rate_tensor)
+        (rate,) = like(var, self._learning_rate_tensor)
         return updates.ADAGRAD(*self._with_slots(var, "accumulator"), rate, grad)
 
 
-class AdadeltaOptimizer(_FusedOptimizer):
+class AdadeltaOptimizer(FusedOptimizer):
     """Adadelta (Zeiler, 2012)."""
 
     def __init__(
@@ -214,11 +214,11 @@ class AdadeltaOptimizer(_FusedOptimizer):
         self._epsilon_t = self._tensor(self._epsilon, "epsilon")
 
     def _apply(self, grad: Any, var: Variable) -> Any:
-        scalars = _like(var, self._lr_t, self._rho_t, self._epsilon_t)
+        scalars = like(var, self._lr_t, self._rho_t, self._epsilon_t)
         return updates.ADADELTA(*self._with_slots(var, "accum", "accum_update"), *scalars, grad)
 
 
-class RMSPropOptimizer(_FusedOptimizer):
+class RMSPropOptimizer(FusedOptimizer):
     """RMSProp (Tieleman and Hinton, 2012). `centered` divides by the gradient's deviation."""
 
     def __init__(
@@ -252,7 +252,7 @@ class RMSPropOptimizer(_FusedOptimizer):
         self._epsilon_tensor = self._tensor(self._epsilon, "epsilon")
 
     def _apply(self, grad: Any, var: Variable) -> Any:
-        scalars = _like(
+        scalars = like(
             var,
             self._learning_rate_tensor,
             self._decay_tensor,
@@ -265,7 +265,7 @@ class RMSPropOptimizer(_FusedOptimizer):
         return updates.RMS_PROP(*self._with_slots(var, "rms", "momentum"), *scalars, grad)
 
 
-class FtrlOptimizer(_FusedOptimizer):
+class FtrlOptimizer(FusedOptimizer):
     """Follow the regularized leader (McMahan and others, 2013)."""
 
     def __init__(
@@ -319,4 +319,4 @@ class FtrlOptimizer(_FusedOptimizer):
 
     def _apply(self, grad: Any, var: Variable) -> Any:
         states = self._with_slots(var, "accum", "linear")
-        return updates.FTRL(*states, grad, *_like(var, *self._scalars))
+        return updates.FTRL(*states, grad, *like(var, *self._scalars))

@@ -38,6 +38,7 @@ def define_writer(
     attrs: Mapping[str, Any] | None = None,
     resource_type: str | None = None,
     moves_data: bool = False,
+    compiles: bool = True,
 ) -> Writer:
     """Defines both types of an op. `new_shape` checks the Specs, and `write` does the work."""
 
@@ -59,6 +60,7 @@ def define_writer(
         accepts=accepts,
         effect=Effect.WRITES,
         moves_data=moves_data,
+        compiles=compiles,
     )
     return Writer(
         define(record(op_type, inputs, infer, write_and_read)),

@@ -31,6 +31,7 @@ from headrace._src.library.embedding import embedding_lookup_v1 as embedding_loo
 from headrace._src.library.nn_losses import (
     compute_average_loss as compute_average_loss,
     log_poisson_loss as log_poisson_loss,
+    scale_regularization_loss as scale_regularization_loss,
     sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits_v1 as weighted_cross_entropy_with_logits,
     zero_fraction as zero_fraction,
@@ -95,6 +96,8 @@ __getattr__, __dir__ = _namespaces.hooks(
     __name__,
     dilation2d="ops.neural.morphology:dilation2d_v1",
     erosion2d="ops.neural.morphology:erosion2d_v1",
+    fractional_avg_pool="ops.neural.fractional_pooling:fractional_avg_pool_v1",
+    fractional_max_pool="ops.neural.fractional_pooling:fractional_max_pool_v1",
     fused_batch_norm="ops.neural.batch_norm",
     local_response_normalization="ops.neural.local_response",
     lrn="ops.neural.local_response:local_response_normalization",

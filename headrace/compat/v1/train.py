@@ -65,4 +65,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     write_graph="saving.graph_io",
     Saver="saving.checkpoints.saver",
     SaverDef="formats.meta_graph",
+    AdagradDAOptimizer="library.proximal_optimizers",
+    ProximalAdagradOptimizer="library.proximal_optimizers",
+    ProximalGradientDescentOptimizer="library.proximal_optimizers",
 )
