@@ -1,4 +1,7 @@
-"""The ops that change colours: to and from HSV, and by contrast, hue and saturation."""
+"""The ops that change colours: to and from HSV, and by contrast, hue and saturation.
+
+The kernels round as TensorFlow's do, step for step, since integer images are truncated afterwards.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,8 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import binary, casts, joining, logic, reductions
+from headrace._src.ops import binary, casts, joining, logic, reductions, windowing
 from headrace._src.ops.images import specs
 
 _ADJUSTABLE = frozenset({dtypes.float16, dtypes.float32})
@@ -32,34 +34,26 @@ def _channels(images: Array) -> list[Array]:
     return [images[..., channel] for channel in range(3)]
 
 
-def _hue_and_range(images: Array) -> tuple[Array, Array, Array]:
-    """The hue in sixths of a turn from red, the greatest channel, and its lead over the least."""
+def _hsv(images: Array, sum_dtype: Any) -> list[Array]:
     red, green, blue = _channels(images)
     value = np.maximum(np.maximum(red, green), blue)
     chroma = value - np.minimum(np.minimum(red, green), blue)
-    others = np.where(green == value, (blue - red) / chroma + 2, (red - green) / chroma + 4)
-    hue = np.where(chroma > 0, np.where(red == value, (green - blue) / chroma, others), 0)
-    return np.where(hue < 0, hue + 6, hue), value, chroma
-
-
-def _saturation(value: Array, chroma: Array) -> Array:
-    return np.where(value > 0, chroma / value, 0)
-
-
-def _to_rgb(hue: Array, value: Array, chroma: Array) -> Array:
-    """The inverse of `_hue_and_range`."""
-    shortfalls = 2 - np.abs(hue - 3), np.abs(hue - 2) - 1, np.abs(hue - 4) - 1
-    return np.stack([value - chroma * np.clip(part, 0, 1) for part in shortfalls], -1)
+    is_red, is_green = red == value, green == value
+    lead = np.where(is_red, green - blue, np.where(is_green, blue - red, red - green))
+    primary = np.where(is_red, 0, np.where(is_green, sum_dtype(1 / 3), sum_dtype(2 / 3)))
+    hue = np.where(chroma > 0, (1 / (6 * chroma) * lead + primary).astype(value.dtype), 0)
+    return [np.where(hue < 0, hue + 1, hue), np.where(value > 0, chroma / value, 0), value]
 
 
 def _rgb_to_hsv(images: Array) -> Array:
-    hue, value, chroma = _hue_and_range(images)
-    return np.stack([hue / 6, _saturation(value, chroma), value], -1)
+    return np.stack(_hsv(images, images.dtype.type), -1)
 
 
 def _hsv_to_rgb(images: Array) -> Array:
     hue, saturation, value = _channels(images)
-    return _to_rgb(hue * 6, value, value * saturation)
+    sixths, gray = hue * 6, 1 - saturation
+    shares = np.abs(sixths - 3) - 1, 2 - np.abs(sixths - 2), 2 - np.abs(sixths - 4)
+    return np.stack([(gray + saturation * np.clip(x, 0, 1)) * value for x in shares], -1)
 
 
 def _first_equal(channels: list[Tensor], target: Tensor) -> list[Tensor]:
@@ -100,15 +94,39 @@ def _infer_adjusted(images: Spec, *amounts: Spec) -> Spec:
     return Spec(images.dtype, shapes.with_rank_at_least(images.shape, 3, "images"))
 
 
+def _in_sector(sector: Array, low: Array, middle: Array, high: Array) -> Array:
+    """The colour with these three values whose hue is in this sixth of the circle, from red."""
+    distances = np.abs(sector - 2.5), np.abs(sector - 1.5), np.abs(sector - 3.5)
+    ends = (low, high), (high, low), (high, low)
+    pairs = zip(distances, ends, strict=True)
+    return np.stack([np.where(d < 1, a, np.where(d < 2, middle, b)) for d, (a, b) in pairs], -1)
+
+
+def _is_odd(whole: Array) -> Array:
+    return np.floor(whole / 2) * 2 != whole
+
+
 def _adjust_hue(images: Array, delta: Array) -> Array:
-    hue, value, chroma = _hue_and_range(images)
-    turned = hue + delta * 6
-    return _to_rgb(turned - 6 * np.floor(turned / 6), value, chroma)
+    red, green, blue = _channels(images)
+    lesser, greater = np.minimum(red, green), np.maximum(red, green)
+    low, high = np.minimum(lesser, blue), np.maximum(greater, blue)
+    share = (np.clip(blue, lesser, greater) - low) / (high - low)
+    greenish = (red < green).astype(np.float32)
+    sector = np.where(
+        blue < lesser, greenish, np.where(blue > greater, 4 - greenish, 5 - 3 * greenish)
+    )
+    hue = np.where(high > low, sector + np.where(_is_odd(sector), 1 - share, share), 0) + delta * 6
+    hue = hue - 6 * np.floor(hue / 6)
+    sector = np.floor(hue)
+    share = np.where(_is_odd(sector), 1 - (hue - sector), hue - sector)
+    return _in_sector(np.where(sector < 6, sector, 0), low, low + share * (high - low), high)
 
 
 def _adjust_saturation(images: Array, scale: Array) -> Array:
-    hue, value, chroma = _hue_and_range(images)
-    return _to_rgb(hue, value, value * np.clip(_saturation(value, chroma) * scale, 0, 1))
+    hue, saturation, value = _hsv(images, np.float64)
+    chroma, sixths = np.clip(saturation * scale, 0, 1) * value, hue * 6
+    share, low = 1 - np.abs(sixths - 2 * np.floor(sixths / 2) - 1), value - chroma
+    return _in_sector(np.minimum(np.floor(sixths), 5), low, chroma * share + low, chroma + low)
 
 
 def _color_adjustment(name: str, amount: str, kernel: Callable[..., Array]) -> OpDef:
@@ -123,8 +141,13 @@ ADJUST_SATURATION = _color_adjustment("AdjustSaturation", "scale", _adjust_satur
 
 
 def _adjust_contrast(images: Array, factor: Array) -> Array:
-    totals = primitives.total(images, [images.ndim - 3, images.ndim - 2], keepdims=True)
-    mean = totals / max(math.prod(images.shape[-3:-1]), 1)
+    if images.size == 0:
+        return images
+    sums, count = windowing.merge_axes(images, images.ndim - 3), math.prod(images.shape[-3:-1])
+    while (length := sums.shape[-2]) > 1:
+        half = (length + 1) // 2
+        sums = sums[..., :half, :] + windowing.span_of(sums, sums.ndim - 2, half, half)
+    mean = sums[..., None, :] * (1 / np.float32(count))
     return (images - mean) * factor + mean
 
 

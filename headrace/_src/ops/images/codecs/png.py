@@ -20,6 +20,8 @@ _COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _BYTE_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _LUMA = np.array([9797, 19234, 3737], np.uint32)
 """The shares of red, green and blue in gray, out of 2**15."""
+_HALF = 1 << 14
+_SRGB_GAMMA = 0.45455
 
 
 class _Header(NamedTuple):
@@ -86,9 +88,21 @@ def _with_transparent_color(pixels: np.ndarray, samples: np.ndarray, color: byte
     return np.concatenate([pixels, opaque * pixels.dtype.type(np.iinfo(pixels.dtype).max)], 2)
 
 
-def _gray(pixels: np.ndarray) -> np.ndarray:
-    rounding = 1 << 14 if pixels.dtype == np.uint16 else 0
-    return ((pixels[..., :3] @ _LUMA + rounding) >> 15).astype(pixels.dtype)[..., None]
+def _gamma(chunks: dict[bytes, bytes]) -> float:
+    """The power to which light was raised for storing. One that is nearly 1 counts as 1."""
+    gamma = _SRGB_GAMMA if chunks[b"sRGB"] else int.from_bytes(chunks[b"gAMA"][:4]) / 100000
+    return gamma if gamma and abs(gamma - 1) > 0.05 else 1
+
+
+def _gray(pixels: np.ndarray, gamma: float) -> np.ndarray:
+    """Mixed as libpng mixes it: in linear light, if the file says how to get that."""
+    color, white = pixels[..., :3], np.iinfo(pixels.dtype).max
+    if gamma == 1:
+        return ((color @ _LUMA + (_HALF if white > 255 else 0)) >> 15).astype(pixels.dtype)
+    levels = np.arange(white + 1) / white
+    linear, stored = (np.rint(white * levels**p).astype(pixels.dtype) for p in (1 / gamma, gamma))
+    mixed = stored[(linear[color] @ _LUMA + _HALF) >> 15]
+    return np.where((color == color[..., :1]).all(-1), color[..., 0], mixed)
 
 
 def decode(data: bytes, channels: int) -> np.ndarray:
@@ -107,7 +121,7 @@ def decode(data: bytes, channels: int) -> np.ndarray:
         if channels == 4:
             pixels = _with_transparent_color(pixels, samples, chunks[b"tRNS"])
     if channels == 1 and pixels.shape[2] >= 3:
-        return _gray(pixels)
+        return _gray(pixels, _gamma(chunks))[..., None]
     return common.with_channels(pixels, channels)
 
 
