@@ -100,3 +100,9 @@ def test_crc_of_any_buffer():
     data = large.tobytes()
     assert {crc32c.extend(0, x) for x in (large, data, memoryview(bytearray(data)))} == {by_rows}
     assert crc32c.mask(np.uint32([by_rows])) == crc32c.masked(large)
+
+
+def test_a_file_is_not_taken_for_a_folder(tmp_path):
+    (tmp_path / "f").touch()
+    with pytest.raises(errors.FailedPreconditionError, match="Not a directory"):
+        files.makedirs(tmp_path / "f")

@@ -115,4 +115,6 @@ def test_a_confined_op_writes_only_where_it_is_allowed(tmp_path, eager):
         write("given")
         with pytest.raises(tf.errors.PermissionDeniedError):
             write("other/f")
+        with pytest.raises(tf.errors.NotFoundError):
+            write("other/../given")
     assert gfile.listdir(tmp_path) == ["given"]

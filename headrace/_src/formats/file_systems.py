@@ -64,7 +64,10 @@ class Disk:
         os.mkdir(path)
 
     def makedirs(self, path: str) -> None:
-        os.makedirs(path, exist_ok=True)
+        try:
+            os.makedirs(path, exist_ok=True)
+        except FileExistsError:
+            raise error(errno.ENOTDIR) from None
 
     def remove(self, path: str) -> None:
         os.remove(path)

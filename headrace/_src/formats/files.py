@@ -26,7 +26,7 @@ _CODES = {
     errors.PermissionDeniedError: (errno.EACCES, errno.EPERM, errno.EROFS),
     errors.FailedPreconditionError: (errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY, errno.EBUSY),
     errors.ResourceExhaustedError: (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE),
-    errors.InvalidArgumentError: (errno.EINVAL, errno.ENAMETOOLONG, errno.ESPIPE),
+    errors.InvalidArgumentError: (errno.EINVAL, errno.ENAMETOOLONG, errno.ELOOP),
     errors.UnimplementedError: (errno.EXDEV, errno.ENOTSUP),
     errors.DeadlineExceededError: (errno.ETIMEDOUT,),
 }

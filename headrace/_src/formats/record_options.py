@@ -66,7 +66,9 @@ class TFRecordOptions:
             "memLevel": 9 if self.mem_level is None else self.mem_level,
             "strategy": self.compression_strategy,
         }
-        given = {name: value for name, value in settings.items() if value is not None}
+        given: dict[str, Any] = {
+            name: value for name, value in settings.items() if value is not None
+        }
         if self.flush_mode not in (None, *range(zlib.Z_FINISH), zlib.Z_BLOCK):
             raise ValueError(f"flush_mode must be 0, 1, 2, 3 or 5, but is {self.flush_mode}.")
         try:

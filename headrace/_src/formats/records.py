@@ -146,8 +146,6 @@ class RecordReader:
         return message + (self._advice() if self._offset == 0 else "")
 
     def _advice(self) -> str:
-        if not self._stream.seekable() and not self._compression:
-            return ""
         if not (files.exists(self._path) and files.status(self._path).length):
             return ""  # It may be a pipe, which cannot be read again.
         with files.opened(self._path) as file:

@@ -108,7 +108,7 @@ class TextFileInitializer(TableInitializer):
         if isinstance(self._filename, Asset):
             self._track_trackable(self._filename, "_filename")
         self._name = name or "text_file_init"
-        self._attrs = {
+        self._attrs: dict[str, Any] = {
             "key_index": int(key_index),
             "value_index": int(value_index),
             "vocab_size": int(vocab_size or -1),

@@ -89,14 +89,14 @@ class StaticVocabularyTable(LookupInterface):
         self._table = None if initializer is None else StaticHashTableV1(initializer, -1, name)
 
     def _create_resource(self) -> Tensor | None:
-        return self._table and self._table._create_resource()
+        return self._table._create_resource() if self._table else None
 
     def _initialize(self) -> Operation | None:
         return self._table._initialize() if self._table else sources.no_op()
 
     @property
     def resource_handle(self) -> Tensor | None:
-        return self._table and self._table.resource_handle
+        return self._table.resource_handle if self._table else None
 
     @property
     def name(self) -> str:

@@ -17,7 +17,7 @@ from headrace._src.ops import binary, casts, gathering, joining, logic, segments
 from headrace._src.ops.coordinates import provided
 
 
-def index_keys(feature: SparseFeature) -> list[str]:
+def index_keys(feature: SparseFeature) -> list[Any]:
     keys = feature.index_key
     return [keys] if isinstance(keys, (str, bytes)) else list(keys)
 

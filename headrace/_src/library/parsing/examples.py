@@ -39,7 +39,7 @@ def parse_example(
     request = Request(features, _IN_EXAMPLE)
     with op_scope(name, "ParseExample", serialized):
         serialized = convert(serialized, dtypes.string, "serialized")
-        attrs = request.attrs("", pads=True) | {"num_sparse": len(request.sparse)}
+        attrs: dict[str, Any] = request.attrs("", pads=True) | {"num_sparse": len(request.sparse)}
         inputs = serialized, _names(example_names), *request.keys(), request.defaults()
         outputs = iter(make_op(PARSE_EXAMPLE, *inputs, **attrs).outputs)
         return _take_features(request, outputs, serialized)

@@ -148,7 +148,7 @@ def _fixed(
     found = np.count_nonzero(present)
     if found == len(counts):
         return values.reshape((found, *shape))
-    for index in np.flatnonzero(~present & (counts >= 0) if default.size else ~present):
+    for index in np.flatnonzero(~present & (counts >= 0) if default.size else ~present).tolist():
         problem = f"has {counts[index]} values, but its shape {list(shape)} needs {size}"
         missing = "is required but could not be found. To allow that, give it a default_value"
         raise fault(key, batch.label(index), problem if counts[index] >= 0 else missing)
@@ -161,7 +161,7 @@ def _padded(
     column: Column, key: bytes, shape: tuple[Any, ...], padding: np.ndarray, batch: Batch
 ) -> np.ndarray:
     counts, stride = np.maximum(column.counts, 0), math.prod(shape[1:])
-    for index in np.flatnonzero(counts % stride if stride else counts):
+    for index in np.flatnonzero(counts % stride if stride else counts).tolist():
         problem = f"has {counts[index]} values, which is not a multiple of {stride}"
         raise fault(key, batch.label(index), problem)
     width = counts.max(initial=0)

@@ -38,7 +38,8 @@ def _write(filename: np.ndarray, contents: np.ndarray, confined: bool) -> None:
     if confined:
         confinement.check(path)
     if not files.is_remote(path):
-        files.makedirs(os.path.dirname(path))
+        # Resolved, or "a/../b" would make a folder that the check has not seen.
+        files.makedirs(os.path.realpath(os.path.dirname(path.removeprefix("file://"))))
     files.write_atomically(path, contents.item())
 
 

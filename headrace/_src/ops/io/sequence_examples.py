@@ -92,7 +92,7 @@ def _dense(
         problem = "is required but could not be found. To allow that, set allow_missing"
         raise fault(key, batch.label(int(lengths.argmin())), problem)
     size = math.prod(shape)
-    for step in np.flatnonzero(counts != size):
+    for step in np.flatnonzero(counts != size).tolist():
         problem = f"has {counts[step]} values, but its shape {list(shape)} needs {size}"
         raise fault(key, batch.step_label(lengths, step), problem)
     lengths = np.maximum(lengths, 0)
