@@ -106,6 +106,9 @@ io.decode_json_example(['{"features": {"feature": {"n": {"bytesList": {"value": 
 [io.serialize_tensor(x) for x in (1, [1.0], ["a", ""], np.zeros((0, 2)), np.float16([1]), [True])]
 [io.parse_tensor(io.serialize_tensor(x), x.dtype) for x in (batch[0], c([[1j]]), c([[1], [2]]))]
 io.parse_tensor(io.serialize_tensor([1]), f32) ; io.parse_tensor(b"junk", f32)
+[io.encode_base64([b"", b"a", b"\\xfb\\xff", b"abc"], pad) for pad in (False, True)]
+io.decode_base64([["", "YQ", "YQ==", "-_8=", "YWJj", "YR"]]) ; io.decode_base64("+/8=")
+io.decode_base64("YQ=") ; io.decode_base64("YWJjZ") ; io.decode_base64("YQ==YQ==")
 io.read_file(written(b"\\0a\\r\\n")) ; io.read_file("absent")
 """
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import io
+import re
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -106,6 +108,19 @@ def _inflated(data: bytes, compression_type: str) -> bytes:
     return result.getvalue()
 
 
+def _to_base64(x: np.ndarray, pad: bool) -> np.ndarray:
+    return _each(lambda data: base64.urlsafe_b64encode(data).rstrip(b"" if pad else b"="), x)
+
+
+def _from_base64(text: bytes) -> bytes:
+    digits = text.removesuffix(b"=").removesuffix(b"=") if len(text) % 4 == 0 else text
+    if len(digits) % 4 == 1 or re.search(rb"[^\w-]", digits):
+        raise ValueError(
+            f"a string is not web-safe base64, with - and _ for + and /: {text[:40]!r}"
+        )
+    return base64.urlsafe_b64decode(digits + b"==")
+
+
 def _binary_example(text: bytes) -> bytes:
     try:
         return json_format.Parse(text, Example()).SerializeToString(deterministic=True)
@@ -150,6 +165,15 @@ DECODE_PADDED_RAW = _define(
 DECODE_COMPRESSED = _define(
     "DecodeCompressed", "bytes: string", _infer_compressed, _decode_compressed, compression_type=""
 )
+ENCODE_BASE64 = _define(
+    "EncodeBase64", "input: string", lambda x, pad: Spec(x.dtype, x.shape), _to_base64, pad=False
+)
+DECODE_BASE64 = _define(
+    "DecodeBase64",
+    "input: string",
+    lambda x: Spec(dtypes.string, x.shape),
+    lambda x: _each(_from_base64, x),
+)
 DECODE_JSON_EXAMPLE = _define(
     "DecodeJSONExample",
     "json_examples: string",
@@ -193,6 +217,16 @@ def decode_raw_v1(
 def decode_compressed(bytes: Any, compression_type: str = "", name: str | None = None) -> Tensor:
     """Decompresses each string, as "GZIP" or "ZLIB"."""
     return apply(DECODE_COMPRESSED, bytes, name=name, compression_type=compression_type)
+
+
+def encode_base64(input: Any, pad: bool = False, name: str | None = None) -> Tensor:
+    """Each string in web-safe base64, which has - and _ for + and /."""
+    return apply(ENCODE_BASE64, input, name=name, pad=bool(pad))
+
+
+def decode_base64(input: Any, name: str | None = None) -> Tensor:
+    """Each string from web-safe base64, padded or not."""
+    return apply(DECODE_BASE64, input, name=name)
 
 
 def decode_json_example(json_examples: Any, name: str | None = None) -> Tensor:
