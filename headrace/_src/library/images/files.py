@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, text
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.images import colors
@@ -131,7 +131,7 @@ def encode_jpeg(
         density_unit=density_unit,
         x_density=x_density,
         y_density=y_density,
-        xmp_metadata=xmp_metadata,
+        xmp_metadata=text.as_bytes(xmp_metadata).decode(errors="surrogateescape"),
     )
 
 

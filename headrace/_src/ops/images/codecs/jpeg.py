@@ -176,7 +176,7 @@ def encode(
         progressive=progressive,
         optimize=optimize_size,
         subsampling="4:2:0" if chroma_downsampling and not is_gray else "4:4:4",
-        xmp=xmp_metadata.encode(),
+        xmp=xmp_metadata.encode(errors="surrogateescape"),
     )
     density = DENSITY_UNITS[density_unit], x_density, y_density
     struct.pack_into(">BHH", output.getbuffer(), _DENSITY_AT, *density)
