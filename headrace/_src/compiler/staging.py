@@ -16,6 +16,8 @@ from headrace._src.graph.registry import Effect
 Edges = list[tuple[Instruction, int]]
 """What an instruction follows, and whether by a whole stage (1) or not (0)."""
 
+_HANDING_ON = ("ReadVariableOp", "Identity", "NoOp")
+
 
 @dataclass
 class Stage:
@@ -71,7 +73,10 @@ def _cut(schedule: Schedule, levels: dict[Instruction, int]) -> list[Stage]:
     stages = []
     needed_later = set(schedule.fetches)
     for level in sorted(groups, reverse=True):
-        stages.append(_stage(groups[level], level % 2 == 0, schedule, needed_later))
+        # Compiled code would copy the variables that it hands on, where the interpreter shares.
+        hands_on = stages and all(i.definition.name in _HANDING_ON for i in groups[level])
+        native = level % 2 == 0 and not hands_on
+        stages.append(_stage(groups[level], native, schedule, needed_later))
         needed_later.update(stages[-1].inputs)
     return stages[::-1]
 
