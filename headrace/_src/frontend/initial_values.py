@@ -99,8 +99,10 @@ def declared_shape(
 
 def initialized_value(handle: Tensor) -> Tensor:
     """A variable's value if it has one, and else what its initializer would give it."""
-    # The initializer is the first assignment that a variable is given.
-    initializer = next(op for op in handle.consumers() if op.definition in assignments.ASSIGN)
+    # Unless a checkpoint's has replaced it, the initializer is a variable's first assignment.
+    initializer = getattr(handle.owner and handle.owner(), "initializer", None) or next(
+        op for op in handle.consumers() if op.definition in assignments.ASSIGN
+    )
     return apply(variables.INITIALIZED_VALUE, handle, initializer.inputs[1])
 
 

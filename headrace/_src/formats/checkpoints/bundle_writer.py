@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
@@ -20,6 +23,7 @@ from headrace._src.formats.checkpoints.protos import BundleEntryProto
 from headrace._src.formats.checkpoints.stored import Item
 
 _CHUNK_BYTES = 1 << 20
+_SYNC_PAUSE_SECONDS = 0.01
 
 
 def write(prefix: str, items: Iterable[Item]) -> None:
@@ -27,11 +31,32 @@ def write(prefix: str, items: Iterable[Item]) -> None:
     groups = stored.grouped(items)
     entries: dict[bytes, Any] = {}
     with bundle_files.staging(prefix) as staged:
-        with files.opened(staged, "wb") as file:
+        with _synced_writer(staged) as file:
             for name, group in groups.items():
                 _write_tensor(file, stored.name_bytes(name), group, entries)
-        files.sync(staged)
         bundle_files.publish(prefix, [staged], entries)
+
+
+@contextlib.contextmanager
+def _synced_writer(path: str) -> Iterator[IO[bytes]]:
+    """A file that is on the disk when the block ends. The disk works while it is being written."""
+    done = threading.Event()
+
+    def keep_syncing() -> None:
+        while not done.wait(_SYNC_PAUSE_SECONDS):
+            files.sync(path)
+
+    syncing = None
+    with files.opened(path, "wb") as file, ThreadPoolExecutor(1) as pool:
+        with contextlib.suppress(RuntimeError):  # No thread starts while Python is exiting.
+            syncing = pool.submit(keep_syncing)
+        try:
+            yield file
+        finally:
+            done.set()
+    if syncing is not None:
+        syncing.result()  # A disk reports each failure only once.
+    files.sync(path)
 
 
 def _write_tensor(

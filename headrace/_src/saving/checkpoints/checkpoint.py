@@ -81,6 +81,13 @@ class _Checkpoint(tracking.AutoTrackable):
         root = vars(self).get("_root")
         return self if root is None else root() if isinstance(root, weakref.ref) else root
 
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        found, counter = (
+            super()._trackable_children(save_type, **kwargs),
+            vars(self).get("_counter"),
+        )
+        return found if counter is None else found | {_COUNTER: counter}
+
     def _children(self, value: Any) -> dict[str, Any]:
         """A root has the checkpoint's own children too."""
         found = containers.children(value)
@@ -97,7 +104,7 @@ class _Checkpoint(tracking.AutoTrackable):
         if vars(self).get("_counter") is None:
             with init_scope():
                 counter = Variable(0, trainable=False, name=_COUNTER, dtype=dtypes.int64)
-            vars(self)["_counter"] = self._track_trackable(counter, _COUNTER, overwrite=True)
+            vars(self)["_counter"] = counter
             if isinstance(top := self._top(), tracking.Trackable):
                 top._handle_deferred_dependencies(_COUNTER, counter)
         return vars(self)["_counter"]

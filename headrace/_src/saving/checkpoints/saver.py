@@ -17,6 +17,7 @@ from headrace._src.frontend.logs import get_logger
 from headrace._src.graph.building import graph_of, is_tensor, op_scope
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.scopes import GraphKeys
+from headrace._src.saving import meta_graphs
 from headrace._src.saving.checkpoints import (
     object_graph,
     saveables,
@@ -58,7 +59,8 @@ class Saver:
             raise ValueError("With a var_list, the build cannot be deferred.")
         if builder is not None:
             raise NotImplementedError("headrace's Saver cannot use a custom builder.")
-        if executing_eagerly() and var_list is None:
+        self._is_eager = executing_eagerly()
+        if self._is_eager and var_list is None:
             raise RuntimeError("In eager mode, a Saver needs a var_list.")
         if saver_def is not None and not hasattr(saver_def, "restore_op_name"):
             raise ValueError(f"saver_def must be a SaverDef, but is {saver_def!r}.")
@@ -76,7 +78,7 @@ class Saver:
         self._is_built = False
         self._saved: list[tuple[str, float]] = []
         self._preserved_until = time.time()
-        if executing_eagerly():
+        if self._is_eager:
             self._collect()
             self.saver_def, self._is_built = self._settings if self._items else None, True
         elif not defer_build:
@@ -92,7 +94,7 @@ class Saver:
 
     def build(self) -> None:
         """Adds the ops to the graph, if `defer_build` put that off."""
-        if executing_eagerly():
+        if self._is_eager:
             raise RuntimeError("In eager mode, a Saver has no ops to build.")
         if self.saver_def is None and not self._is_built:
             self._collect()
@@ -128,10 +130,18 @@ class Saver:
         """Writes a checkpoint at `save_path`, or `save_path-STEP`, and gives its prefix."""
         if not self._is_built:
             raise RuntimeError("This Saver was made with defer_build=True. Call build() first.")
-        if not executing_eagerly() and not hasattr(sess, "run"):
+        if not self._is_eager and not hasattr(sess, "run"):
             raise TypeError(f"sess must be a Session, but is {sess!r}.")
         prefix = self._prefix(sess, files.as_path(save_path), global_step, latest_filename)
         path = None if self.saver_def is None else self._write(sess, prefix)
+        if write_meta_graph and not self._is_eager:
+            files.makedirs(os.path.dirname(prefix))
+            with sess.graph.as_default():
+                self.export_meta_graph(
+                    state.meta_graph_path(prefix, meta_graph_suffix),
+                    strip_default_attrs=strip_default_attrs,
+                    save_debug_info=save_debug_info,
+                )
         if path is not None and write_state:
             self._record(path, os.path.dirname(prefix), latest_filename, meta_graph_suffix)
         return path
@@ -143,16 +153,17 @@ class Saver:
             if os.path.basename(path) == (latest_filename or "checkpoint"):
                 raise ValueError(f"Cannot save to {path!r}, which is the list of checkpoints.")
             return path
-        number = int(sess.run(step) if is_tensor(step) and not executing_eagerly() else step)
+        number = int(sess.run(step) if is_tensor(step) and not self._is_eager else step)
         return f"{path}-{number:08d}" if self._pad_step_number else f"{path}-{number}"
 
     def _write(self, sess: Any, prefix: str) -> str:
         saver_def: Any = self.saver_def
-        if executing_eagerly():
+        if self._is_eager:
             path = saver_graph.save(prefix, self._items, saver_def.sharded, saver_def.version)
             return files.as_path(path.numpy())
         with confinement.granting([prefix]):
             path = sess.run(saver_def.save_tensor_name, {saver_def.filename_tensor_name: prefix})
+            confinement.check(path)  # It will be deleted one day, and a model file may choose it.
         return files.as_path(path)
 
     def _record(self, path: str, folder: str, latest_filename: str | None, suffix: str) -> None:
@@ -187,15 +198,15 @@ class Saver:
         path = files.as_path(save_path)
         if not state.checkpoint_exists(path):
             raise ValueError(f"The passed save_path is not a valid checkpoint: {path}")
-        if executing_eagerly():
+        if self._is_eager:
             self._restore_now(locations.open_reader(path))
             return
         op = sess.graph.as_graph_element(self.saver_def.restore_op_name)
         filename = sess.graph.as_graph_element(self.saver_def.filename_tensor_name)
-        session_restore.run_restore(sess, [getattr(op, "op", op)], filename, path, _object_keys)
+        session_restore.run_restore(sess, [getattr(op, "op", op)], filename, path, object_keys)
 
     def _restore_now(self, reader: Reader) -> None:
-        renamed = _object_keys(reader)
+        renamed = object_keys(reader)
         items = [
             item._replace(keys={name: renamed.get(key, key) for name, key in item.keys.items()})
             for item in self._items
@@ -248,6 +259,30 @@ class Saver:
         """A Saver for ops that were imported, under `import_scope` if they were given one."""
         return Saver(saver_def=saver_def, name=import_scope)
 
+    def export_meta_graph(
+        self,
+        filename: Any = None,
+        collection_list: Any = None,
+        as_text: bool = False,
+        export_scope: str | None = None,
+        clear_devices: bool = False,
+        clear_extraneous_savers: bool = False,
+        strip_default_attrs: bool = False,
+        save_debug_info: bool = False,
+    ) -> Any:
+        """The default graph as a MetaGraphDef with this saver. It is written to any `filename`."""
+        return meta_graphs.export_meta_graph(
+            filename,
+            saver_def=self.saver_def,
+            collection_list=collection_list,
+            as_text=as_text,
+            export_scope=export_scope,
+            clear_devices=clear_devices,
+            clear_extraneous_savers=clear_extraneous_savers,
+            strip_default_attrs=strip_default_attrs,
+            save_debug_info=save_debug_info,
+        )
+
 
 def _within(saver_def: Any, scope: str | None) -> Any:
     """A copy whose names have the scope that its ops were imported under."""
@@ -257,7 +292,7 @@ def _within(saver_def: Any, scope: str | None) -> Any:
     return moved
 
 
-def _object_keys(reader: Reader) -> dict[str, str]:
+def object_keys(reader: Reader) -> dict[str, str]:
     """In an object-based checkpoint, the key of each variable by the name that it had."""
     graph = object_graph.read(reader)
     attributes = [x for node in (graph.nodes if graph else ()) for x in node.attributes]
