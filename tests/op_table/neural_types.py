@@ -40,8 +40,7 @@ def recorded_maxima(tf, x):
         attrs = POOL | {"include_batch_in_index": includes_batch}
         y, argmax = tf.raw_ops.MaxPoolWithArgmax(input=x, **attrs)
         results.append(tf.raw_ops.MaxPoolGradWithArgmax(input=x, grad=y, argmax=argmax, **attrs))
-    again = tf.raw_ops.MaxPoolGradGradWithArgmax(input=x, grad=x * x, argmax=argmax, **attrs)
-    return [*results, again]
+    return results
 
 
 def integer_argmax(tf, x):

@@ -55,7 +55,7 @@ def _shape_rule(
         shapes.with_rank_at_least(x.shape, 1 + len(blocks))
         batch, copies = x.shape[0], shapes.size(blocks)
         batch = None if batch is None or copies is None else new_batch(batch, copies)
-        axes = zip(x.shape[1:], blocks, widths, strict=False)
+        axes: Any = zip(x.shape[1:], blocks, widths, strict=False)
         lengths = [None if None in axis else new_length(*axis) for axis in axes]
         return Spec(x.dtype, (batch, *lengths, *x.shape[1 + len(blocks) :]))
 
@@ -160,14 +160,14 @@ def required_space_to_batch_paddings(
         return paddings, joining.stack([zeros, extra], 1, "crops")
 
 
-def _same_paddings(filter_shape: Any, rates: list[int]) -> Tensor:
+def _same_paddings(filter_shape: Any, rates: list[Tensor]) -> Tensor:
     if filter_shape is None:
         raise ValueError("with_space_to_batch needs filter_shape for 'SAME' padding.")
     overhang = (casts.cast(filter_shape, dtypes.int32)[: len(rates)] - 1) * rates
     return joining.stack([overhang // 2, overhang - overhang // 2], 1)
 
 
-def _base_paddings(padding: Any, filter_shape: Any, rates: list[int], axes: list[int]) -> Any:
+def _base_paddings(padding: Any, filter_shape: Any, rates: list[Tensor], axes: list[int]) -> Any:
     if isinstance(padding, (list, tuple)):
         return [padding[axis] for axis in axes]
     if padding not in ("SAME", "VALID"):

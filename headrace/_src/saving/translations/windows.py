@@ -16,7 +16,7 @@ from headrace._src.autodiff.gradients import gradients_v1
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import binary, filling, joining, shaping, windowing
+from headrace._src.ops import binary, filling, gathering, joining, shaping, windowing
 from headrace._src.ops.convolution import DEPTHWISE, FAMILIES, Family
 from headrace._src.ops.neural import space_to_batch
 from headrace._src.ops.pooling import POOLS
@@ -140,10 +140,9 @@ def _write_to_filter(family: Family, x: Tensor, sizes: Tensor, dy: Tensor, **att
     return _transposed(lambda filters: _convolve(family, x, filters, attrs), filters, dy)
 
 
+_WRITERS: list[Callable[..., Any]] = [_write_forward, _write_to_input, _write_to_filter]
 for _family in (*FAMILIES.values(), DEPTHWISE):
-    for _op, _writer in zip(
-        _family, (_write_forward, _write_to_input, _write_to_filter), strict=True
-    ):
+    for _op, _writer in zip(_family, _WRITERS, strict=True):
         writes(_op.name)(partial(_writer, _family))
 
 
@@ -165,11 +164,13 @@ def _pool_in_turn(op: OpDef, x: Tensor, attrs: Attrs) -> Tensor:
         x, padding = _padded(x, (), attrs, -np.inf if x.dtype.is_floating else x.dtype.min), "VALID"
     if not _pools_plainly(attrs):
         swap = [*range(rank - 2), rank - 1, rank - 2]
-        across = {key: (*[1] * (rank - 2), attrs[key][-1], 1) for key in ("ksize", "strides")}
+        across: Attrs = {
+            key: (*[1] * (rank - 2), attrs[key][-1], 1) for key in ("ksize", "strides")
+        }
         x = shaping.transpose(
             apply(op, shaping.transpose(x, swap), padding=padding, **across), swap
         )
-    spatial = {key: (*attrs[key][:-1], 1) for key in ("ksize", "strides")}
+    spatial: Attrs = {key: (*attrs[key][:-1], 1) for key in ("ksize", "strides")}
     return apply(op, x, padding=padding, **spatial)
 
 
@@ -203,6 +204,17 @@ _POOL_WRITERS: dict[str, dict[str, Any]] = {
 for (_kind, _), _op in POOLS.items():
     for _suffix, _write in _POOL_WRITERS[_kind].items():
         writes(_op.name + _suffix)(partial(_write, _op))
+
+
+@writes("MaxPoolGradGradWithArgmax")
+def _write_gather(
+    x: Tensor, ddx: Tensor, argmax: Tensor, *, include_batch_in_index: bool
+) -> Tensor:
+    if include_batch_in_index:
+        return gathering.gather(shaping.reshape(ddx, [-1]), argmax)
+    batch, height, width, channels = joining.unstack(shaping.shape(ddx), 4)
+    images = shaping.reshape(ddx, [batch, height * width * channels])
+    return gathering.gather(images, argmax, axis=1, batch_dims=1)
 
 
 def _write_batch_norm_grad(op_type: str, dy: Tensor, x: Tensor, *vectors: Any, **attrs: Any) -> Any:
