@@ -66,6 +66,7 @@ def test_crosses():
         (lambda: strings.to_number([" 1e1", "0x10"]), [10.0, 16.0]),
         (lambda: strings.format("<{}>", tf.range(9), summarize=1), b"<[0 ... 8]>"),
         (lambda: strings.format("{}", tf.ragged.constant([["a"], []])), b"[['a'], []]"),
+        (lambda: strings.format("{}", [tf.ragged.range([5, 1])], "{}", 1), b"[[0, ..., 4], [0]]"),
         (lambda: strings.unicode_decode(b"a\xe2\x82", "UTF-8"), [97, 0xFFFD]),
         (lambda: strings.unicode_decode(b"\xff\xfea\0", "UTF-16"), [97]),
         (lambda: strings.unicode_decode_with_offsets("é😊a", "UTF-8")[1], [0, 2, 6]),

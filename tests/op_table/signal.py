@@ -42,6 +42,7 @@ def speech(tf, audio, rate):
     return [
         tf.raw_ops.AudioSpectrogram(**options),
         tf.raw_ops.Mfcc(spectrogram=power, sample_rate=rate),
+        *(tf.raw_ops.Mfcc(spectrogram=power, sample_rate=low) for low in (7700, 7800)),
     ]
 
 

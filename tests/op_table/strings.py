@@ -51,6 +51,12 @@ def crosses(tf, x, dense):
     ]
 
 
+def salted_cross(tf, indices, values, shape, dense):
+    sparse = {"indices": [indices], "values": [values], "shapes": [shape]}
+    options = {"dense_inputs": [dense], "num_buckets": 1000, "salt": [3, -4]}
+    return [tf.raw_ops.SparseCrossHashed(**sparse, **options, strong_hash=s) for s in (True, False)]
+
+
 ROWS = [
     row("join", lambda tf, x, y: tf.strings.join([x, y, x], "-"), GRID, np.array(b"+", object)),
     row(
@@ -98,7 +104,6 @@ ROWS = [
             tf.strings.join([x, "!"]),
             tf.strings.upper(x),
             tf.compat.v2.strings.split(x),
-            tf.strings.format("{} and {}", [x, x.row_splits], summarize=1),
         ],
     ),
     ragged_row("crosses", crosses, np.int64([[1, -2], [3, 4], [5, 6], [7, 2**40]])),
@@ -111,6 +116,11 @@ ROWS = [
             f(x, e) for f in (tf.strings.lower, tf.strings.upper) for e in ("", "utf-8")
         ],
         GRID,
+    ),
+    row(
+        "salted_cross",
+        salted_cross,
+        *(np.int64([[0, 0], [0, 1], [1, 0]]), np.int64([1, -2, 2**40]), np.int64([2, 2]), GRID),
     ),
     row("strip", lambda tf, x: tf.strings.strip(x), GRID),
     row(

@@ -90,7 +90,11 @@ def _mfcc(
     dct_coefficient_count: int,
 ) -> np.ndarray:
     bands, limits = filterbank_channel_count, (lower_frequency_limit, upper_frequency_limit)
-    filters = _filterbank(spectrogram.shape[-1], sample_rate.item(), *limits, bands)
+    bins, rate = spectrogram.shape[-1], sample_rate.item()
+    filters = _filterbank(bins, rate, *limits, bands)
+    if int(upper_frequency_limit / (rate / 2 / (bins - 1))) >= bins:
+        # TensorFlow gives zeros, and no error, for a limit beyond the spectrogram's last bin.
+        return np.zeros((*spectrogram.shape[:2], dct_coefficient_count))
     logs = np.log(np.maximum(np.sqrt(spectrogram, dtype=np.float64) @ filters, _LEAST_ENERGY))
     angles = np.outer(np.arange(bands) + 0.5, np.arange(dct_coefficient_count)) * np.pi / bands
     return logs @ np.cos(angles) * np.sqrt(2 / bands)
