@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 import pickle
+import re
 import sys
 from pathlib import Path
 
@@ -71,7 +72,8 @@ def signature(tf, path):
         parameters = inspect.signature(value).parameters.values()
     except (TypeError, ValueError):
         return None
-    return [str(parameter.replace(annotation=parameter.empty)) for parameter in parameters]
+    texts = (str(parameter.replace(annotation=parameter.empty)) for parameter in parameters)
+    return [re.sub(" at 0x[0-9a-f]+", "", text) for text in texts]  # A default may be a function.
 
 
 if __name__ == "__main__":

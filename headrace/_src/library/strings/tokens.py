@@ -117,7 +117,7 @@ def ngrams(
     widths = (ngram_width,) if isinstance(ngram_width, numbers.Integral) else tuple(ngram_width)
     if any(width < 1 for width in widths):
         raise ValueError(f"The n-gram widths must be positive, but are {list(widths)}.")
-    attrs = _padding(pad_values, padding_width) | {
+    attrs: dict[str, Any] = _padding(pad_values, padding_width) | {
         "separator": as_attr(separator),
         "ngram_widths": widths,
         "preserve_short_sequences": preserve_short_sequences,

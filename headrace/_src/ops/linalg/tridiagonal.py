@@ -142,7 +142,10 @@ def tridiagonal_solve(
         compact = _compact(diagonals, diagonals_format)
         rhs = convert(rhs, name="rhs", hint=compact.dtype)
         rhs = casts.conj(rhs) if conjugate_rhs else rhs
-        options = {"partial_pivoting": partial_pivoting, "perturb_singular": perturb_singular}
+        options: dict[str, Any] = {
+            "partial_pivoting": partial_pivoting,
+            "perturb_singular": perturb_singular,
+        }
         if rhs.spec.rank is not None and compact.spec.rank == rhs.spec.rank + 1:
             return apply(SOLVE, compact, as_column(rhs), **options)[..., 0]
         return apply(

@@ -93,10 +93,8 @@ def reduce_join(
     """Joins along each axis in turn. With no `axis`, it joins all the strings in order."""
     with op_scope(name, "ReduceJoin", inputs, axis) as scope:
         x = convert(inputs, name="inputs", hint=dtypes.string)
-        if axis is None and x.spec.rank is None:
+        if axis is None:
             axis = filling.range(shaping.rank(x) - 1, -1, -1)
-        elif axis is None:
-            axis = np.arange(x.spec.rank, dtype=np.int32)[::-1]
         attrs = {"keep_dims": bool(keepdims), "separator": as_attr(separator)}
         return apply(REDUCE_JOIN, x, axis, name=scope, **attrs)
 

@@ -40,7 +40,9 @@ def _split_at_any(x: np.ndarray, delimiter: np.ndarray, skip_empty: bool) -> lis
     if not marks:
         return _from_rows([[text[at : at + 1] for at in range(len(text))] for text in x.tolist()])
     alike = bytes.maketrans(marks, marks[:1] * len(marks))
-    rows = [text.translate(alike).split(marks[:1]) if text else [] for text in x.tolist()]
+    rows: list[list[bytes]] = [
+        text.translate(alike).split(marks[:1]) if text else [] for text in x.tolist()
+    ]
     return _from_rows([list(filter(None, row)) for row in rows] if skip_empty else rows)
 
 

@@ -23,7 +23,7 @@ from headrace._src.ops.strings.elements import array_of, as_attr, check_choice, 
 _SURROGATE = 0xD800
 _MARK = "headrace.mark"
 """An error handler. No codec gives a lone surrogate, so one can stand for a number of bad bytes."""
-codecs.register_error(_MARK, lambda e: (chr(_SURROGATE + e.end - e.start), e.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK, lambda e: (chr(_SURROGATE + e.end - e.start), e.end))
 
 _DECODING = {"errors": "replace", "replacement_char": 0xFFFD, "replace_control_characters": False}
 _FAULTS = re.compile("[\ud800-\udfff]")
