@@ -110,6 +110,25 @@ def test_a_generators_counter_carries_into_its_upper_half(eager):
     assert_array_equal([before, state], [[-256, 5, 9], [512, 6, 9]])
 
 
+def test_a_generator_draws_from_its_counter_and_key(eager):
+    state, raw = tf.Variable([7, 5, 9], dtype=tf.int64), tf.raw_ops
+    drawn = raw.StatefulUniform(resource=state.handle, algorithm=1, shape=[2, 3])
+    expected = raw.StatelessRandomUniformV2(shape=[2, 3], key=[9], counter=[7, 5], alg=1)
+    assert_array_equal(drawn, expected)
+    assert_array_equal(state, [7 + 6 * 256, 5, 9])
+    assert len({int(raw.NonDeterministicInts(shape=[1])[0]) for _ in range(3)}) == 3
+
+
+def test_indices_of_mixed_dtypes_are_written_as_one():
+    x, begin = tf.placeholder(tf.float32, [4]), tf.placeholder(tf.int64, [1])
+    part = tf.slice(x, begin, [-1])
+    nodes = {node.name: node for node in tf.get_default_graph().as_graph_def().node}
+    (written,) = [node for node in nodes.values() if node.op == "Slice"]
+    assert written.attr["Index"].type == tf.int64.as_datatype_enum
+    assert nodes[written.input[2]].op == "Cast"
+    assert_array_equal(run_imported(part, {x: [1, 2, 3, 4], begin: [2]}), [3, 4])
+
+
 def test_a_prevented_gradient_says_why():
     x = tf.constant(1.0)
     with pytest.raises(LookupError, match="not smooth"):

@@ -38,4 +38,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     serialize_tensor="ops.io.decoding",
     write_file="ops.io.filesystem",
     write_graph="saving.graph_io",
+    deserialize_many_sparse="library.sparse.serialization",
+    serialize_many_sparse="library.sparse.serialization",
+    serialize_sparse="library.sparse.serialization",
 )

@@ -52,6 +52,11 @@ def segments(kind):
     return Row(f"segment_{kind}", build, (draw(4, 3), np.int32(IDS), np.int32([0, 0, 2, 2, 2])))
 
 
+def serialized(tf, sp):
+    rows = tf.io.serialize_many_sparse(sp)
+    return [tf.io.serialize_sparse(sp), rows, *parts(tf.io.deserialize_many_sparse(rows, sp.dtype))]
+
+
 ROWS = [
     row("to_dense", lambda tf, sp, x: tf.sparse.to_dense(sp, x), draw(), native=True),
     Row("from_dense", lambda tf, x: parts(tf.sparse.from_dense(x)), (draw(2, 3),), native=False),
@@ -78,6 +83,7 @@ ROWS = [
     row("retain", lambda tf, sp: parts(tf.sparse.retain(sp, IDS > 1))),
     row("reset_shape", lambda tf, sp: parts(tf.sparse.reset_shape(sp)), native=True),
     row("fill_empty_rows", lambda tf, sp, x: parts(tf.sparse.fill_empty_rows(sp, x)[0]), draw()),
+    row("serialize", serialized, gradient_order=0),
     row("softmax", lambda tf, sp: parts(tf.sparse.softmax(sp))),
     product("matmul", (5, 3)),
     product("matmul_adjoint_a", (4, 3), adjoint_a=True),

@@ -106,7 +106,8 @@ def print(*inputs: Any, **kwargs: Any) -> Operation | None:
         raise ValueError(f"Unknown keyword arguments: {', '.join(unknown)}.")
     options: dict[str, Any] = defaults | kwargs
     options["output_stream"] = _stream_name(options["output_stream"])
-    tensors, pieces_of = [], []
+    tensors: list[Tensor] = []
+    pieces_of = []
     for value in filter(_has_tensors, nest.flatten(inputs)):
         pieces_of.append(_pieces_of(value, len(tensors)))
         tensors += map(convert, _parts(value))

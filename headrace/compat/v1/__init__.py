@@ -573,4 +573,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     unravel_index="ops.arrays.searching",
     zeta="ops.special.distributions",
     tables_initializer="library.lookup.initializers",
+    deserialize_many_sparse="library.sparse.serialization",
+    serialize_many_sparse="library.sparse.serialization:serialize_many_sparse_v1",
+    serialize_sparse="library.sparse.serialization:serialize_sparse_v1",
 )

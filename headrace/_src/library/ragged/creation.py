@@ -148,20 +148,17 @@ def stack_dynamic_partitions(
         data, ids = rt.as_ragged_or_tensor(data), rt.as_ragged_or_tensor(partitions)
         if ids.shape.rank is None:
             raise ValueError("The rank of partitions must be known.")
+        dtype = data.row_splits.dtype if isinstance(data, rt.RaggedTensor) else ids.dtype
         if ids.shape.rank == 0:
             data, ids = dense.expand_dims(data, 0), ids[None]
         while ids.shape.rank > 1:
             data, ids = dense.as_rows(data), dense.as_rows(ids)
             what = "the row splits of data and partitions"
-            data, ids = (
-                data.values,
-                ids.with_flat_values(
-                    provided_same(ids.flat_values, data.row_splits, ids.row_splits, what)
-                ).values,
-            )
+            flat_ids = provided_same(ids.flat_values, data.row_splits, ids.row_splits, what)
+            data, ids = data.values, ids.with_flat_values(flat_ids).values
         what = "the numbers of rows in data and partitions"
-        ids = provided_same(casts.cast(ids, dtypes.int64), *map(rt.count_rows, (data, ids)), what)
-        order = coordinates.sorting_order(ids[:, None])
-        return rt.RaggedTensor.from_value_rowids(
-            indexing.take_rows(data, order), coordinates.take(ids, order), num_partitions
-        )
+        ids = provided_same(ids, rt.count_rows(data), rt.count_rows(ids), what)
+        order = coordinates.sorting_order(casts.cast(ids, dtypes.int64)[:, None])
+        rows = casts.cast(coordinates.take(ids, order), dtype)
+        values = indexing.take_rows(data, order)
+        return rt.RaggedTensor.from_value_rowids(values, rows, num_partitions)

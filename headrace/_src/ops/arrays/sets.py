@@ -123,7 +123,8 @@ def rows_of(indices: np.ndarray, values: np.ndarray) -> dict[tuple[int, ...], li
     return rows
 
 
-def _sparse_sets(indices: np.ndarray, values: np.ndarray, dims: np.ndarray, ordered: bool) -> _Sets:
+def _sparse_sets(*parts: np.ndarray, ordered: bool) -> _Sets:
+    indices, values, dims = parts
     coordinates.check_indices(indices, values, dims, ordered)
     members = {at: set(row) for at, row in rows_of(indices, values).items()}
     return _Sets(tuple(dims[:-1].tolist()), members)
@@ -194,7 +195,7 @@ DENSE_TO_DENSE, DENSE_TO_SPARSE, SPARSE_TO_SPARSE = (
 
 
 def _size(indices: np.ndarray, values: np.ndarray, dims: np.ndarray, validate_indices: bool) -> Any:
-    sets = _sparse_sets(indices, values, dims, validate_indices)
+    sets = _sparse_sets(indices, values, dims, ordered=validate_indices)
     sizes = np.zeros(sets.shape, np.int32)
     for at, members in sets.members.items():
         sizes[at] = len(members)

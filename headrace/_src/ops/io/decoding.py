@@ -128,7 +128,7 @@ def _binary_example(text: bytes) -> bytes:
         raise ValueError(f"a string is not an Example in JSON: {cause!s:.300}") from None
 
 
-def _serialize(x: np.ndarray) -> np.ndarray:
+def serialize_array(x: np.ndarray) -> np.ndarray:
     dtype = dtypes.as_dtype(x.dtype)
     proto = TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=tensors.shape_proto(x.shape))
     if dtype is dtypes.string:
@@ -143,7 +143,7 @@ def _infer_parse(serialized: Spec, out_type: DType) -> Spec:
     return Spec(out_type, None)
 
 
-def _parse(serialized: np.ndarray, out_type: DType) -> np.ndarray:
+def parse_array(serialized: np.ndarray, out_type: DType) -> np.ndarray:
     try:
         proto = TensorProto.FromString(serialized.item())
     except message.DecodeError:
@@ -181,9 +181,9 @@ DECODE_JSON_EXAMPLE = _define(
     lambda x: _each(_binary_example, x),
 )
 SERIALIZE_TENSOR = _define(
-    "SerializeTensor", "tensor: T", lambda x: Spec(dtypes.string, ()), _serialize
+    "SerializeTensor", "tensor: T", lambda x: Spec(dtypes.string, ()), serialize_array
 )
-PARSE_TENSOR = _define("ParseTensor", "serialized: string", _infer_parse, _parse)
+PARSE_TENSOR = _define("ParseTensor", "serialized: string", _infer_parse, parse_array)
 
 
 def decode_raw(

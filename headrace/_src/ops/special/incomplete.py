@@ -88,10 +88,8 @@ def gamma_tail(a: np.ndarray, x: np.ndarray, upper: bool) -> np.ndarray:
     tail = np.where(is_lower != upper, nearer, 1 - nearer)
     large = (a >= _LARGE) & np.isfinite(x)
     tail[large] = _nearly_normal_tail(a[large], x[large], 1 if upper else -1)
-    if not upper:
-        tail = np.where((a > 0) & (x >= 0), tail, np.nan)
-        return np.where(x == 0, 0, tail)
-    return np.where((a > 0) & (x >= 0), tail, np.nan)
+    tail = np.where((a > 0) & (x >= 0), tail, np.nan)
+    return tail if upper else np.where(x == 0, 0, tail)
 
 
 def gamma_sample_slope(a: np.ndarray, x: np.ndarray) -> np.ndarray:

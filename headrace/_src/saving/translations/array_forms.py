@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.formats import op_signatures
 from headrace._src.graph.building import apply, convert
 from headrace._src.graph.registry import OPS
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, filling, gathering, joining, segments, shaping
+from headrace._src.ops import casts, gathering, logic, segments, shaping
 from headrace._src.saving.translation import foreign, writes
 
 _ODD_INTEGERS = dtypes.INTEGERS - dtypes.INDICES
@@ -23,13 +23,30 @@ _NO_KERNEL = {
 """The dtypes for which TensorFlow lacks a kernel, or may, of some op types."""
 
 
+def _agreeing(op_type: str, inputs: Sequence[Any]) -> list[Any]:
+    """Each of our index inputs is int32 or int64. TensorFlow fixes some, and ties others."""
+    signature = op_signatures.find(op_type)
+    assert signature is not None
+    kinds = {
+        at: signature.inputs[at].type
+        for at, argument in enumerate(OPS[op_type].arguments)
+        if argument.type == "index"
+    }
+    wide = {kind for at, kind in kinds.items() if inputs[at].dtype is dtypes.int64}
+    agreeing = list(inputs)
+    for at, kind in kinds.items():
+        tied = dtypes.int64 if kind in wide else dtypes.int32
+        agreeing[at] = casts.cast(inputs[at], tied if kind in signature.kinds else kind)
+    return agreeing
+
+
 def _widened(op_type: str, lacking: frozenset[DType]) -> Callable[..., Any]:
     def write(*inputs: Tensor, **attrs: Any) -> Any:
         is_value = [argument.type == "T" for argument in OPS[op_type].arguments]
         if (dtype := inputs[is_value.index(True)].dtype) not in lacking:
             return NotImplemented
         wide = dtypes.float32 if dtype.is_floating else dtypes.int64
-        pairs = zip(inputs, is_value, strict=True)
+        pairs = zip(_agreeing(op_type, inputs), is_value, strict=True)
         results = apply(
             op_type, *(casts.cast(x, wide) if cast else x for x, cast in pairs), **attrs
         )
@@ -45,21 +62,8 @@ for _lacking, _op_types in _NO_KERNEL.items():
 
 
 def _with_agreeing_indices(op_type: str) -> Callable[..., Any]:
-    """Each of our index inputs is int32 or int64. TensorFlow fixes some, and ties others."""
-
     def write(*inputs: Any, **attrs: Any) -> Any:
-        signature = op_signatures.find(op_type)
-        assert signature is not None
-        kinds = {
-            at: signature.inputs[at].type
-            for at, argument in enumerate(OPS[op_type].arguments)
-            if argument.type == "index"
-        }
-        wide = {kind for at, kind in kinds.items() if inputs[at].dtype is dtypes.int64}
-        agreeing = list(inputs)
-        for at, kind in kinds.items():
-            tied = dtypes.int64 if kind in wide else dtypes.int32
-            agreeing[at] = casts.cast(inputs[at], tied if kind in signature.kinds else kind)
+        agreeing = _agreeing(op_type, inputs)
         if all(new is old for new, old in zip(agreeing, inputs, strict=True)):
             return NotImplemented
         return apply(op_type, *agreeing, **attrs)
@@ -68,17 +72,36 @@ def _with_agreeing_indices(op_type: str) -> Callable[..., Any]:
 
 
 for _op_type in (
-    *("ConcatOffset", "DenseBincount", "MatrixBandPart", "OneHot", "ScatterNd", "Slice"),
+    *("ConcatOffset", "DenseBincount", "MatrixBandPart", "OneHot", "Slice"),
     *("Split", "SplitV", "StridedSlice", "StridedSliceGrad", "TensorStridedSliceUpdate"),
 ):
     writes(_op_type)(_with_agreeing_indices(_op_type))
 
 
-@writes("OneHot")
+@writes("OneHot", first=True)
 def _one_hot(indices: Tensor, *rest: Tensor, axis: int) -> Any:
     if indices.dtype in dtypes.INDICES:
         return NotImplemented
-    return apply("OneHot", casts.cast(indices, dtypes.int64), *rest, axis=axis)
+    indices = casts.cast(indices, dtypes.int64)
+    return apply("OneHot", *_agreeing("OneHot", [indices, *rest]), axis=axis)
+
+
+@writes("Where")
+def _where(x: Tensor) -> Any:
+    return logic.where(logic.not_equal(x, 0)) if x.dtype in dtypes.HALVES else NotImplemented
+
+
+def _with_vector_shape(op_type: str, at: int) -> Callable[..., Any]:
+    def write(*inputs: Tensor) -> Any:
+        if inputs[at].spec.rank != 0:
+            return NotImplemented
+        return apply(op_type, *inputs[:at], inputs[at][None], *inputs[at + 1 :])
+
+    return write
+
+
+for _op_type, _at in {"Fill": 0, "Reshape": 1, "BroadcastTo": 1}.items():
+    writes(_op_type)(_with_vector_shape(_op_type, _at))
 
 
 @writes("RealDiv")
@@ -127,37 +150,3 @@ def _sparse_matmul(*inputs: Tensor, transpose_a: bool) -> Tensor:
         return segments.unsorted_segment_sum(products, rows, dims[int(transpose_a)])
     values = casts.conj(values) if transpose_a else values
     return foreign("SparseTensorDenseMatMul", indices, values, dims, b, adjoint_a=transpose_a)
-
-
-# TensorFlow cannot index a scalar by no coordinates, so it is given a first axis of size 1.
-
-
-def _may_index_scalar(rank: int | None, indices: Tensor) -> bool:
-    return not rank and not (indices.spec.shape or [None])[-1]
-
-
-def _from_first_row(indices: Tensor) -> Tensor:
-    rank = shaping.rank(indices)
-    return joining.pad(indices, filling.one_hot(rank - 1, rank, 1, 0)[:, None] * [1, 0])
-
-
-@writes("GatherNd")
-def _gather_nd(params: Tensor, indices: Tensor, **attrs: Any) -> Any:
-    if not _may_index_scalar(params.spec.rank, indices):
-        return NotImplemented
-    return foreign("GatherNd", params[None], _from_first_row(indices), **attrs)
-
-
-@writes("ScatterNd")
-def _scatter_nd(indices: Tensor, updates: Tensor, dims: Tensor, **attrs: Any) -> Any:
-    if not _may_index_scalar(shapes.size(dims.spec.shape), indices):
-        return NotImplemented
-    dims = joining.concat([[1], dims], 0)
-    return foreign("ScatterNd", _from_first_row(indices), updates, dims, **attrs)[0]
-
-
-@writes("TensorScatterUpdate")
-def _tensor_scatter(x: Tensor, indices: Tensor, updates: Tensor, **attrs: Any) -> Any:
-    if not _may_index_scalar(x.spec.rank, indices):
-        return NotImplemented
-    return foreign("TensorScatterUpdate", x[None], _from_first_row(indices), updates, **attrs)[0]

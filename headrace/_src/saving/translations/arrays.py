@@ -143,7 +143,7 @@ def _clip_by_value(x: Tensor, least: Tensor, most: Tensor) -> Tensor:
 def _linspace(start: Tensor, stop: Tensor, num: Tensor) -> Tensor:
     if num.spec.constant is None or num.spec.constant <= 0:
         num = provided(num, num > 0, "num must be positive, but is {}", num)
-    return filling.linspace(*(shaping.ensure_shape(x, ()) for x in (start, stop)), num)
+    return filling.linspace(shaping.ensure_shape(start, ()), shaping.ensure_shape(stop, ()), num)
 
 
 @reads("Reverse")

@@ -12,6 +12,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     assertions,
     casts,
+    joining,
     logic,
     printing,
     reductions,
@@ -59,6 +60,27 @@ def _template(piece: printing.Piece) -> str:
     return template
 
 
+def _formatted(inputs: list[Tensor], pieces: Sequence[printing.Piece], summarize: int) -> Tensor:
+    places = [x for x in pieces if not isinstance(x, str)]
+    return foreign(
+        "StringFormat",
+        [inputs[at] for values, *splits in places for at in (values, *splits[::-1])],
+        template="".join(map(_template, pieces)),
+        placeholder=_PLACEHOLDER,
+        summarize=summarize,
+    )
+
+
+def _bare(strings: Tensor, summarize: int) -> Tensor:
+    """A scalar as it is, and any other tensor formatted."""
+    if strings.spec.rank == 0:
+        return strings
+    choices = [_formatted([strings], [(0,)], summarize)[None], shaping.reshape(strings, [-1])]
+    return joining.concat(choices, 0)[
+        casts.cast(logic.equal(shaping.rank(strings), 0), dtypes.int32)
+    ]
+
+
 @writes("PrintV2")
 def _write_print_v2(
     inputs: list[Tensor],
@@ -72,17 +94,7 @@ def _write_print_v2(
     if callable(output_stream):
         level = output_stream.__name__
         output_stream = f"log({'warning' if level == 'warn' else level})"
-    if pieces is None and inputs[0].spec.rank in (0, None):
-        return foreign("PrintV2", inputs[0], output_stream=output_stream, end=end)
-    pieces = [(0,)] if pieces is None else pieces
-    places = [x for x in pieces if not isinstance(x, str)]
-    line = foreign(
-        "StringFormat",
-        [inputs[at] for values, *splits in places for at in (values, *splits[::-1])],
-        template="".join(map(_template, pieces)),
-        placeholder=_PLACEHOLDER,
-        summarize=summarize,
-    )
+    line = _bare(inputs[0], summarize) if pieces is None else _formatted(inputs, pieces, summarize)
     return foreign("PrintV2", line, output_stream=output_stream, end=end)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from headrace._src.ops import (
     assignments,
     casts,
     joining,
+    logic,
     random,
+    reductions,
     segments,
     sources,
     stateless_random,
@@ -25,7 +28,7 @@ from headrace._src.ops.philox import COUNTERS_PER_ELEMENT
 from headrace._src.ops.sampling import distributions
 from headrace._src.saving.translation import reads
 
-_PHILOX = 1
+_PHILOX, _AUTOMATIC = 1, 3
 
 
 @reads("StatelessRandomGetAlg")
@@ -42,13 +45,46 @@ def _key_counter_algorithm(seed: Tensor) -> list[Tensor]:
 def _read_and_skip(handle: Tensor, algorithm: Tensor, count: Tensor) -> Tensor:
     """A generator's variable holds the two halves of its counter, and then its key."""
     state = variables.read(handle)
-    state = provided(state, algorithm % 2 > 0, "the only algorithm is Philox, not {}", algorithm)
+    is_philox = logic.equal(algorithm, _PHILOX) | logic.equal(algorithm, _AUTOMATIC)
+    state = provided(state, is_philox, "the only algorithm is Philox, not {}", algorithm)
     words = casts.bitcast(state, dtypes.uint64)
     low = words[0] + casts.cast(count, dtypes.uint64) * np.uint64(COUNTERS_PER_ELEMENT)
     high = words[1] + casts.cast(low < words[0], dtypes.uint64)
     advanced = casts.bitcast(joining.concat([[low, high], words[2:]], 0), dtypes.int64)
     with scopes.control_dependencies([assignments.ASSIGN(handle, advanced)]):
         return sources.identity(state[:3])
+
+
+@reads("RngSkip")
+def _skip(*inputs: Tensor) -> None:
+    _read_and_skip(*inputs)
+
+
+def _from_generator(op_type: str) -> Callable[..., Tensor]:
+    def read(
+        handle: Tensor, algorithm: Tensor, shape: Tensor, *bounds: Tensor, **attrs: Any
+    ) -> Any:
+        state = _read_and_skip(handle, algorithm, reductions.reduce_prod(shape))
+        words = casts.bitcast(state, dtypes.uint64)
+        return apply(op_type, shape, words[2:], words[:2], _PHILOX, *bounds, **attrs)
+
+    return read
+
+
+for _theirs, _ours in {
+    "StatefulUniform": "StatelessRandomUniformV2",
+    "StatefulUniformInt": "StatelessRandomUniformIntV2",
+    "StatefulUniformFullInt": "StatelessRandomUniformFullIntV2",
+    "StatefulStandardNormalV2": "StatelessRandomNormalV2",
+    "StatefulTruncatedNormal": "StatelessTruncatedNormalV2",
+}.items():
+    reads(_theirs)(_from_generator(_ours))
+
+
+@reads("NonDeterministicInts")
+def _unseeded_integers(shape: Tensor, *, dtype: Any) -> Tensor:
+    seed = apply(random.UNIFORM_INT, [2], dtypes.int64.min, dtypes.int64.max, seed=0, seed2=0)
+    return stateless_random.stateless_uniform(shape, seed, None, None, dtype)
 
 
 @reads("RandomPoisson")

@@ -70,7 +70,7 @@ def _split(axis: Tensor, *parts: Tensor, num_split: int) -> list[Tensor]:
 
 @reads("SparseSlice")
 def _slice(*inputs: Tensor) -> list[Tensor]:
-    return _parts(layout.slice(_sparse(*inputs[:3]), *inputs[3:]))
+    return _parts(layout.slice(_sparse(*inputs[:3]), inputs[3], inputs[4]))
 
 
 @reads("SparseSliceGrad")

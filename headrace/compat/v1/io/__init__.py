@@ -40,4 +40,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     tf_record_iterator="formats.records",
     write_file="ops.io.filesystem",
     write_graph="saving.graph_io",
+    deserialize_many_sparse="library.sparse.serialization",
+    serialize_many_sparse="library.sparse.serialization:serialize_many_sparse_v1",
+    serialize_sparse="library.sparse.serialization:serialize_sparse_v1",
 )
