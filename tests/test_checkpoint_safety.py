@@ -79,9 +79,8 @@ def test_data_is_synced_before_it_is_named_and_named_before_the_index_is(
     tf.train.Checkpoint(v=tf.Variable(1)).save(tmp_path / "c")
     data, index, state = (path.stat().st_ino for path in sorted(tmp_path.iterdir()))
     folder = "sync", tmp_path.stat().st_ino
-    expected = [
-        x for file in (data, index, state) for x in (("sync", file), ("name", file), folder)
-    ]
+    expected = [("sync", data), ("sync", index), ("name", data), folder, ("name", index), folder]
+    expected += [("sync", state), ("name", state), folder]
     assert [event for event, _ in itertools.groupby(events)] == expected
 
 
@@ -93,6 +92,18 @@ def test_a_save_clears_away_what_a_killed_one_left_long_ago(eager, tmp_path):
         os.utime(path, (0, 0))
     tf.train.Checkpoint().write(tmp_path / "c")
     assert [path.exists() for path in (old, recent, unrelated)] == [False, True, True]
+
+
+def test_saving_over_links_leaves_their_checkpoint_alone(eager, tmp_path):
+    checkpoint = tf.train.Checkpoint(v=tf.Variable(1))
+    checkpoint.write(tmp_path / "first")
+    for path in list(tmp_path.iterdir()):
+        path.with_stem("best").symlink_to(path)
+    checkpoint.v.assign(2)
+    checkpoint.write(tmp_path / "best")
+    for name, value in (("first", 1), ("best", 2)):
+        checkpoint.read(tmp_path / name)
+        assert int(checkpoint.v) == value
 
 
 def test_saving_as_python_exits(tmp_path):

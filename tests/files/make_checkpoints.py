@@ -196,7 +196,38 @@ def check_meta_graph(tf, folder):
         assert len(os.listdir(other)) == 4
 
 
+def table(tf):
+    return tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1, name="ids")
+
+
+def write_tables(tf, folder):
+    ids = table(tf)
+    ids.insert(["a", "b"], COUNTS[:2])
+    tf.train.Checkpoint(ids=ids).write(f"{folder}/objects")
+    with named_variables(tf, {"rate": np.float32(1)}) as (session, variables):
+        session.run([table(tf).insert(["a", "b"], COUNTS[:2]), variables["rate"].initializer])
+        saver = tf.compat.v1.train.Saver()
+        saver.save(session, f"{folder}/by_name", write_meta_graph=False, write_state=False)
+
+
+def check_tables(tf, folder):
+    ids, expected = table(tf), np.array([-6, -1])
+    ids.insert(["c"], COUNTS[:1])
+    tf.train.Checkpoint(ids=ids).read(f"{folder}/objects").assert_consumed()
+    same(ids.lookup(tf.constant(["b", "c"])), expected)
+    with named_variables(tf, {"rate": np.float32(0)}) as (session, variables):
+        found = table(tf).lookup(tf.constant(["b", "c"]))
+        tf.compat.v1.train.Saver().restore(session, f"{folder}/by_name")
+        same(session.run(found), expected)
+        assert session.run(variables["rate"]) == 1
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        ids = table(tf)
+        tf.train.Checkpoint(ids=ids).read(f"{folder}/objects").run_restore_ops()
+        same(session.run(ids.lookup(tf.constant(["b", "c"]))), expected)
+
+
 KINDS = {
+    "tables": (write_tables, check_tables),
     "meta_graph": (write_meta_graph, check_meta_graph),
     "by_name": by_name(VALUES),
     "by_name_sharded": by_name(OLD_VALUES, sharded=True),

@@ -27,15 +27,19 @@ _ABANDONED_SECONDS = 600
 """A temporary file that is younger may belong to another process that is saving."""
 
 
-@contextlib.contextmanager
-def staging(prefix: str) -> Iterator[str]:
+def staging(prefix: str) -> contextlib.AbstractContextManager[str]:
     """A temporary name for a data file, which is removed unless the block has moved it."""
     files.makedirs(os.path.dirname(prefix))
     for path in _files_of(prefix, _TEMPORARY):
         with contextlib.suppress(errors.OpError):
             if time.time() - files.status(path).mtime_nsec / 1e9 > _ABANDONED_SECONDS:
                 files.remove(path)
-    staged = files.temporary_name(data_path(prefix, 0, 1))
+    return _temporary(data_path(prefix, 0, 1))
+
+
+@contextlib.contextmanager
+def _temporary(path: str) -> Iterator[str]:
+    staged = files.temporary_name(path)
     try:
         yield staged
     finally:
@@ -79,13 +83,23 @@ def _link(source: str, target: str) -> None:
 
 @contextlib.contextmanager
 def _replacing_index(prefix: str, shard_count: int, entries: dict[bytes, Any]) -> Iterator[None]:
-    """The block names the data files. It starts only once the disk has had room for the index."""
-    with files.atomic_writer(index_path(prefix)) as file:
-        bundle_index.write(file, shard_count, entries)
-        file.flush()
+    """The block names the data files. It starts only once the disk has had room for the index.
+
+    An index that is a link is replaced and not followed, since its target has data of its own.
+    """
+    with _temporary(index_path(prefix)) as staged:
+        with files.opened(staged, "wb") as file:
+            bundle_index.write(file, shard_count, entries)
+        files.sync(staged)
         yield
-        with contextlib.suppress(errors.PermissionDeniedError):  # A folder may be for writing only.
-            files.sync(os.path.dirname(prefix))
+        _sync_folder(prefix)
+        files.rename(staged, index_path(prefix))
+    _sync_folder(prefix)
+
+
+def _sync_folder(prefix: str) -> None:
+    with contextlib.suppress(errors.PermissionDeniedError):  # A folder may be for writing only.
+        files.sync(os.path.dirname(prefix))
 
 
 def delete(prefix: str) -> None:

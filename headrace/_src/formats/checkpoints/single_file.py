@@ -33,6 +33,9 @@ class SingleFileReader(Reader):
         with self:
             for path in paths:
                 self._list_tensors(path)
+        for name, tensor in self.tensors.items():
+            with decoding(*tensor.origin):
+                stored.check_together(name, [piece.part for piece in tensor.pieces], ())
 
     def _list_tensors(self, path: str) -> None:
         first = self._opened(path)[1].find(b"")
@@ -44,10 +47,8 @@ class SingleFileReader(Reader):
                 shape = stored.checked_shape(meta.shape)
                 known = self.tensors.setdefault(meta.name, Stored(meta.type, shape, [], (path, 0)))
                 known.pieces.extend(Piece(slices.from_proto(shape, x), path) for x in meta.slice)
-                parts = [piece.part for piece in known.pieces]
-                stored.check_together(meta.name, parts, [known.dtype_number, meta.type])
-                if known.shape != shape:
-                    raise ValueError(f"{meta.name} has two shapes")
+                if (known.dtype_number, known.shape) != (meta.type, shape):
+                    raise ValueError(f"{meta.name} has two shapes or two dtypes")
 
     def _opened(self, path: str) -> tuple[Source, table.Table]:
         with self._lock:
