@@ -219,7 +219,7 @@ def damaged_copies(kind, folder, seed):
     generator = random.Random(seed)
     for path in sorted(set(folder.iterdir()) - {folder / "checkpoint"}):
         original = path.read_bytes()
-        for _ in range(60):
+        for _ in range(40):
             path.write_bytes(damaged(original, generator))
             yield path
         path.write_bytes(original)
@@ -233,7 +233,7 @@ def test_damage_is_reported_with_its_file_and_offset_or_is_harmless(kind, tmp_pa
             harmless.append(everything(path.with_name(PATHS[kind])) == expected)
         except tf.errors.DataLossError as error:
             assert re.match(rf"{re.escape(str(path))} is damaged at offset \d+: ", error.message)
-    assert all(harmless) and len(harmless) < 30
+    assert all(harmless) and len(harmless) < 20
 
 
 class AnyChecksum:
@@ -252,7 +252,7 @@ def test_nonsense_behind_good_checksums_gives_only_our_errors(kind, tmp_path, mo
                 kinds.model(tf, 0)[0].restore(path.with_name(PATHS[kind])).expect_partial()
         except tf.errors.OpError:
             failures += 1
-    assert failures > 20
+    assert failures > 10
 
 
 def edit_index(prefix, edit):

@@ -1,6 +1,7 @@
 """Nothing is lost to a kill, a full disk or a damaged file, and little memory is needed."""
 
 import itertools
+import json
 import os
 import random
 import subprocess
@@ -175,3 +176,9 @@ def test_large_variables_take_little_memory_and_are_restored_all_or_none(model, 
     with pytest.raises(tf.errors.DataLossError, match=r"00001 is damaged at offset \d+"):
         restore()
     assert greatest() == [3] * COUNT
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_the_benchmark_runs():
+    arguments = "benchmarks/checkpoints.py", "--megabytes", 1, "--only", "headrace", "Saver"
+    assert json.loads(output(python(*arguments, cwd=ROOT)))["Saver restore (s)"] > 0
