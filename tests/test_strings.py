@@ -73,6 +73,11 @@ def test_crosses():
         (lambda: strings.unicode_split(["éa", ""], "UTF-8"), [["é".encode(), b"a"], []]),
         (lambda: strings.unicode_encode([97, -1], "UTF-16-BE", "ignore"), b"\0a"),
         (lambda: strings.unicode_script([32, 97, 0x3B1, 0x378, -1]), [0, 25, 14, 103, -1]),
+        (lambda: tf.fingerprint(tf.zeros([0, 2], tf.string)), []),
+        (
+            lambda: tf.fingerprint(tf.zeros([1, 0], tf.string)),
+            [[79, 64, 144, 47, 59, 106, 225, 154]],
+        ),
         (lambda: tf.fingerprint([""]), [[79, 64, 144, 47, 59, 106, 225, 154]]),
     ],
 )

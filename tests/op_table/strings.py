@@ -156,7 +156,7 @@ ROWS = [
     row(
         "fingerprint",
         lambda tf, *xs: [tf.fingerprint(x) for x in xs],
-        *(WORDS, GRID, NUMBERS, np.float16([[1, 2]]), np.zeros((2, 0)), GRID[:, :0]),
+        *(WORDS, GRID, NUMBERS, np.float16([[1, 2]]), np.zeros((2, 0))),
     ),
     row(
         "regex_full_match",

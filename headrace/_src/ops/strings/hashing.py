@@ -90,8 +90,6 @@ def _fingerprint(data: np.ndarray, method: np.ndarray) -> np.ndarray:
     if method.item() != b"farmhash64":
         raise ValueError(f"the method must be 'farmhash64', but is {method.item()!r}")
     if data.dtype == object:
-        if data.size == 0:
-            return np.zeros((len(data), 8), np.uint8)
         data = hash_all(farm_hash, items_of(data)).astype("<u8").reshape(data.shape)
         if data.size == len(data):  # A row of one string has that string's fingerprint.
             return data.reshape(-1, 1).view(np.uint8)
