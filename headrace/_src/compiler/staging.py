@@ -70,7 +70,7 @@ def _cut(schedule: Schedule, levels: dict[Instruction, int]) -> list[Stage]:
     groups: dict[int, list[Instruction]] = defaultdict(list)
     for instruction in schedule.instructions:
         groups[levels[instruction]].append(instruction)
-    stages = []
+    stages: list[Stage] = []
     needed_later = set(schedule.fetches)
     for level in sorted(groups, reverse=True):
         # Compiled code would copy the variables that it hands on, where the interpreter shares.

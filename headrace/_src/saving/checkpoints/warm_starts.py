@@ -148,8 +148,8 @@ def _remapped(reader: Reader, key: str, variable: Variable, info: VocabInfo) -> 
     if sources.max(initial=-1) >= old_shape[axis]:
         raise ValueError(f"The old vocabulary is too long for {key}, of shape {list(old_shape)}.")
     is_new = sources < 0
-    shape[axis] = int(is_new.sum())
-    sources[is_new] = old_shape[axis] + np.arange(shape[axis])
+    shape[axis] = new_count = int(is_new.sum())
+    sources[is_new] = old_shape[axis] + np.arange(new_count)
     fresh = convert((info.backup_initializer or filling.zeros)(shape), variable.dtype)
     (saved,) = saveables.read_tensors(reader.path, [(key, "", variable.dtype)])
     return gathering.gather(joining.concat([saved, fresh], axis), sources, axis=axis)
