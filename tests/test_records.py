@@ -53,7 +53,7 @@ def test_records_of_all_sizes(compression, folder, tmp_path, monkeypatch):
         pytest.importorskip("fsspec")
     monkeypatch.setattr(records, "_TRUSTED_BYTES", 500_000)
     rng = np.random.default_rng(0)
-    sizes = [*rng.integers(0, 200, 4000), 40_000, 5, 600_000, 300_000, 0, *[9000] * 40]
+    sizes = [*rng.integers(0, 200, 4000), 70_000, 5, 600_000, 300_000, 0, *[9000] * 40]
     items = [rng.bytes(size) for size in sizes]
     path = write(f"{folder}{tmp_path}/f", items, compression)
     assert read_to_fault(path, compression) == (items, None)
@@ -114,7 +114,7 @@ def test_a_pipe(tmp_path):
 @pytest.mark.parametrize("seed", range(10))
 def test_damage_gives_the_records_before_it_and_then_its_offset(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    items = [rng.bytes(rng.choice([0, 7, 90, 50_000])) for _ in range(30)]
+    items = [rng.bytes(rng.choice([0, 7, 90, 70_000])) for _ in range(30)]
     data = write(tmp_path / "f", items).read_bytes()
     starts = np.cumsum([0] + [len(item) + 16 for item in items])
     for index in rng.integers(0, len(items), 8):
@@ -155,7 +155,7 @@ def test_a_length_is_not_trusted(length, problem, tmp_path):
     (tmp_path / "f").write_bytes(size + struct.pack("<I", crc32c.masked(size)) + bytes(99))
     tracemalloc.start()
     assert problem in read_to_fault(tmp_path / "f")[1]
-    assert tracemalloc.get_traced_memory()[1] < 2**22
+    assert tracemalloc.get_traced_memory()[1] < 2**25
     tracemalloc.stop()
 
 

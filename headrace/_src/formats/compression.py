@@ -9,8 +9,10 @@ from typing import IO, Any
 
 WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": 16 + zlib.MAX_WBITS}
 
-_INPUT_BYTES = 1 << 16
-_OUTPUT_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 18
+"""The most that `inflate` gives at once."""
+
+_INPUT_BYTES = 1 << 17
 
 
 def guess(start: bytes) -> str:
@@ -29,7 +31,7 @@ def inflate(file: IO[bytes], window_bits: int) -> Iterator[bytes]:
         while not stream.eof:
             before = stream.copy()
             try:
-                block = stream.decompress(data, _OUTPUT_BYTES)
+                block = stream.decompress(data, BLOCK_BYTES)
             except zlib.error:
                 # The failed call has dropped its output, so it is redone in the smallest steps.
                 steps = (before.decompress(data[at : at + 1]) for at in range(len(data)))
@@ -41,27 +43,6 @@ def inflate(file: IO[bytes], window_bits: int) -> Iterator[bytes]:
                 raise zlib.error("the compressed stream ends early")
             rest = stream.unused_data if stream.eof else stream.unconsumed_tail
             data = rest or file.read(_INPUT_BYTES)
-
-
-class Inflating(io.RawIOBase):
-    """Reads what a compressed file holds."""
-
-    def __init__(self, file: IO[bytes], window_bits: int) -> None:
-        self._file, self._blocks = file, inflate(file, window_bits)
-        self._block = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        block = self._block or memoryview(next(self._blocks, b""))
-        size = min(len(block), len(buffer))
-        buffer[:size], self._block = block[:size], block[size:]
-        return size
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
 
 
 class Deflating(io.RawIOBase):

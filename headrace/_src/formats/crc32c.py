@@ -35,7 +35,7 @@ def mask(crc: Any) -> Any:
 
 def masked(data: Any) -> int:
     """The stored form of the CRC of `data`."""
-    return mask(extend(0, data))
+    return mask(google_crc32c.value(data) if type(data) is bytes else extend(0, data))
 
 
 def masked_each(strings: Sequence[bytes]) -> np.ndarray:

@@ -18,54 +18,57 @@ from headrace._src.formats.record_options import TFRecordOptions, as_options
 MAX_RECORD_BYTES = 1 << 32
 
 _HEADER = struct.Struct("<QI")
+_LENGTH = struct.Struct("<Q")
 _FOOTER = struct.Struct("<I")
 _FRAME_BYTES = _HEADER.size + _FOOTER.size
-_BUFFER_BYTES = 1 << 18
-_LARGE_BYTES = 1 << 12
-"""Records of this size are read one by one, which copies them less."""
-_TRUSTED_BYTES = 1 << 26
+_BLOCK_BYTES = compression.BLOCK_BYTES
+_LARGE_BYTES = 1 << 16
+"""Records of this size are read by themselves, which spares a copy."""
+_TRUSTED_BYTES = 1 << 24
 """The most memory that a length is given before the file has shown that it has the bytes."""
-_KEPT_HEADERS = 1 << 14
 
 
 class _DamageError(Exception):
     """What is wrong with the record that is being read."""
 
 
-@functools.lru_cache(_KEPT_HEADERS)
+@functools.lru_cache(1 << 12)
 def _header(length: int) -> bytes:
     return _HEADER.pack(length, crc32c.masked(length.to_bytes(8, "little")))
 
 
-class _Lengths(dict[bytes, int]):
-    """The length in each header, checked once. A bad header has one that nothing can hold."""
-
-    def __missing__(self, header: bytes) -> int:
-        length = int.from_bytes(header[:8], "little")
-        if header != _header(length):
-            return 1 << 64
-        if len(self) >= _KEPT_HEADERS:
-            self.clear()
-        self[header] = length
-        return length
+def _length_in(header: bytes) -> int | None:
+    """None if the header is not whole and sound."""
+    length = int.from_bytes(header[:8], "little")
+    return length if header == _header(length) else None
 
 
-_lengths = _Lengths()
+@functools.cache
+def _length_crcs() -> np.ndarray:
+    """The stored CRC of each length that a block can hold. A CRC is linear in each bit."""
+    crcs = np.array([crc32c.extend(0, bytes(8))], np.uint32)
+    while len(crcs) < _BLOCK_BYTES:
+        change = crc32c.extend(0, len(crcs).to_bytes(8, "little")) ^ crcs[0]
+        crcs = np.concatenate([crcs, crcs ^ change])
+    return crc32c.mask(crcs)
 
 
-def _split(block: bytes) -> tuple[list[bytes], int]:
-    """The whole and sound records that `block` starts with, and how many bytes they take."""
-    records, start, limit, lengths = [], _HEADER.size, len(block) - _FOOTER.size, _lengths
-    while start <= limit and (end := start + lengths[block[start - 12 : start]]) <= limit:
+def _split(block: bytes, first: int) -> tuple[list[bytes], int]:
+    """The whole and sound records from the offset `first`, and how many bytes they take."""
+    records, unpack = [], _LENGTH.unpack_from
+    start, limit = first + _HEADER.size, len(block) - _FOOTER.size
+    while start <= limit and (end := start + unpack(block, start - 12)[0]) <= limit:
         records.append(block[start:end])
-        start = end + 16
+        start = end + 16  # The sizes are written out, as this loop sets the pace.
     if not records:
         return [], 0
-    ends = np.cumsum(np.fromiter(map(len, records), np.intp, len(records)) + _FRAME_BYTES)
-    words = np.ndarray(limit + 1, "<u4", block, strides=(1,))
-    wrong = np.flatnonzero(crc32c.masked_each(records) != words[ends - _FOOTER.size])
-    count = int(wrong[0]) if wrong.size else len(records)
-    return records[:count], int(ends[count - 1]) if count else 0
+    lengths = np.fromiter(map(len, records), np.intp, len(records))
+    sizes = (lengths + _FRAME_BYTES).cumsum()
+    footers, words = sizes + (first - _FOOTER.size), np.ndarray(limit + 1, "<u4", block, 0, (1,))
+    wrong = words[footers] != crc32c.masked_each(records)
+    wrong |= words[footers - lengths - _FOOTER.size] != _length_crcs()[lengths]
+    count = int(wrong.argmax()) if np.count_nonzero(wrong) else len(records)
+    return records[:count], int(sizes[count - 1]) if count else 0
 
 
 class RecordReader:
@@ -76,16 +79,18 @@ class RecordReader:
         self._path = files.as_path(path)
         self._compression = TFRecordOptions.get_compression_type_string(options)
         self._offset = 0
-        self._reads_singly = False
+        """Where the next record starts, in the file as it would be with no compression."""
+        self._block, self._used = b"", 0
+        self._reads_ahead = True
         self._failure: errors.OpError | None = None
         file: Any = files.open_file(path)
-        file = file.detach() if isinstance(file, io.BufferedReader) else file
+        self._file = file.detach() if isinstance(file, io.BufferedReader) else file
+        self._inflated = None
         if self._compression:
-            file = compression.Inflating(file, options._window_bits())
-        self._stream = io.BufferedReader(file, _BUFFER_BYTES)
+            self._inflated = compression.inflate(self._file, options._window_bits())
 
     def read_batch(self) -> list[bytes]:
-        """The next records, of about 256 KiB in all or just one, and none at the file's end.
+        """The next records, of up to 256 KiB in all or just one, and none at the file's end.
 
         A fault raises DataLossError once all before it is read. If a plain file is still being
         written, a later call goes on from the same place.
@@ -93,52 +98,59 @@ class RecordReader:
         if self._failure:
             raise self._failure
         try:
-            return self._read_buffered() or self._read_one()
+            return self._read_from_block() or self._read_one()
         except OSError as cause:
             self._failure = files.translate(cause, self._path)
             raise self._failure from None
         except (_DamageError, zlib.error) as cause:
             failure = errors.DataLossError(None, None, self._describe(cause))
-            if self._stream.seekable():
-                self._stream.seek(self._offset)
+            if self._file.seekable() and not self._compression:
+                self._file.seek(self._offset)
+                self._block, self._used = b"", 0
             else:
                 self._failure = failure
             raise failure from None
 
-    def _read_buffered(self) -> list[bytes]:
-        if self._reads_singly:
-            return []
-        records, size = _split(self._stream.peek())
-        self._offset += len(self._stream.read(size))
+    def _read_from_block(self) -> list[bytes]:
+        records, size = _split(self._block, self._used)
+        self._used += size
+        self._offset += size
         return records
 
     def _read_one(self) -> list[bytes]:
-        header = self._stream.read(_HEADER.size)
+        """A record that goes past the block's end, or that is damaged."""
+        header = self._take(_HEADER.size)
         if not header:
             return []
         if len(header) < _HEADER.size:
             raise _DamageError("the file ends inside its header")
-        length = _HEADER.unpack(header)[0]
-        if header != _header(length):
+        if (length := _length_in(header)) is None:
             raise _DamageError("its length fails its CRC")
         if length > MAX_RECORD_BYTES:
             raise _DamageError(f"it claims {length} bytes, and the limit is {MAX_RECORD_BYTES}")
-        record, footer = self._read_bytes(length), self._stream.read(_FOOTER.size)
+        self._reads_ahead = length < _LARGE_BYTES
+        record, footer = self._take(length), self._take(_FOOTER.size)
         if len(record) < length or len(footer) < _FOOTER.size:
             raise _DamageError(f"the file ends inside it, as it should have {length} bytes")
         if _FOOTER.unpack(footer)[0] != crc32c.masked(record):
             raise _DamageError("its bytes fail their CRC")
         self._offset += length + _FRAME_BYTES
-        self._reads_singly = length >= _LARGE_BYTES
         return [record]
 
-    def _read_bytes(self, length: int) -> bytes:
-        if length <= _TRUSTED_BYTES:
-            return self._stream.read(length)
-        gathered = io.BytesIO()
-        while piece := self._stream.read(min(length - gathered.tell(), _BUFFER_BYTES)):
-            gathered.write(piece)
-        return gathered.getvalue()
+    def _take(self, count: int) -> bytes:
+        """The next `count` bytes, or all that are left."""
+        pieces = []
+        while count and (self._used < len(self._block) or self._next_block(count)):
+            pieces.append(self._block[self._used : self._used + count])
+            self._used += len(pieces[-1])
+            count -= len(pieces[-1])
+        return b"".join(pieces)
+
+    def _next_block(self, needed: int) -> bytes:
+        size = _BLOCK_BYTES if self._reads_ahead else min(needed, _TRUSTED_BYTES)
+        self._block = next(self._inflated, b"") if self._inflated else self._file.read(size)
+        self._used = 0
+        return self._block
 
     def _describe(self, problem: Exception) -> str:
         place = f"offset {self._offset}" + (" after decompression" if self._compression else "")
@@ -150,7 +162,7 @@ class RecordReader:
             return ""  # It may be a pipe, which cannot be read again.
         with files.opened(self._path) as file:
             start = file.read(_HEADER.size)
-        is_plain = _lengths[start] <= MAX_RECORD_BYTES
+        is_plain = _length_in(start) is not None
         actual = "" if is_plain else compression.guess(start)
         if not (actual or is_plain):
             return " This may not be a TFRecord file."
@@ -162,12 +174,12 @@ class RecordReader:
         )
 
     def close(self) -> None:
-        self._stream.close()
+        self._file.close()
         self._failure = errors.FailedPreconditionError(None, None, "The reader is closed.")
 
     def __del__(self) -> None:
-        if hasattr(self, "_stream"):
-            self._stream.close()
+        if hasattr(self, "_file"):
+            self._file.close()
 
 
 class _RecordIterator:
@@ -207,7 +219,7 @@ class TFRecordWriter:
         if compressor:
             mode = options.flush_mode or zlib.Z_NO_FLUSH
             self._deflating = compression.Deflating(self._stream, compressor, mode)
-            size = options.input_buffer_size or _BUFFER_BYTES
+            size = options.input_buffer_size or _BLOCK_BYTES
             self._stream = io.BufferedWriter(self._deflating, size)
 
     def write(self, record: Any) -> None:
