@@ -84,7 +84,7 @@ class RecordReader:
         self._reads_ahead = True
         self._failure: errors.OpError | None = None
         file: Any = files.open_file(path)
-        self._file = file.detach() if isinstance(file, io.BufferedReader) else file
+        self._file: Any = file.detach() if isinstance(file, io.BufferedReader) else file
         self._inflated = None
         if self._compression:
             self._inflated = compression.inflate(self._file, options._window_bits())
