@@ -60,6 +60,12 @@ composite = composite_cases.evaluate
 training_graph, training_results = training_graphs.write, training_graphs.train
 
 
+def image_call(tf, call):
+    """The result of a function of `tf.image`, given its name and its arguments."""
+    function, arguments = call
+    return attempt(lambda: getattr(tf.image, function)(*arguments).numpy())
+
+
 def signature(tf, path):
     """A public name's parameters and their defaults: None if it has none, and False if absent."""
     try:

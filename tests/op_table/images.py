@@ -59,6 +59,12 @@ def warp_gradient(tf, x, transforms):
     return [y, *tf.gradients(y * y, x)]
 
 
+def volume_patches(tf, x):
+    steps = {"ksizes": [1, 2, 2, 3, 1], "strides": [1, 1, 2, 1, 1], "padding": "VALID"}
+    # With sizes unknown, TensorFlow infers the wrong rank. This makes that an error.
+    return tf.ensure_shape(tf.raw_ops.ExtractVolumePatches(input=x, **steps), [None] * 5)
+
+
 def glimpses(tf, x, offsets):
     return [
         op(input=x, size=[3, 2], offsets=offsets * (1 if normalized else 4), **attrs)
@@ -216,9 +222,7 @@ ROWS = [
     ),
     Row(
         "volume_patches",
-        lambda tf, x: tf.raw_ops.ExtractVolumePatches(
-            input=x, ksizes=[1, 2, 2, 3, 1], strides=[1, 1, 2, 1, 1], padding="VALID"
-        ),
+        volume_patches,
         (draw(2, 3, 4, 4, 2),),
         F32,
     ),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from headrace._src.core import dtypes
@@ -16,7 +17,7 @@ Draw = Callable[..., Tensor]
 
 
 def _stateful(seed: int | None) -> Draw:
-    return lambda *args: random.uniform(*args, seed=seed)
+    return partial(random.uniform, seed=seed)
 
 
 def _stateless(seed: Any) -> Draw:

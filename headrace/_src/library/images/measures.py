@@ -65,7 +65,7 @@ def sobel_edges(image: Any) -> Tensor:
 
 def _comparable(a: Any, b: Any, max_val: Any) -> list[Tensor]:
     """Two sets of images of one size, and the value of white, all on the scale of float32."""
-    a, b = layout.images_of(a, "the first image"), layout.images_of(b, "the second image")
+    a, b = layout.images_of(a, "a"), layout.images_of(b, "b")
     first, second = (x.spec.shape and x.spec.shape[-3:] for x in (a, b))
     if (
         not shapes.is_known(shapes.merge(first, second, "the shapes of the images"))

@@ -97,7 +97,7 @@ def _decoder(
     defaults: dict[str, Any],
     results: Collection[DType] = (dtypes.uint8,),
 ) -> OpDef:
-    fixed = {} if "channels" in defaults else {"channels": 3}
+    fixed: dict[str, Any] = {} if "channels" in defaults else {"channels": 3}
 
     def infer(contents: Spec, dtype: DType = dtypes.uint8, **attrs: Any) -> Spec:
         _check(contents, **attrs)

@@ -156,7 +156,7 @@ AREA = define(
 )
 
 
-def _check_mapping(scale: Spec, translation: Spec, kernel_type: str, antialias: bool) -> None:
+def _check_mapping(scale: Spec, translation: Spec, *, kernel_type: str, antialias: bool) -> None:
     specs.check_choice("kernel_type", kernel_type.lower(), taps.FILTERS)
     factors, shifts = specs.vector(scale, 2, "scale"), specs.vector(translation, 2, "translation")
     least = np.finfo(np.float32).tiny

@@ -14,14 +14,14 @@ from headrace._src.ops import arguments
 from headrace._src.ops.images import specs
 
 Overlap = Callable[[Any, Any], np.ndarray]
-"""(candidates, chosen) to how much they overlap. One is an index, and the other several."""
+"""(candidates, chosen) to how much they overlap. Both are indices, and they broadcast."""
 
-_FIRST_BLOCK = 256
+_BLOCK = 64
 _PADDING = {"pad_to_max_output_size": False}
 
 
 def _intersection_over_union(boxes: np.ndarray) -> Overlap:
-    first, second = boxes[:, :2].T, boxes[:, 2:].T
+    first, second = np.ascontiguousarray(boxes.T).reshape(2, 2, len(boxes))
     (top, left), (bottom, right) = np.minimum(first, second), np.maximum(first, second)
     areas = (bottom - top) * (right - left)
 
@@ -41,16 +41,20 @@ def _ranked(scores: np.ndarray, least: Any) -> np.ndarray:
 
 
 def _choose(overlap: Overlap, scores: np.ndarray, limit: Any, most: Any, least: Any) -> np.ndarray:
-    """Candidates come in growing blocks, since the best few usually fill the result."""
-    waiting, size = _ranked(scores, least), _FIRST_BLOCK
+    """Candidates come in blocks, since the best few usually fill the result."""
+    ranked = _ranked(scores, least)
     chosen: list[int] = []
-    while len(waiting) and len(chosen) < limit:
-        block, waiting, size = waiting[:size], waiting[size:], size * 4
-        for index in chosen:
-            block = block[~(overlap(block, index) > most)]
-        while len(block) and len(chosen) < limit:
-            chosen.append(block[0])
-            block = block[1:][~(overlap(block[1:], block[0]) > most)]
+    for start in range(0, len(ranked), _BLOCK):
+        if len(chosen) >= limit:
+            break
+        block = ranked[start : start + _BLOCK]
+        block = block[~(overlap(block, np.array(chosen, np.intp)[:, None]) > most).any(0)]
+        spares, alive = ~(overlap(block, block[:, None]) > most), np.ones(len(block), bool)
+        for n, index in enumerate(block.tolist()):
+            if alive[n]:
+                chosen.append(index)
+                alive &= spares[n]
+    del chosen[limit:]
     return np.array(chosen, np.int32)
 
 
@@ -100,7 +104,7 @@ def _chosen_spec(count: shapes.Dim, scores: Spec, limit: Spec, *thresholds: Spec
 
 
 def _infer(boxes: Spec, *others: Spec, **attrs: Any) -> Spec:
-    return _chosen_spec(*specs.boxes_of(boxes, 2), *others)
+    return _chosen_spec(specs.boxes_of(boxes, 2)[0], *others)
 
 
 def _infer_overlaps(overlaps: Spec, *others: Spec) -> Spec:

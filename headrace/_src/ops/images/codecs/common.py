@@ -6,6 +6,7 @@ import importlib
 import math
 import re
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -44,7 +45,7 @@ def reading(kind: str) -> Iterator[None]:
         yield
     except (struct.error, IndexError, EOFError):
         raise ValueError(f"cannot decode the {kind}: it is truncated") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, zlib.error) as error:
         raise ValueError(f"cannot decode the {kind}: {error}") from None
 
 

@@ -1,4 +1,4 @@
-"""PNG. Pillow only inflates and unfilters, since its own reader keeps 8 bits of colour."""
+"""PNG. Pillow only undoes the filters, since its own reader keeps 8 bits of colour."""
 
 from __future__ import annotations
 
@@ -18,6 +18,16 @@ _SAMPLES = {0: 1, 4: 2, 2: 3, 6: 4, _PALETTE: 1}
 """By colour type, the numbers that a pixel has."""
 _COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _BYTE_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_ADAM7 = (
+    (0, 8, 0, 8),
+    (4, 8, 0, 8),
+    (0, 4, 4, 8),
+    (2, 4, 0, 4),
+    (0, 2, 2, 4),
+    (1, 2, 0, 2),
+    (0, 1, 1, 2),
+)
+"""For each pass of an interlaced image, the first column and its step, and the same for rows."""
 _LUMA = np.array([9797, 19234, 3737], np.uint32)
 """The shares of red, green and blue in gray, out of 2**15."""
 _HALF = 1 << 14
@@ -39,6 +49,13 @@ class _Header(NamedTuple):
         if not is_known or self.compression or self.filtering:
             raise ValueError("its header is not valid")
 
+    def filtered_length(self) -> int:
+        total, bits = 0, self.depth * _SAMPLES[self.color_type]
+        for left, across, top, down in _ADAM7 if self.interlaced else [(0, 1, 0, 1)]:
+            if columns := len(range(left, self.width, across)):
+                total += len(range(top, self.height, down)) * (1 + -(-columns * bits // 8))
+        return total
+
 
 def _chunks(data: bytes) -> dict[bytes, bytes]:
     """The contents of each kind of chunk, joined. A damaged one is dropped if it is optional."""
@@ -56,6 +73,12 @@ def _chunks(data: bytes) -> dict[bytes, bytes]:
 
 
 def _samples(header: _Header, stream: bytes) -> np.ndarray:
+    # Pillow would take a stream that ends early, so it gets one that is checked and uncompressed.
+    rows = zlib.decompressobj().decompress(stream, header.filtered_length())
+    if len(rows) < header.filtered_length():
+        raise EOFError
+    stream = zlib.compress(rows, 0)
+
     def read(mode: str, layout: str) -> np.ndarray:
         image = common.pillow().new(mode, header[:2])
         image.frombytes(stream, "zip", layout, header.interlaced)
