@@ -10,6 +10,8 @@ from pathlib import Path
 
 from tests import graph_files, op_table
 from tests.compat import composite_cases, training_graphs
+from tests import graph_files, op_table, random_control_flow
+from tests.compat import composite_cases
 from tests.row_graph import RowGraph, static_shape
 
 all_rows = functools.cache(op_table.all_rows)
@@ -51,9 +53,32 @@ def graph_file(tf, key):
     return attempt(lambda: graph_files.write_row(tf.compat.v1, row, row.dtypes[0]))
 
 
+def graph_file_with_switches(tf, key):
+    tf.compat.v1.disable_control_flow_v2()
+    return graph_file(tf, key)
+
+
 def file_results(tf, pickled):
     _, file = pickle.loads(pickled)
     return attempt(lambda: graph_files.run_file(tf.compat.v1, file))
+
+
+def random_program(tf, question):
+    seed, switches = question[0], question[1] == "switches"
+    if switches:
+        tf.compat.v1.disable_control_flow_v2()
+
+    def checked():
+        file = random_control_flow.written(tf.compat.v1, seed, switches)
+        random_control_flow.check_file(tf.compat.v1, file, seed)
+        return file
+
+    return attempt(checked)
+
+
+def random_program_verdict(tf, question):
+    seed, file = question
+    return attempt(lambda: bool(random_control_flow.check_file(tf.compat.v1, file, seed)))
 
 
 composite = composite_cases.evaluate

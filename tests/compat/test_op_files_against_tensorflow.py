@@ -44,6 +44,19 @@ def their_files(request, ask_tensorflow):
     return ask_tensorflow("graph_file", selected(request, test_we_run_tensorflows_graph))
 
 
+@pytest.fixture(scope="module")
+def their_switch_files(request, ask_tensorflow):
+    return ask_tensorflow("graph_file_with_switches", selected(request, test_we_run_tf1_control_flow))
+
+
+@pytest.mark.parametrize("key", [key for key in ROWS if key.startswith("control.")])
+def test_we_run_tf1_control_flow(key, their_switch_files, jit):
+    file = their_switch_files[key]
+    if isinstance(file, str):
+        pytest.skip(f"TF1's control flow cannot do this: {file[:200]}")
+    check(key, graph_files.run_file(headrace.compat.v1, file), file.expected)
+
+
 @pytest.mark.parametrize("key", ROWS)
 def test_tensorflow_runs_our_graph(key, our_files):
     file, results = our_files[key]

@@ -217,7 +217,7 @@ class Builder:
         holds, bodies = frame.condition.passes, []
 
         def enter(arguments: list[Tensor], counter: Tensor) -> Scope:
-            scope = outer.child(get_default_graph(), frame, frozenset(), counter)
+            scope = outer.child(get_default_graph(), frame, outer.holds, counter)
             for merge, argument in zip(frame.merges, arguments, strict=True):
                 self.bind(merge, scope, [argument])
             return scope
