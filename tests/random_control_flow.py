@@ -54,6 +54,11 @@ class SwitchGraphs(Graphs):
     def switch(self, index, functions):
         return self.cond(self.tf.equal(index, 0), *functions)
 
+    def loop(self, test, step, state, limit):
+        """With `maximum_iterations`, TensorFlow would lose the state's structure."""
+        limited = test if limit is None else lambda i, s: (i < limit) & test(i, s)
+        return super().loop(limited, step, state, None)
+
     def rows(self, x):
         return x
 
@@ -215,7 +220,9 @@ def check(session, seed, runs=3):
 
 
 def check_file(tf, serialized, seed):
+    config = tf.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True  # It is slow on these.
     with tf.Graph().as_default():
         tf.import_graph_def(tf.GraphDef.FromString(serialized), name="")
-        check(session := tf.Session(), seed, runs=2)
+        check(session := tf.Session(config=config), seed, runs=2)
     return session

@@ -1,5 +1,6 @@
 """Writes headrace/_src/formats/op_signatures.txt. Run it with a Python that has TensorFlow."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -14,10 +15,20 @@ IN_GRAPHS = ("_FusedConv2D", "_FusedMatMul", "_FusedDepthwiseConv2dNative", "_Fu
 OTHER_HARDWARE = re.compile("TPU|Tpu|Xla|Nccl|Cudnn|Infeed|Outfeed|SparseCore|^Experimental")
 
 
-def argument(arg):
+def spelled(name, in_python):
+    return name if in_python in (None, name) else f"{name} as {in_python}"
+
+
+def python_names(op):
+    """What `tf.raw_ops` calls each input."""
+    function = getattr(tf.raw_ops, op.name, None)
+    return list(inspect.signature(function).parameters) if function else []
+
+
+def argument(arg, in_python=None):
     kind = arg.type_attr or arg.type_list_attr or tf.as_dtype(arg.type).name
     count = f"{arg.number_attr}*" if arg.number_attr else ""
-    return f"{arg.name}: {'ref ' * arg.is_ref}{count}{kind}"
+    return f"{spelled(arg.name, in_python)}: {'ref ' * arg.is_ref}{count}{kind}"
 
 
 def plain(field, value):
@@ -43,7 +54,9 @@ def attribute(attr):
 
 
 def line(op):
-    inputs, outputs = (", ".join(map(argument, args)) for args in (op.input_arg, op.output_arg))
+    names = python_names(op) or [None] * len(op.input_arg)
+    inputs = ", ".join(map(argument, op.input_arg, names))
+    outputs = ", ".join(map(argument, op.output_arg))
     return " | ".join([op.name, inputs, outputs, "; ".join(map(attribute, op.attr))]).rstrip()
 
 

@@ -18,6 +18,7 @@ def ask_tensorflow(tmp_path_factory, pytestconfig):
             [python, "-m", "tests.compat.probes", probe, answers],
             input=pickle.dumps(questions),
             capture_output=True,
+            timeout=1200,
             cwd=pytestconfig.rootpath,
         )
         assert done.returncode == 0, done.stderr.decode()[-4000:]

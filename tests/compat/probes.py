@@ -8,10 +8,8 @@ import re
 import sys
 from pathlib import Path
 
-from tests import graph_files, op_table
-from tests.compat import composite_cases, training_graphs
 from tests import graph_files, op_table, random_control_flow
-from tests.compat import composite_cases
+from tests.compat import composite_cases, training_graphs
 from tests.row_graph import RowGraph, static_shape
 
 all_rows = functools.cache(op_table.all_rows)
@@ -67,13 +65,7 @@ def random_program(tf, question):
     seed, switches = question[0], question[1] == "switches"
     if switches:
         tf.compat.v1.disable_control_flow_v2()
-
-    def checked():
-        file = random_control_flow.written(tf.compat.v1, seed, switches)
-        random_control_flow.check_file(tf.compat.v1, file, seed)
-        return file
-
-    return attempt(checked)
+    return random_control_flow.written(tf.compat.v1, seed, switches)
 
 
 def random_program_verdict(tf, question):

@@ -24,8 +24,6 @@ def their_verdicts(ask_tensorflow):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_we_run_tensorflows_program(their_files, seed, jit):
-    if isinstance(their_files[seed], str):
-        pytest.skip(f"TensorFlow gets it wrong itself: {their_files[seed][:200]}")
     programs.check_file(tf, their_files[seed], seed)
 
 

@@ -46,7 +46,9 @@ def their_files(request, ask_tensorflow):
 
 @pytest.fixture(scope="module")
 def their_switch_files(request, ask_tensorflow):
-    return ask_tensorflow("graph_file_with_switches", selected(request, test_we_run_tf1_control_flow))
+    return ask_tensorflow(
+        "graph_file_with_switches", selected(request, test_we_run_tf1_control_flow)
+    )
 
 
 @pytest.mark.parametrize("key", [key for key in ROWS if key.startswith("control.")])

@@ -7,12 +7,15 @@ import sys
 from importlib import metadata
 
 from headrace._src.cli import alias, programs
+from headrace._src.core import namespaces
 
 
 def main() -> None:
     parser = _parser()
     ours, theirs = _split(sys.argv[1:])
-    options = parser.parse_args(ours)
+    options = parser.parse_args(ours if ours[:1] == ["run"] else None)
+    if options.command == "inspect":
+        sys.exit(namespaces.deferred("cli.inspection.report:show")(options.path))
     try:
         program = (programs.Module if options.module else programs.at_path)(options.program)
     except OSError as error:
@@ -28,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--version", action="version", version=f"headrace {metadata.version('headrace')}"
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
     run = commands.add_parser(
         "run",
         prog="headrace run",
@@ -43,6 +46,14 @@ def _parser() -> argparse.ArgumentParser:
         api.add_argument(flag, dest="v1", action="store_const", const=v1, help=text)
     run.add_argument("-m", dest="module", action="store_true", help="run a module, by its name")
     run.add_argument("program", metavar="SCRIPT", help="a file, or a folder or zip with a __main__")
+    inspect = commands.add_parser(
+        "inspect",
+        prog="headrace inspect",
+        help="say what a model, a checkpoint or a record file holds",
+        description="Lists signatures, tensors and sizes, and the ops that headrace cannot run.",
+    )
+    kinds = "a SavedModel, GraphDef, MetaGraph, checkpoint or TFRecord file"
+    inspect.add_argument("path", metavar="PATH", help=kinds)
     return parser
 
 

@@ -46,6 +46,8 @@ def check(path: Any) -> None:
 def _covers(given: str, path: str) -> bool:
     if os.path.basename(given) in ("", ".", "..") or "\0" in given + path:
         return False
+    if path.count("..") > given.count(".."):  # Making its folders would stray, wherever it ends.
+        return False
     given, path = _resolved(given), _resolved(path)
     return path.startswith(given) and path[len(given) :][:1] in ("", ".", "_", "-")
 

@@ -26,6 +26,8 @@ class Port(NamedTuple):
     """The name of a dtype, or of the attribute that gives one or a list of them."""
     count_attr: str = ""
     is_ref: bool = False
+    keyword: str = ""
+    """What `tf.raw_ops` calls it."""
 
 
 class Signature(NamedTuple):
@@ -93,7 +95,8 @@ def _ports(text: str) -> list[Port]:
     ports = []
     for name, description in (item.split(": ") for item in text.split(", ") if item):
         count, _, type_name = description.removeprefix("ref ").rpartition("*")
-        ports.append(Port(name, type_name, count, description.startswith("ref ")))
+        names, is_ref = name.split(" as "), description.startswith("ref ")
+        ports.append(Port(names[0], type_name, count, is_ref, names[-1]))
     return ports
 
 

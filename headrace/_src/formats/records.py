@@ -43,6 +43,10 @@ def _length_in(header: bytes) -> int | None:
     return length if header == _header(length) else None
 
 
+def starts_with_record(data: bytes) -> bool:
+    return _length_in(data[: _HEADER.size]) is not None
+
+
 @functools.cache
 def _length_crcs() -> np.ndarray:
     """The stored CRC of each length that a block can hold. A CRC is linear in each bit."""
@@ -84,7 +88,8 @@ class RecordReader:
         self._reads_ahead = True
         self._failure: errors.OpError | None = None
         file: Any = files.open_file(path)
-        self._file: Any = file.detach() if isinstance(file, io.BufferedReader) else file
+        file = file.detach() if isinstance(file, io.BufferedReader) else file
+        self._file = file
         self._inflated = None
         if self._compression:
             self._inflated = compression.inflate(self._file, options._window_bits())
@@ -162,7 +167,7 @@ class RecordReader:
             return ""  # It may be a pipe, which cannot be read again.
         with files.opened(self._path) as file:
             start = file.read(_HEADER.size)
-        is_plain = _length_in(start) is not None
+        is_plain = starts_with_record(start)
         actual = "" if is_plain else compression.guess(start)
         if not (actual or is_plain):
             return " This may not be a TFRecord file."

@@ -104,7 +104,8 @@ def _packed(content: bytes, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
 
 def _packed_strings(content: bytes, count: int) -> np.ndarray:
     """Each one's length as a varint, and then all their bytes."""
-    lengths, at, length, shift = [], 0, 0, 0
+    lengths: list[int] = []
+    at = length = shift = 0
     while len(lengths) < count and at < len(content) and shift < 64:
         length, shift, at = length | (content[at] & 127) << shift, shift + 7, at + 1
         if content[at - 1] < 128:
@@ -148,7 +149,7 @@ def to_proto(array: np.ndarray, proto: Any = None) -> Any:
     proto.dtype = dtype.as_datatype_enum
     proto.tensor_shape.CopyFrom(shape_proto(array.shape))
     if array.size and not any(array.strides):
-        array = array[(*[slice(1)] * array.ndim, ...)]
+        array = np.ravel(array.flat[:1])
     if array.size > 1 and dtype not in (dtypes.string, dtypes.bool_):
         proto.tensor_content = array.tobytes()
     else:

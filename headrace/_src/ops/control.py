@@ -73,7 +73,7 @@ def common_spec(specs: Sequence[Spec]) -> Spec:
     shape = first.shape
     for spec in specs[1:]:
         shape = shapes.common(shape, spec.shape)
-    elements = [spec.element for spec in specs if spec.element is not None]
+    elements = [spec.element for spec in specs if spec.element and spec.dtype is first.dtype]
     return Spec(first.dtype, shape, element=common_spec(elements) if elements else None)
 
 

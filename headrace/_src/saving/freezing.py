@@ -85,7 +85,8 @@ class _Freezer:
         for node in nodes:
             for reference in node.input:
                 users[_place(reference)].append(node)
-        pending, seen, calls = list(places), set(), {}
+        calls: dict[str, Any] = {}
+        pending, seen = list(places), set()
         while pending or calls:
             count = len(places)
             if pending:

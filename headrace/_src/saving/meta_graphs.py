@@ -157,7 +157,7 @@ def _keep_nodes(meta: Any, nodes: list[Any]) -> None:
 
 
 def _keep_scope(meta: Any, prefix: str) -> None:
-    unbound = {}
+    unbound: dict[str, None] = {}
 
     def inside(name: str) -> str:
         mark, bare = ("^", name[1:]) if name.startswith("^") else ("", name)

@@ -132,7 +132,8 @@ def _with_bound_inputs(meta: Any, input_map: Mapping[Any, Any]) -> tuple[Any, Ma
     if UNBOUND_KEY not in meta.collection_def:
         return meta.graph_def, input_map
     given = {text.as_text(key).removesuffix(":0"): value for key, value in input_map.items()}
-    graph_def, renamed = GraphDef(), {}
+    renamed: dict[str, str] = {}
+    graph_def = GraphDef()
     graph_def.CopyFrom(meta.graph_def)
     for name in map(bytes.decode, meta.collection_def[UNBOUND_KEY].bytes_list.value):
         if name.startswith("^"):

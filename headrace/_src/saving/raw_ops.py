@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._src.core import namespaces
-from headrace._src.formats import op_signatures
+from headrace._src.formats import attr_values, op_signatures
 from headrace._src.formats.op_signatures import Signature
 from headrace._src.graph.building import graph_of, op_scope
 from headrace._src.graph.defaults import executing_eagerly
@@ -35,7 +35,7 @@ def function(op_type: str) -> Callable[..., Any]:
     def make(**kwargs: Any) -> Any:
         given = parameters.bind(**kwargs).arguments
         name = given.pop("name", None)
-        inputs = [given.pop(_spelled(port.name)) for port in signature.inputs]
+        inputs = [given.pop(port.keyword) for port in signature.inputs]
         attrs = {key: given[_spelled(key)] for key in signature.kinds if _spelled(key) in given}
         attrs = {
             key: x for key, x in attrs.items() if x is not None or key not in signature.defaults
@@ -67,18 +67,26 @@ def _spelled(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) or name == "name" else name
 
 
+def _default(signature: Signature, name: str) -> Any:
+    try:
+        value = attr_values.decode(signature.defaults[name])
+    except ValueError:
+        return None
+    return list(value) if isinstance(value, tuple) else value
+
+
 def _parameters(signature: Signature) -> inspect.Signature:
     def parameter(name: str, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
 
     attrs = [name for name in signature.kinds if name not in signature.implied()]
-    required = [port.name for port in signature.inputs]
-    required += [name for name in attrs if name not in signature.defaults]
+    required = [port.keyword for port in signature.inputs]
+    required += [_spelled(name) for name in attrs if name not in signature.defaults]
     optional = [name for name in attrs if name in signature.defaults]
     return inspect.Signature(
         [
-            *(parameter(_spelled(name)) for name in required),
-            *(parameter(_spelled(name), None) for name in optional),
+            *map(parameter, required),
+            *(parameter(_spelled(name), _default(signature, name)) for name in optional),
             parameter("name", None),
         ]
     )

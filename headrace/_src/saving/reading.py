@@ -29,6 +29,12 @@ def is_known(op_type: str) -> bool:
     return op_type not in CALLS_PYTHON and (op_type in OPS or bool(READERS.get(op_type)))
 
 
+def why_unknown(op_type: str) -> str:
+    if op_type in CALLS_PYTHON:
+        return "it calls Python, which a model file may not do"
+    return "this type of op is not implemented"
+
+
 def translate(
     op_type: str,
     signature: Signature,

@@ -120,7 +120,9 @@ def converted_inputs(signature: Signature, inputs: Sequence[Any]) -> list[list[A
         if port.is_ref or port.type == "resource":
             return getattr(value, "handle", value)
         dtype = known.get(port.type) if port.type in signature.kinds else port.type
-        return convert(value, None if is_tensor(value) else dtype, port.name)
+        default = signature.defaults.get(port.type)
+        hint = dtype_or_variant(default.type) if default is not None and default.type else None
+        return convert(value, None if is_tensor(value) else dtype, port.name, hint)
 
     return [[tensor(p, x) for x in group] for p, group in zip(ports, groups, strict=True)]
 

@@ -27,4 +27,7 @@ from headrace._src.core.dtypes import (
 )
 from headrace._src.ops.casts import cast as cast, complex as complex, saturate_cast as saturate_cast
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    as_string="ops.strings.numbers",
+)

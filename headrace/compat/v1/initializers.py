@@ -25,4 +25,7 @@ from headrace._src.library.initializers import (
     lecun_uniform as lecun_uniform,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    tables_initializer="library.lookup.initializers",
+)

@@ -19,7 +19,7 @@ MAX_BLOCK_BYTES = 1 << 31
 MAX_KEY_GROWTH = 256
 """How many times longer than their block its keys may be, once they are spelled out."""
 
-_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5
 _PLAIN, _SNAPPY = 0, 1
@@ -66,7 +66,7 @@ class Table:
         start = max(self._source.length - _FOOTER_BYTES, 0)
         footer = self._source.read(start, _FOOTER_BYTES, "a checkpoint's footer")
         with decoding(self._source.path, start):
-            if not footer.endswith(_MAGIC):
+            if not footer.endswith(MAGIC):
                 raise ValueError("it does not end as a checkpoint does")
             return varints.decode(footer, 0, 4)[0][2:]
 
@@ -111,7 +111,7 @@ def write(file: IO[bytes], records: Iterable[tuple[bytes, bytes]]) -> None:
         index.add(block.last_key, place)
     unused_place, offset = _Block().write(file, offset)
     index_place, _ = index.write(file, offset)
-    file.write((unused_place + index_place).ljust(_FOOTER_BYTES - len(_MAGIC), b"\0") + _MAGIC)
+    file.write((unused_place + index_place).ljust(_FOOTER_BYTES - len(MAGIC), b"\0") + MAGIC)
 
 
 def _blocks(records: Iterable[tuple[bytes, bytes]]) -> Iterator[_Block]:

@@ -32,7 +32,7 @@ def _resize(items: TreeList, size: np.ndarray) -> TreeList:
     return items.resized(int(size))
 
 
-RESIZE = define(
+RESIZE: OpDef = define(
     OpDef(
         "TensorListResize",
         "input_handle: variant, size: int32",
@@ -71,7 +71,7 @@ PUSH = define(
 def _infer_scatter(items: Spec, rows: Spec, indices: Spec) -> Spec:
     shape = shapes.with_rank_at_least(rows.shape, 1, "the tensor")
     count = shapes.with_rank(indices.shape, 1, "indices")[0]
-    shapes.merge_dim(count, shape and shape[0], "the numbers of indices and of rows")
+    shapes.merge_dim(count, shape[0] if shape else None, "the numbers of indices and of rows")
     item = Spec(rows.dtype, None if shape is None else shape[1:])
     return lists.SET_ITEM.infer(items, Spec(dtypes.int32, ()), item)  # type: ignore[return-value]
 

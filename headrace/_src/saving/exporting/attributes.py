@@ -27,6 +27,9 @@ def stored_attrs(op: Operation, name: str, inputs: Sequence[DType]) -> dict[str,
     if op.type == "VarHandleOp":
         given.setdefault("shared_name", name)
     outputs = [tensor.dtype for tensor in op.outputs]
+    unsized = sum(_size(signature, port, given) is None for port in signature.inputs)
+    if unsized > max(1, sum(argument.is_list for argument in op.definition.arguments)):
+        raise ValueError("it cannot be told which of its inputs are in which list")
     from_outputs = _implied(signature, signature.outputs, outputs, given)
     attrs = from_outputs | given | _implied(signature, signature.inputs, inputs, given)
     stored = translation.encoded(signature, attrs)

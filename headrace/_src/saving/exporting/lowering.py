@@ -51,7 +51,7 @@ def lower(op: Operation, handles: list[bool]) -> Lowered | None:
 
 def _parameter(graph: Graph, tensor: Tensor, is_variable: bool, is_handle: bool) -> Tensor:
     content = tensor.spec.held or tensor.spec
-    attrs = {"dtype": content.dtype, "shape": content.shape}
+    attrs: dict[str, Any] = {"dtype": content.dtype, "shape": content.shape}
     if is_variable:
         return apply(variables.VARIABLE_HANDLE if is_handle else variables.VARIABLE, **attrs)
     name = graph.unique_name("input")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace._src.core import dtypes
@@ -23,14 +23,16 @@ class UnwritableError(ValueError):
     """An op has no form in TensorFlow's files."""
 
 
-def needed_by(tensors: Iterable[Tensor], ops: Iterable[Operation]) -> list[Operation]:
+def needed_by(
+    tensors: Iterable[Tensor], ops: Iterable[Operation], fed: Container[Tensor] = ()
+) -> list[Operation]:
     """Some ops, those that make some tensors, and all their ancestors, in the order made."""
     found: set[Operation] = set()
     pending = [*(tensor.op for tensor in tensors), *ops]
     while pending:
         if (op := pending.pop()) not in found:
             found.add(op)
-            pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+            pending += [*(x.op for x in op.inputs if x not in fed), *op.control_inputs]
     return sorted(found, key=lambda op: op.serial)
 
 

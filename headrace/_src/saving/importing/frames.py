@@ -12,7 +12,7 @@ from headrace._src.saving.importing.nodes import LOOP, BadGraphError, Edge, Node
 
 MAX_NESTING = 48
 
-_OLD_TYPES = {
+OLD_TYPES = {
     f"Ref{name}": name for name in ("Enter", "Exit", "Identity", "Merge", "NextIteration", "Switch")
 } | {"StackPush": "StackPushV2", "StackPop": "StackPopV2", "Variable": "VariableV2"}
 
@@ -64,7 +64,7 @@ def find_frames(all_nodes: Iterable[Node]) -> Frame:
     """The outermost frame."""
     root, nodes = Frame(), list(all_nodes)
     for node in nodes:
-        node.was, node.op = node.op, _OLD_TYPES.get(node.op, node.op)
+        node.was, node.op = node.op, OLD_TYPES.get(node.op, node.op)
     for node in in_order(nodes, sources):
         _place(node, root)
     for node in nodes:

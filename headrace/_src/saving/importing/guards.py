@@ -73,9 +73,9 @@ class Analysis:
         node.guard = _union([*guards, *others])
         node.inputs = list(map(self.resolved, node.inputs))
         node.controls = list(self.awaited(node.controls))
-        if node.op == "ControlTrigger":
-            node.guard = _union([x.guard for x in node.controls if x.frame is frame])
-            node.fault = "it waits for a node that may not run" if node.guard else ""
+        if node.op == "ControlTrigger" and frame is not self._root:
+            # It keeps a gradient's iterations from overlapping, which here they never do.
+            node.guard, node.controls = {}, [x for x in node.controls if not x.guard]
         edges = [*node.inputs, *(self.resolved(Edge(entry)) for entry in entries)]
         needed = [*node.controls, *(x for edge in edges for x in (edge.node, *edge.after))]
         node.needs = [x for x in needed if x.frame is frame]

@@ -18,9 +18,14 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import grouping
 from headrace._src.saving import reading, translation
 from headrace._src.saving.importing.calls import CALLS, Inline, Made
+from headrace._src.saving.importing.frames import OLD_TYPES
 from headrace._src.saving.importing.library import Library
 from headrace._src.saving.importing.nodes import BadGraphError, Node
 
+STRUCTURAL_TYPES = frozenset(
+    {*CALLS, *OLD_TYPES, *OLD_TYPES.values(), "LoopCond", "ControlTrigger"}
+)
+"""The op types that the importer sees to itself."""
 _FIRST_WITH_SCALAR_SHAPES = 22
 _FAULTS = (ValueError, TypeError, NotImplementedError, LookupError, ArithmeticError, MemoryError)
 
@@ -65,12 +70,12 @@ class NodeBuilder:
             return CALLS[node.op](inline, inputs, _Required(node))
         if node.op in self._library.functions and node.op not in OPS:
             return inline(NameAttrList(name=node.op, attr=node.attrs), inputs)
-        if node.op in reading.CALLS_PYTHON:
-            raise NotImplementedError("it calls Python, which a model file may not do")
-        if translation.RENAMES in node.attrs and node.op == "IdentityN":
+        if node.was == "RefIdentity" or (
+            translation.RENAMES in node.attrs and node.op == "IdentityN"
+        ):
             return inputs, []
         if not reading.is_known(node.op):
-            raise NotImplementedError("this type of op is not implemented")
+            raise NotImplementedError(reading.why_unknown(node.op))
         if node.signature is None:
             return reading.make_registered(node.op, inputs, node.attrs, f"{self._name}/")
         kinds = node.signature.kinds

@@ -28,7 +28,7 @@ def read_saved_model(export_dir: Any) -> Any:
     path = model_file(export_dir)
     if path is None:
         folder = files.as_path(export_dir)
-        raise OSError(f"SavedModel file does not exist at: {folder}.{_advice(folder)}")
+        raise OSError(f"SavedModel file does not exist at: {folder}.{advice(folder)}")
     saved_model = message_files.read(path, SavedModel)
     if not saved_model.meta_graphs:
         problem = f"{path} is not a whole SavedModel: it ends at offset {files.status(path).length}"
@@ -36,7 +36,8 @@ def read_saved_model(export_dir: Any) -> Any:
     return saved_model
 
 
-def _advice(folder: str) -> str:
+def advice(folder: str) -> str:
+    """Where the SavedModel may be, if it is not in `folder`."""
     if os.path.basename(folder) in _NAMES:
         return " Give the folder that this file is in."
     inner = files.listdir(folder) if files.isdir(folder) else []

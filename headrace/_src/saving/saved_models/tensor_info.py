@@ -94,8 +94,10 @@ def build_signature_def(
 
 
 def _signature(method: str, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
-    infos = ({key: build_tensor_info(x) for key, x in each.items()} for each in (inputs, outputs))
-    return build_signature_def(*infos, method_name=method)  # type: ignore[misc]
+    def infos(tensors: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: build_tensor_info(x) for key, x in tensors.items()}
+
+    return build_signature_def(infos(inputs), infos(outputs), method)
 
 
 def _checked(what: str, tensor: Any, dtype: dtypes.DType) -> Any:

@@ -1,0 +1,1 @@
+"""`headrace inspect`: what a file of TensorFlow's holds."""
