@@ -11,5 +11,15 @@ OptimizerOptions = _CLASSES["OptimizerOptions"]
 RewriterConfig = _CLASSES["RewriterConfig"]
 RunOptions = _CLASSES["RunOptions"]
 RunMetadata = _CLASSES["RunMetadata"]
-StepStats = _CLASSES["StepStats"]
-DeviceStepStats = _CLASSES["DeviceStepStats"]
+
+_STATS = messages.load("step_stats.proto", __name__)
+
+AllocationDescription = _STATS["AllocationDescription"]
+AllocationRecord = _STATS["AllocationRecord"]
+AllocatorMemoryUsed = _STATS["AllocatorMemoryUsed"]
+DeviceStepStats = _STATS["DeviceStepStats"]
+MemoryStats = _STATS["MemoryStats"]
+NodeExecStats = _STATS["NodeExecStats"]
+NodeOutput = _STATS["NodeOutput"]
+StepStats = _STATS["StepStats"]
+TensorDescription = _STATS["TensorDescription"]
