@@ -164,7 +164,9 @@ class Session:
         return defaults.sessions.pushed(self)
 
     def close(self) -> None:
-        """Frees the variables and the compiled code."""
+        """Frees the variables and the compiled code, and cancels the runs that are blocked."""
+        if executor := self._executor:
+            executor.close()
         self._executor = None
         self._calls = {}
 

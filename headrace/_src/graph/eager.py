@@ -134,6 +134,8 @@ def _choose_kernel(
 def _run_kernel(definition: OpDef, outputs: Sequence[Spec], /, *values: Any, **attrs: Any) -> Any:
     if definition.effect is Effect.RANDOM:
         values = (seeds.eager_stream(definition, attrs), *values)
+    if definition.waits:
+        return evaluation.run_kernel(definition, values, attrs, outputs)
     return call_locked(values, evaluation.run_kernel, definition, values, attrs, outputs)
 
 

@@ -146,6 +146,11 @@ class OpDef:
     """
     renames: bool = False
     """Each output is just another name for that input, so using one needs none of the others."""
+    waits: bool = False
+    """It may block, or unblock another op. Its resource locks itself, so no Cell's lock is held.
+
+    The kernel blocks only through `core/waiting.py`.
+    """
     unrunnable: str = ""
     """For a node of a file that has no kernel here, why not."""
 

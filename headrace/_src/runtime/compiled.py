@@ -12,10 +12,9 @@ import numpy as np
 from headrace._src.backends.cpu.executable import PAST_DEADLINE, Executable
 from headrace._src.compiler import memory
 from headrace._src.compiler.tracing import Trace
-from headrace._src.core import errors
+from headrace._src.core import errors, waiting
 from headrace._src.graph.cells import Cell, aligned_empty
 from headrace._src.ir import nodes
-from headrace._src.runtime.interpreter import deadline_exceeded
 
 _BYTE = np.dtype(np.uint8)
 _acquire, _release = LockType.acquire, LockType.release
@@ -124,7 +123,7 @@ class CompiledStage:
     def _failure(self, status: int, arguments: tuple[np.ndarray, ...]) -> Exception:
         """Words a failed check from the values that the step left in memory."""
         if status == PAST_DEADLINE:
-            return deadline_exceeded()
+            return waiting.deadline_exceeded()
         check, step = self._checks[status]
         if isinstance(check, nodes.Assumption):
             return StaleError(check.subject)

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._src.compiler.instruction import ControlInstruction, Instruction
 from headrace._src.compiler.staging import Stage
-from headrace._src.core import errors
+from headrace._src.core import waiting
 from headrace._src.graph.cells import call_locked
 from headrace._src.graph.evaluation import KERNEL_ERRORS
 from headrace._src.runtime import control
@@ -18,16 +18,18 @@ from headrace._src.runtime import control
 
 def check_deadline(deadline: float | None) -> None:
     if deadline is not None and time.monotonic() > deadline:
-        raise deadline_exceeded()
-
-
-def deadline_exceeded() -> errors.OpError:
-    return errors.DeadlineExceededError(None, None, "The step ran past its timeout.")
+        raise waiting.deadline_exceeded()
 
 
 class Interpreter:
-    def __init__(self, stage: Stage, bodies: Mapping[Instruction, Sequence[control.Body]]) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        bodies: Mapping[Instruction, Sequence[control.Body]],
+        closing: waiting.Cancellation,
+    ) -> None:
         self._bodies = bodies
+        self._closing = closing
         last_use = {
             slot: instruction
             for instruction in stage.instructions
@@ -46,6 +48,10 @@ class Interpreter:
                 if isinstance(instruction, ControlInstruction):
                     run = control.run_while if instruction.repeats else control.run_case
                     results = run(instruction, self._bodies[instruction], inputs, deadline)
+                elif instruction.definition.waits:
+                    results = waiting.call_limited(
+                        _execute, instruction, inputs, deadline=deadline, cancellation=self._closing
+                    )
                 else:
                     results = _execute(instruction, inputs)
                 _store(slots, instruction.outputs, results)
@@ -61,7 +67,7 @@ def _store(slots: list[Any], places: Sequence[int], values: Sequence[Any]) -> No
 
 def _execute(instruction: Instruction, inputs: list[Any]) -> list[Any]:
     try:
-        if not instruction.states:
+        if not instruction.states or instruction.definition.waits:
             return instruction.run(inputs)
         return call_locked(inputs, instruction.run, inputs)
     except KERNEL_ERRORS as error:

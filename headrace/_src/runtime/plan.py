@@ -10,7 +10,7 @@ import numpy as np
 from headrace._src.compiler import placement
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.compiler.schedule import make_schedule
-from headrace._src.core import locks, settings
+from headrace._src.core import locks, settings, waiting
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
@@ -22,7 +22,12 @@ from headrace._src.runtime.tiers import Environment, Stages
 
 class Plan:
     def __init__(
-        self, schedule: Schedule, cells: dict[int, Cell], threads: int, arenas: Arenas
+        self,
+        schedule: Schedule,
+        cells: dict[int, Cell],
+        threads: int,
+        arenas: Arenas,
+        closing: waiting.Cancellation,
     ) -> None:
         preset: dict[int, Any] = {**schedule.constants, **cells}
         later = range(len(schedule.feeds), schedule.slot_count)
@@ -30,13 +35,16 @@ class Plan:
         self._fetches = schedule.fetches
         bodies: dict[Instruction, list[Body]] = {
             instruction: [
-                Plan(body.schedule, _cells_of(body, instruction, cells), threads, arenas).compute
+                Plan(
+                    body.schedule, _cells_of(body, instruction, cells), threads, arenas, closing
+                ).compute
                 for body in instruction.subroutines
             ]
             for instruction in schedule.instructions
             if isinstance(instruction, ControlInstruction)
         }
-        self._stages = Stages(Environment(schedule, bodies, threads, arenas, settings.jit_mode()))
+        environment = Environment(schedule, bodies, threads, arenas, settings.jit_mode(), closing)
+        self._stages = Stages(environment)
         self.stages, self.runners = self._stages.stages, self._stages.runners
 
     def compute(self, feeds: list[Any], deadline: float | None = None) -> list[Any]:
@@ -84,6 +92,7 @@ class Executor:
         self._devices: dict[Operation, str] = {}
         self._cells: dict[Operation, Cell] = {}
         self._arenas = Arenas()
+        self._closing = waiting.Cancellation()
         self._lock = locks.new_lock()
 
     def plan(
@@ -95,10 +104,14 @@ class Executor:
             for instruction in schedule.instructions:
                 self._device(instruction.op)
             cells = {slot: self._cell(op) for slot, op in schedule.states.items()}
-        plan = Plan(schedule, cells, self._threads, self._arenas)
+        plan = Plan(schedule, cells, self._threads, self._arenas, self._closing)
         if settings.debug_level() >= 1:
             settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
         return plan
+
+    def close(self) -> None:
+        """Cancels the steps that are waiting."""
+        self._closing.cancel("The Session was closed.")
 
     def bind(self, variable: Operation, cell: Cell) -> None:
         """Makes a variable op mean a cell that exists already."""

@@ -17,7 +17,7 @@ from headrace._src.backends.cpu import executable
 from headrace._src.compiler import tracing
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule
 from headrace._src.compiler.staging import Stage, make_stages
-from headrace._src.core import locks, settings
+from headrace._src.core import locks, settings, waiting
 from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.runtime import control, costs
 from headrace._src.runtime.compiled import Arenas, CompiledStage, StaleError
@@ -41,6 +41,7 @@ class Environment:
     threads: int
     arenas: Arenas
     jit: str
+    closing: waiting.Cancellation
 
 
 class Stages:
@@ -51,7 +52,7 @@ class Stages:
         self.runners = [
             TieredRunner(stage, environment)
             if stage.native and environment.jit != "never"
-            else Interpreter(stage, environment.bodies)
+            else Interpreter(stage, environment.bodies, environment.closing)
             for stage in self.stages
         ]
         self._steps = [(r.run, s.spent) for r, s in zip(self.runners, self.stages, strict=True)]
@@ -80,7 +81,7 @@ class TieredRunner:
         self.variants: dict[tuple[Any, ...], Variant] = {}
         self._stage = stage
         self._environment = environment
-        self._interpreter = Interpreter(stage, environment.bodies)
+        self._interpreter = Interpreter(stage, environment.bodies, environment.closing)
         self._fallbacks: dict[Instruction, Stages] = {}
         self._misses: Counter[Hashable] = Counter()
         self._has_loop = any(map(_has_loop, stage.instructions))
