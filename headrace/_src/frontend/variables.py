@@ -140,7 +140,8 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
 
     def _own(self, value: Any, spec: Spec) -> None:
         cell = Cell(self._shared_name, spec.dtype.numpy, spec.shape, EagerTensor.device)
-        cell.write(value)
+        if value is not None:
+            cell.write(value)
         self.handle = EagerTensor(cell, Spec(dtypes.resource, (), held=spec))
         self.handle.owner = weakref.ref(self)
         self.initializer = None
@@ -218,6 +219,16 @@ class VariableV1(Variable):
             return
         self._build(initial_value, name, dtype, shape, validate_shape, use_resource)
         self._join(collections)
+
+
+def unfilled(name: str, spec: Spec, trainable: bool) -> Variable:
+    """An eager variable with no value, and no memory, until one is assigned or restored."""
+    variable = object.__new__(Variable)
+    variable._configure(trainable, None, None, None)
+    variable._serial, variable._written_by, variable._shared_name = next(_serials), [], name
+    variable._validate_shape = shapes.is_known(spec.shape)
+    variable._own(None, spec)
+    return variable
 
 
 def _restored(cls: type[Variable], state: dict[str, Any], value: Any, spec: Spec) -> Variable:
