@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
@@ -157,7 +158,20 @@ class Builder:
                 return maker.attempt([], partial(self._merge, node, node.detail, scope))
             if node.op == "StackPopV2":
                 return maker.attempt([], lambda: ([self.value(node.detail, scope)], []))
-            return maker.build(inputs, partial(inline, self._library))
+            built = maker.build(inputs, partial(inline, self._library))
+        for op in built.after if "_gradient_op_type" in node.attrs else ():
+            self._attach_gradient(op, scope)
+        return built
+
+    def _attach_gradient(self, op: Operation, scope: Scope) -> None:
+        """A custom gradient may use any tensor of the call that its op was built for."""
+
+        def find(name: str) -> Tensor:
+            return self.value(self._source.nodes.edge(name), scope)
+
+        if gradient := self._library.gradients.get(op.gradient_name):
+            op.definition = dataclasses.replace(op.definition, gradient=partial(gradient, find))
+            op.gradient_name = op.type
 
     # Branches
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ class Library:
         self.functions = {each.signature.name: each for each in graph_def.library.function}
         self.resources: dict[tuple[bytes, bytes], Tensor] = {}
         """The variables and tables that nodes share, by container and name."""
+        self.gradients: dict[str, Callable[..., Any]] = {}
+        """Custom gradients by name. Each takes what finds a tensor by name, then an op's usual."""
         self.trusts_shapes = True
         """Whether the shapes that nodes are marked with still hold."""
         self._op_defs = {each.name: each for each in op_defs}
