@@ -135,6 +135,10 @@ class Writer:
         self.sink.nodes[-1].attr[translation.RENAMES].b = True
         return outputs
 
+    def writer_into(self, sink: Sink) -> Writer:
+        """What writes the body of one of this graph's functions."""
+        return Writer(sink)
+
     def function(
         self,
         name: str,
@@ -150,7 +154,7 @@ class Writer:
         function = FunctionDef()
         sink = Sink(function.node_def, self.sink.functions, True, taken)
         refs = [_add_argument(function, sink, spec) for spec in arguments]
-        writer = Writer(sink)
+        writer = self.writer_into(sink)
         results, effects = body(writer, refs)
         for position, ref in enumerate(results):
             function.signature.output_arg.add(
