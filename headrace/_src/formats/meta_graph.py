@@ -4,12 +4,13 @@ from headrace._src.formats import messages
 
 _CLASSES = {
     name: message_class
-    for file in ("meta_graph.proto", "struct.proto", "variable.proto")
+    for file in ("meta_graph.proto", "saved_object_graph.proto", "struct.proto", "variable.proto")
     for name, message_class in messages.load(file, __name__).items()
 }
 
 AssetFileDef = _CLASSES["AssetFileDef"]
 CollectionDef = _CLASSES["CollectionDef"]
+FunctionSpec = _CLASSES["FunctionSpec"]
 MetaGraphDef = _CLASSES["MetaGraphDef"]
 SavedModel = _CLASSES["SavedModel"]
 SaverDef = _CLASSES["SaverDef"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from headrace._src.core import nest, tracebacks
-from headrace._src.core.namespaces import lacking
+from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.frontend import function_arguments
 from headrace._src.frontend.function_arguments import Identity, Key
 from headrace._src.frontend.function_calls import Callee, TracedGraph
@@ -22,7 +22,7 @@ from headrace._src.ops import control
 Call = tuple[Sequence[Any], Mapping[str, Any]]
 
 
-@lacking("add_to_graph", "function_def", "function_type")
+@lacking("add_to_graph", "function_type")
 class ConcreteFunction:
     """A graph that can be called with arguments of the types that it was traced for."""
 
@@ -113,6 +113,11 @@ class ConcreteFunction:
         bound = inspect.BoundArguments(self._signature, shown)
         return bound.args, bound.kwargs
 
+    @property
+    def function_def(self) -> Any:
+        """The graph as a FunctionDef, which takes `inputs` and gives `outputs`."""
+        return deferred("saving.objects.function_writer:function_def")(self)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Arguments that held no tensors are part of the graph, and may be left out."""
         try:
@@ -152,7 +157,8 @@ class ConcreteFunction:
         """The name and the parameters' types. If `verbose`, the results' too."""
         parameters = ", ".join(f"{name}: {value}" for name, value in self._templates.items())
         results = nest.map_structure(
-            lambda x: x if x is None else type_spec_from_value(x), self.structured_outputs
+            lambda x: x if x is None or isinstance(x, TypeSpec) else type_spec_from_value(x),
+            self.structured_outputs,
         )
         return f"{self.name}({parameters})" + (f" -> {results}" if verbose else "")
 

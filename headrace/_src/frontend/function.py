@@ -104,18 +104,23 @@ class Function:
             raise
 
     def _call(self, args: Sequence[Any], kwargs: Mapping[str, Any], shortcut: Any = None) -> Any:
-        if self.input_signature is None:
-            arguments = self._bind(args, kwargs)
-            key, tensors = function_arguments.describe(arguments)
-            concrete = self._trace_for(arguments, key, (args, kwargs))
-        else:
-            concrete = self._declared_trace((args, kwargs))
-            tensors = concrete._tensors_of(args, kwargs)
+        concrete, tensors = self._resolve(args, kwargs)
         if shortcut and _are_just(tensors, shortcut[1]):
             if len(self._shortcuts) >= _KEPT_SHORTCUTS:
                 self._shortcuts.clear()
             self._shortcuts[shortcut[0]] = concrete
         return concrete._call(tensors)
+
+    def _resolve(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[ConcreteFunction, list[Tensor]]:
+        """The trace that serves a call, and the tensors to give it."""
+        if self.input_signature is None:
+            arguments = self._bind(args, kwargs)
+            key, tensors = function_arguments.describe(arguments)
+            return self._trace_for(arguments, key, (args, kwargs)), tensors
+        concrete = self._declared_trace((args, kwargs))
+        return concrete, concrete._tensors_of(args, kwargs)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, among which a TypeSpec may stand for a tensor."""

@@ -627,5 +627,6 @@ __getattr__, __dir__ = _namespaces.hooks(
     timestamp="ops.arrays.numerics",
     unravel_index="ops.arrays.searching",
     write_file="ops.io.filesystem",
+    wrap_function="saving.objects.wrapping",
     zeta="ops.special.distributions",
 )

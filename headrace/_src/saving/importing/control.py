@@ -116,7 +116,7 @@ class _Variable:
         if self.use is not _Use.CARRIED:
             return False
         origin = _origin(result)
-        edits = origin.op.inputs[:1] == (argument,)
+        edits = any(x is argument for x in origin.op.inputs[:1])
         if origin is argument:
             self.use = _Use.FIXED
         elif edits and origin.op.definition is list_editing.POP:

@@ -4,6 +4,7 @@ from headrace._src.core import namespaces as _namespaces
 from headrace._src.library.resources import (
     Asset as Asset,
 )
+from headrace._src.saving.objects.options import SaveOptions as SaveOptions
 from headrace._src.saving.saved_models.builder import (
     SavedModelBuilder as Builder,
     main_op_with_restore as main_op_with_restore,
@@ -58,10 +59,13 @@ __getattr__, __dir__ = _namespaces.hooks(
     __name__,
     "builder",
     "constants",
+    "experimental",
     "loader",
     "main_op",
     "signature_constants",
     "signature_def_utils",
     "tag_constants",
     "utils",
+    load_v2="saving.objects.load:load",
+    save="saving.objects.save",
 )

@@ -1,0 +1,1 @@
+"""TF2's SavedModel: a graph of objects, with their variables and traced functions."""

@@ -1,5 +1,0 @@
-"""`tf.saved_model`."""
-
-from headrace._src.core import namespaces as _namespaces
-
-__getattr__, __dir__ = _namespaces.hooks(__name__)
