@@ -80,7 +80,7 @@ def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor
     """The block of `size` that starts at `begin`. A size of -1 takes all the rest."""
     with op_scope(name, "Slice", input_, begin, size) as scope:
         begin, size = gathering.as_indices(begin, "begin"), gathering.as_indices(size, "size")
-        if not (moving := _moving_axes(begin, size)):
+        if not (moving := moving_axes(begin, size)):
             return apply(SLICE, input_, begin, size, name=scope)
         sizes = size.spec.items() or ()
         begin = shaping.ensure_shape(begin, [len(sizes)])
@@ -95,7 +95,7 @@ def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor
         return x
 
 
-def _moving_axes(begin: Tensor, size: Tensor) -> list[int]:
+def moving_axes(begin: Tensor, size: Tensor) -> list[int]:
     """The axes along which a block of one shape moves from run to run, if it is such a block."""
     sizes = size.spec.constant
     if sizes is None or sizes.ndim != 1 or not shapes.compatible(begin.spec.shape, sizes.shape):
