@@ -13,7 +13,11 @@ def compiled_variants(session):
 def ran_natively(session):
     """Whether every step that the session has run was one native call."""
     one_stage = all(len(call.plan.runners) <= 1 for call in session._calls.values())
-    return one_stage and all(
+    return one_stage and compiled_every_stage(session)
+
+
+def compiled_every_stage(session):
+    return all(
         hasattr(runner, "variants") and all(v.compiled for v in runner.variants.values())
         for runner in runners(session)
     )

@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-from tests import graph_files, op_table, random_control_flow
+from tests import graph_files, op_table, random_control_flow, session_models
 from tests.compat import composite_cases, training_graphs
 from tests.row_graph import RowGraph, static_shape
 
@@ -71,6 +71,10 @@ def random_program(tf, question):
 def random_program_verdict(tf, question):
     seed, file = question
     return attempt(lambda: bool(random_control_flow.check_file(tf.compat.v1, file, seed)))
+
+
+def session_model(tf, question):
+    return session_models.read(tf.compat.v1, *question)
 
 
 composite = composite_cases.evaluate

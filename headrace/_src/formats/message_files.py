@@ -110,8 +110,9 @@ def _binary_fault(data: bytes, at: int, end: int, descriptor: Any, depth: int) -
         at = body + {0: 0, 1: 8, 2: size, 5: 4}[tag & 7]
         field = descriptor.fields_by_number.get(tag >> 3)
         if at > end:
-            cause = "the file is cut short in" if end == len(data) else "there is a wrong size in"
-            return start, f"{cause} the field {field.name if field else tag >> 3!r}"
+            cut = f"is cut short by the file's end, at {end}"
+            name = field.name if field else tag >> 3
+            return start, f"the field {name!r} {cut if end == len(data) else 'has a wrong size'}"
         if tag & 7 == 2 and field and field.message_type and depth < 100:
             if _binary(data[body:at], message_factory.GetMessageClass(field.message_type)) is None:
                 return _binary_fault(data, body, at, field.message_type, depth + 1)
