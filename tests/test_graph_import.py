@@ -8,7 +8,7 @@ from google.protobuf import text_format
 
 import headrace.compat.v1 as tf
 from headrace._src.saving.importing import library
-from tests.native import compiled_variants, runners
+from tests.native import runners
 from tests.test_model_files import FILES
 
 FLOAT = {"T": tf.float32}
@@ -325,4 +325,4 @@ def test_a_slice_that_moves_is_compiled_once(key, begin, end, masks, monkeypatch
         whole = np.zeros_like(x)
         whole[key(at)] = x[key(at)]
         np.testing.assert_equal(session.run([part, grad], {t: at}), [x[key(at)], whole])
-    assert len(compiled_variants(session)) == len(runners(session))
+    assert {len(runner.variants) for runner in runners(session)} == {1}
