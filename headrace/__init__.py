@@ -296,6 +296,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "signal",
     "sparse",
     "strings",
+    "summary",
     "test",
     "train",
     "types",

@@ -42,7 +42,17 @@ class Cell:
     value once read never changes, and a reader holds the lock only for an instant.
     """
 
-    __slots__ = ("_declared_shape", "device", "dtype", "layout", "lock", "name", "rank", "value")
+    __slots__ = (
+        "__weakref__",
+        "_declared_shape",
+        "device",
+        "dtype",
+        "layout",
+        "lock",
+        "name",
+        "rank",
+        "value",
+    )
 
     def __init__(self, name: str, dtype: np.dtype[Any], shape: shapes.Shape, device: str) -> None:
         self.name = name

@@ -68,6 +68,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     load_checkpoint="saving.checkpoints.reading",
     load_variable="saving.checkpoints.reading",
     remove_checkpoint="saving.checkpoints.state",
+    summary_iterator="formats.event_files",
     update_checkpoint_state="saving.checkpoints.state",
     warm_start="saving.checkpoints.warm_starts",
     write_graph="saving.graph_io",

@@ -106,7 +106,7 @@ def _infer_encode(audio: Spec, sample_rate: Spec) -> Spec:
     return Spec(dtypes.string, ())
 
 
-def _encode(audio: np.ndarray, sample_rate: np.ndarray) -> np.ndarray:
+def encode(audio: np.ndarray, sample_rate: np.ndarray) -> np.ndarray:
     channels, rate = audio.shape[1], sample_rate.item()
     if not (0 < channels < 2**15 and 0 < rate * channels < 2**31 and audio.size < 2**31 - 18):
         raise ValueError(f"a WAV file cannot hold audio of shape {list(audio.shape)} at {rate} Hz")
@@ -119,7 +119,7 @@ def _encode(audio: np.ndarray, sample_rate: np.ndarray) -> np.ndarray:
 
 
 ENCODE = define(
-    OpDef("EncodeWav", "audio: float32, sample_rate: int32", _infer_encode, _encode, compiles=False)
+    OpDef("EncodeWav", "audio: float32, sample_rate: int32", _infer_encode, encode, compiles=False)
 )
 
 

@@ -1,0 +1,1 @@
+"""The ops that make summaries, and those that write them."""
