@@ -4,7 +4,8 @@
 #   make test                 run the tests
 #   make lint                 check style, types and the order of the layers
 #   make compat               compare with real TensorFlow
-#   make bench                time the workloads, side by side with real TensorFlow
+#   make bench [BENCH=name]   run the programs in benchmarks/, side by side with real TensorFlow
+#   make docs                 rewrite the tables of op types and symbols
 #
 # ARGS goes to the program behind the target, as in: make bench ARGS="mlp cnn --rounds 5"
 # TENSORFLOW_PYTHON names a Python that has TensorFlow. Without it, one is made in .venv-tensorflow.
@@ -12,13 +13,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TENSORFLOW_VERSION := 2.22.0
+BENCH ?= compare $(if $(ARGS),,overheads checkpoints records)
 
 ifndef TENSORFLOW_PYTHON
 TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python
 TENSORFLOW_STAMP := .venv-tensorflow/installed-$(TENSORFLOW_VERSION)
 endif
 
-.PHONY: demo test lint compat bench
+.PHONY: demo test lint compat bench docs
 .NOTPARALLEL:
 
 demo: .venv/installed-demo
@@ -36,9 +38,13 @@ lint: .venv/installed-dev
 compat: .venv/installed-dev $(TENSORFLOW_STAMP)
 	TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/pytest tests/compat $(ARGS)
 
-bench: .venv/installed-demo $(TENSORFLOW_STAMP)
-	TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/python benchmarks/compare.py $(ARGS)
-	$(if $(ARGS),,TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/python benchmarks/overheads.py)
+bench: .venv/installed-dev $(TENSORFLOW_STAMP)
+	for name in $(BENCH); do \
+	  TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/python benchmarks/$$name.py $(ARGS) || exit; \
+	done
+
+docs: .venv/installed-dev
+	$(BIN)/python tools/write_coverage.py
 
 # venv writes this file last, so an interrupted attempt is tried again.
 $(BIN)/activate:

@@ -13,7 +13,6 @@ import argparse
 import json
 import math
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -25,10 +24,6 @@ MEASURE = Path(__file__).with_name("measure.py")
 CHECK_TOLERANCE = 1e-4
 FIGURES = ("step_us", "first_ms", "peak_mb")
 ROW = "{:<12} {:<15} {:>11} {:>7} {:>10} {:>9} {:>12}  {}"
-
-
-class NotBuiltError(Exception):
-    """The workload uses a part of the API that headrace lacks."""
 
 
 class FailedError(Exception):
@@ -44,8 +39,6 @@ def measure(engine, workload):
         raise FailedError(f"cannot start {command[0]}: {error.strerror}") from None
     if done.returncode == 0:
         return json.loads(done.stdout.splitlines()[-1])
-    if missing := re.search(r"^AttributeError: headrace does not have (\S+)\.", done.stderr, re.M):
-        raise NotBuiltError(f"not built: headrace does not have {missing[1]} yet")
     last_line = done.stderr.strip().rpartition("\n")[2]
     raise FailedError(f"FAILED with status {done.returncode}: {last_line}")
 
@@ -57,7 +50,7 @@ def take_turns(engines, workload, rounds):
         for engine in list(results):
             try:
                 results[engine].append(measure(engine, workload))
-            except (NotBuiltError, FailedError) as error:
+            except FailedError as error:
                 errors[engine] = error
                 del results[engine]
     return results, errors
@@ -79,7 +72,7 @@ def medians(runs):
 def report(engines, workload, rounds):
     """Prints a row for each engine, and returns whether all is well."""
     results, errors = take_turns(engines, workload, rounds)
-    is_well = not any(isinstance(error, FailedError) for error in errors.values())
+    is_well = not errors
     for engine in engines:
         if engine in errors:
             print(f"{workload:<12} {engine:<15} {errors[engine]}", flush=True)

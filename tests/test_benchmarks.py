@@ -61,12 +61,12 @@ def test_engines_take_turns_and_every_round_must_agree(
     assert row == ["mlp", "b", "60.0", "3.00x", "5", "40", "2", "agrees" if is_well else "DIFFERS"]
 
 
-def test_a_workload_that_cannot_be_built_is_no_failure(compare, monkeypatch):
+def test_a_workload_that_fails_is_not_well(compare, monkeypatch):
     def measure(engine, workload):
-        raise compare.NotBuiltError("not built")
+        raise compare.FailedError("FAILED")
 
     monkeypatch.setattr(compare, "measure", measure)
-    assert compare.report(["headrace"], "lstm", rounds=1)
+    assert not compare.report(["headrace"], "lstm", rounds=1)
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it reads Linux's /proc")
