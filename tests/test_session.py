@@ -434,11 +434,6 @@ def test_bad_arguments():
         tf.Session(config=tf.ConfigProto(intra_op_parallelism_threads=-1))
 
 
-def test_what_only_tensorflow_can_do_is_refused(session, two):
-    with pytest.raises(tf.errors.UnimplementedError, match="cannot trace"):
-        session.run(two, options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE))
-
-
 def test_soft_placement(session, x, capsys):
     with tf.device("/gpu:0"):
         result = tf.negative(x, name="result")

@@ -56,7 +56,9 @@ PRODUCTS = {
 
 
 def modules_for(target, function, *arrays):
-    return codegen.generate(pipeline.lower(traced(function, *arrays), target.registers), target)
+    step = pipeline.lower(traced(function, *arrays), target.registers)
+    kernels, launches = codegen.emit_kernels(step, target)
+    return [*kernels.values(), codegen.emit_driver(step, launches, target, timed=False)]
 
 
 def assembly(target, function, *arrays):

@@ -13,7 +13,7 @@ from headrace._src.graph import registry
 from headrace._src.graph.building import convert
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
-from headrace._src.graph.operation import Operation, describe_failure
+from headrace._src.graph.operation import Operation, describe_failure, differentiated
 from headrace._src.graph.recording import carries_gradient
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
@@ -74,10 +74,14 @@ def sweep(
         grads = [None if output in stops else totals.get(output) for output in op.outputs]
         if all(grad is None for grad in grads):
             continue
-        with scope_for(op):
-            for tensor, grad in zip(op.inputs, _input_gradients(op, grads), strict=True):
-                if grad is not None and tensor in wanted:
-                    totals.add(tensor, _fitted(op, tensor, grad))
+        token = differentiated.set(op)
+        try:
+            with scope_for(op):
+                for tensor, grad in zip(op.inputs, _input_gradients(op, grads), strict=True):
+                    if grad is not None and tensor in wanted:
+                        totals.add(tensor, _fitted(op, tensor, grad))
+        finally:
+            differentiated.reset(token)
 
 
 def backpropagate(

@@ -56,6 +56,7 @@ class Group:
     reduced: list[Var] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     lookups: dict[tuple[Node, Index, Guards], loops.Load] = field(default_factory=dict)
+    computed: list[Node] = field(default_factory=list)
     size: int = 0
 
     def __post_init__(self) -> None:
@@ -259,6 +260,7 @@ class _Fuser:
 
     def _compute(self, node: Node, site: Site, repeats: bool) -> None:
         site.group.size += _code_size(node)
+        site.group.computed.append(node)
         self._computed[node][site] = input_sites = self._input_sites(node, site)
         for source, input_site in zip(node.inputs, input_sites, strict=False):
             again = repeats or (node.size > source.size and not isinstance(node, nodes.Pad))

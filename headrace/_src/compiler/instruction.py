@@ -47,7 +47,11 @@ class Instruction:
 
     @property
     def compiles(self) -> bool:
-        return self.definition.compiles and _all_native(self.op)
+        return self.obstacle() is None
+
+    def obstacle(self) -> str | None:
+        """Why it can never be compiled, if so."""
+        return _foreign_dtype(self.op) if self.definition.compiles else "it runs only on the host"
 
     def run(self, values: Sequence[Any]) -> list[Any]:
         outputs = self._check(values[self._hidden :])
@@ -156,11 +160,16 @@ class ControlInstruction(Instruction):
         self.written_states = tuple(inputs[position] for position in self.written_inputs)
         self.static_inputs = tuple(inputs[n] for n in static if op.inputs[n].dtype.is_integer)
 
-    @property
-    def compiles(self) -> bool:
+    def obstacle(self) -> str | None:
         inside = (i for body in self.subroutines for i in body.schedule.instructions)
-        return _all_native(self.op) and all(instruction.compiles for instruction in inside)
+        culprit = next((instruction for instruction in inside if not instruction.compiles), None)
+        if culprit is None:
+            return _foreign_dtype(self.op)
+        return f"it holds a {culprit.op.type} op, which does not compile"
 
 
-def _all_native(op: Operation) -> bool:
-    return all(x.spec.content.dtype.numpy in NATIVE_DTYPES for x in (*op.inputs, *op.outputs))
+def _foreign_dtype(op: Operation) -> str | None:
+    for tensor in (*op.inputs, *op.outputs):
+        if (dtype := tensor.spec.content.dtype).numpy not in NATIVE_DTYPES:
+            return f"compiled code has no {dtype.name} tensors"
+    return None

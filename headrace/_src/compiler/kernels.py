@@ -63,6 +63,7 @@ def _kernel(group: Group, values: _Values) -> Kernel:
         for buffer, at, source, site in group.writes
     ]
     kernel = Kernel(list(group.loops), stores, list(group.reduced))
+    kernel.nodes = list(dict.fromkeys([*group.computed, *(store.buffer for store in stores)]))
     if isinstance(group.anchor, nodes.TiledContract):
         _attach_product(kernel, group, group.anchor)
         _merge_loops(kernel, kernel.reduced)

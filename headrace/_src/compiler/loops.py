@@ -112,6 +112,8 @@ class Kernel:
     ordered: list[Var] = field(default_factory=list)
     """Loops, outside the others, that must run one iteration after another."""
     product: Product | None = None
+    nodes: list[Node] = field(default_factory=list)
+    """What it computes, for profiles. They have no bearing on its code."""
 
     def expressions(self) -> list[Expr]:
         """All that the stores need, each after its dependencies."""
@@ -153,7 +155,8 @@ class Kernel:
                     return key([*vars(value).values()])
             return value.tobytes() if isinstance(value, np.generic) else value
 
-        return key([*vars(self).values(), *([type(e), *vars(e).values()] for e in numbers)])
+        parts = self.parallel, self.stores, self.reduced, self.ordered, self.product
+        return key([*parts, *([type(e), *vars(e).values()] for e in numbers)])
 
     def __str__(self) -> str:
         return "\n".join(_describe(self))

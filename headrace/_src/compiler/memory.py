@@ -79,6 +79,10 @@ class NativeStep:
             for body in self.bodies(task) if isinstance(task, Call) else ():
                 yield from body.walk()
 
+    def kernels(self) -> list[tuple[Kernel, NativeStep]]:
+        """The kernels among what `walk` gives."""
+        return [(task, step) for task, step in self.walk() if isinstance(task, Kernel)]
+
 
 def plan_memory(program: Program, tasks: list[Task], in_place: bool = True) -> NativeStep:
     addresses = {node: Address(n) for n, node in enumerate(program.inputs + program.outputs)}
@@ -170,7 +174,7 @@ def _is_copy(kernel: Kernel, source: Node) -> bool:
 def _copy(source: Node, target: Node) -> Kernel:
     nest, (index,) = indexing.variables_for("i", [source.size])
     value = loops.Load(source.dtype, source, indices=(index,))
-    return Kernel(nest, [loops.Store(target, index, value)])
+    return Kernel(nest, [loops.Store(target, index, value)], nodes=[source])
 
 
 def _pack(lifetimes: dict[Node, tuple[int, int]]) -> tuple[dict[Node, int], int]:

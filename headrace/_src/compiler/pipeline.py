@@ -88,9 +88,8 @@ def _with_distinct_updates(program: Program) -> Program:
         node = views.without_reshapes(value)
         if node in taken or not isinstance(node, (nodes.Commit, nodes.Scatter, nodes.Result)):
             # A loop's counters and its condition are updated by one kernel.
-            node = nodes.Commit(
-                (value,), value.shape, value.dtype, -1 - position * (value.size > 1)
-            )
+            update = -1 - position * (value.size > 1)
+            node = nodes.Commit((value,), value.shape, value.dtype, update, origin=value.origin)
         updates[position] = node
         taken.add(node)
     return dataclasses.replace(program, updates=updates)
@@ -106,6 +105,6 @@ def _with_distinct_outputs(program: Program) -> Program:
     outputs = []
     for node in map(views.without_reshapes, program.outputs):
         fresh = node.inputs and node not in taken
-        outputs.append(node if fresh else build.copy(node))
+        outputs.append(node if fresh else nodes.on_behalf_of(node.origin, build.copy, node))
         taken.add(node)
     return dataclasses.replace(program, outputs=outputs)

@@ -25,7 +25,7 @@ def rewrite(program: Program, rule: Rule) -> Program:
         fresh = dataclasses.replace(node, inputs=inputs)
         if isinstance(fresh, nodes.Control):
             fresh.bodies = tuple(rewrite(body, rule) for body in fresh.bodies)
-        return rule(fresh)
+        return nodes.on_behalf_of(node.origin, rule, fresh)
 
     return _rebuild(program, apply, {})
 
@@ -71,7 +71,8 @@ def share_duplicates() -> Rule:
     seen: dict[Any, Node] = {}
 
     def rule(node: Node) -> Node:
-        fields = {name: value for name, value in vars(node).items() if name != "serial"}
+        fields = dict(vars(node))
+        del fields["serial"], fields["origin"]
         if isinstance(node, nodes.Constant):
             value = node.value
             place = value.ctypes.data, value.strides

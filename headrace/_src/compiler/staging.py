@@ -32,6 +32,12 @@ class Stage:
     spent: list[int]
     """The inputs that nothing needs afterwards."""
 
+    @property
+    def name(self) -> str:
+        """What a profile calls it."""
+        others = len(self.instructions) - 1
+        return self.instructions[-1].op.name + (f" and {others} more ops" if others else "")
+
 
 def make_stages(schedule: Schedule, untraceable: Collection[Instruction] = ()) -> list[Stage]:
     """A tensor list has one form in compiled code and another outside, so none may cross a cut."""
@@ -44,6 +50,13 @@ def make_stages(schedule: Schedule, untraceable: Collection[Instruction] = ()) -
         if not (crossing := passed & schedule.lists):
             return stages
         on_host.update(i for i in edges if crossing.intersection(i.inputs + i.outputs))
+
+
+def why_on_host(stage: Stage) -> str:
+    """For those of a host stage's instructions that would compile by themselves."""
+    if all(instruction.definition.name in _HANDING_ON for instruction in stage.instructions):
+        return "it only hands a value on"
+    return "it shares a tensor list with an op on the host"
 
 
 def _sharing_lists(schedule: Schedule) -> list[list[Instruction]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,8 @@ class UntraceableInstructionError(NotTraceableError):
     def __init__(self, instruction: Instruction, cause: BaseException) -> None:
         super().__init__(f"{instruction.op.name}: {cause}")
         self.instruction = instruction
+        self.reason: str = cause.reason if isinstance(cause, type(self)) else str(cause)
+        """The cause, without the names of the ops that it was met in."""
 
 
 class _TracedState:
@@ -79,6 +81,8 @@ class Trace:
     """The results that are known without running it."""
     checked: dict[Any, Instruction]
     """The instruction that each of its checks is from, by the check's `explain`."""
+    shapes: dict[str, list[Any]]
+    """Those of each op's outputs, by its name, for profiles."""
 
 
 def trace(
@@ -98,12 +102,18 @@ def trace(
     results = [slot for slot in stage.outputs if isinstance(values[slot], Tracer)]
     program = Program([*inputs], [values[slot].node for slot in results], {}, checks, made.any_made)
     known = {slot: np.array(values[slot]) for slot in stage.outputs if slot not in results}
-    traced = Trace(program, arrays, [], results, [], known, recorder.checked)
+    shapes = {i.op.name: shapes_of(values[slot] for slot in i.outputs) for i in stage.instructions}
+    traced = Trace(program, arrays, [], results, [], known, recorder.checked, shapes)
     for value in known.values():
         value.flags.writeable = False
     for slot, state in states.items():
         _connect_state(traced, slot, state)
     return traced
+
+
+def shapes_of(values: Iterable[Any]) -> list[Any]:
+    """The shape of each array or tracer, and None for a tensor list."""
+    return [x.shape if isinstance(x, (np.ndarray, Tracer)) else None for x in values]
 
 
 class _Recorder:
@@ -119,8 +129,10 @@ class _Recorder:
             update, earlier = next(self._runs), len(checks)
             for slot in instruction.states:
                 values[slot].update = update
+            origin = (*nodes.current_origin(), instruction)
+            inputs = [values[slot] for slot in instruction.inputs]
             try:
-                results = self._results(instruction, [values[slot] for slot in instruction.inputs])
+                results = nodes.on_behalf_of(origin, self._results, instruction, inputs)
             except (NotTraceableError, *KERNEL_ERRORS) as error:
                 # If the inputs are at fault, the interpreter will say how, should the op ever run.
                 raise UntraceableInstructionError(instruction, error) from error

@@ -15,6 +15,8 @@ ALIASES = {
     "headrace.compat.v2": "headrace",
     "headrace.compat.v1.compat.v1": "headrace.compat.v1",
     "headrace.compat.v1.compat.v2": "headrace",
+    "headrace.compat.v1.python": "headrace.python",
+    "headrace.python.client.timeline": "headrace.timeline",
 }
 
 
@@ -35,7 +37,7 @@ class _Importer:
         real = real_name(name)
         if real.partition(".")[0] != "headrace" or name.startswith("headrace._"):
             return None
-        if real in sys.modules or PathFinder.find_spec(real, path):
+        if real in sys.modules or real in ALIASES.values() or PathFinder.find_spec(real, path):
             return None if real == name else ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
         # A program that only asks whether the module exists must get None, not an error.
         if sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":

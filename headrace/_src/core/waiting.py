@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from headrace._src.core import errors, locks
+from headrace._src.core import activity, errors, locks
 
 T = TypeVar("T")
 
@@ -92,8 +92,16 @@ def wait_until(
     Raises DeadlineExceededError or CancelledError. `on_pause` is told now and then how many seconds
     the wait has taken.
     """
-    if ready():
-        return
+    if not ready():
+        with activity.span(activity.Kind.INPUT, "blocked"):
+            _block(condition, ready, on_pause)
+
+
+def _block(
+    condition: threading.Condition,
+    ready: Callable[[], Any],
+    on_pause: Callable[[float], None] | None,
+) -> None:
     limits, start, stalled = _thread.limits, time.monotonic(), False
     while True:
         check_limits()

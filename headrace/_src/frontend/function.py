@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
 from typing import Any, NamedTuple
 
-from headrace._src.core import locks, nest, tracebacks, user_line
+from headrace._src.core import activity, locks, nest, tracebacks, user_line
 from headrace._src.core.namespaces import lacking
 from headrace._src.frontend import autograph as conversion, function_arguments, variable_creation
 from headrace._src.frontend.concrete_function import Call, ConcreteFunction
@@ -205,13 +205,14 @@ class Function:
             )
         self._unfinished.append(key)
         try:
-            if not self._tracing_count:
-                made: list[Any] = []
-                concrete = self._trace_once(arguments, key, made, call)
-                # If it made variables, a second trace shows that they are not made in every call.
-                if not made:
-                    return concrete
-            return self._trace_once(arguments, key, None, None)
+            with activity.call(activity.Kind.BUILD, f"tracing {self._name}"):
+                if not self._tracing_count:
+                    made: list[Any] = []
+                    concrete = self._trace_once(arguments, key, made, call)
+                    # If it made variables, a second trace shows that not every call does.
+                    if not made:
+                        return concrete
+                return self._trace_once(arguments, key, None, None)
         finally:
             self._unfinished.pop()
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.autodiff.sweep import backpropagate
-from headrace._src.core import nest
+from headrace._src.core import activity, nest
 from headrace._src.graph import recording, seeds
 from headrace._src.graph.building import constant_of
 from headrace._src.graph.defaults import executing_eagerly
@@ -105,15 +105,21 @@ class Callee:
                 feeds.append(inside)
                 values.append(outside.value)
         plan = self._executor.plan(feeds, fetches, self.graph.effects)
-        return _Runner(plan, values, [x.spec._replace(value=None) for x in fetches])
+        outputs = [x.spec._replace(value=None) for x in fetches]
+        return _Runner(self.graph.name, plan, values, outputs)
 
 
 class _Runner:
-    def __init__(self, plan: Plan, captured: list[Any], outputs: list[Spec]) -> None:
-        self._plan, self._captured, self._outputs = plan, captured, outputs
+    def __init__(self, name: str, plan: Plan, captured: list[Any], outputs: list[Spec]) -> None:
+        self._name, self._plan, self._captured, self._outputs = name, plan, captured, outputs
 
     def run(self, arguments: Sequence[EagerTensor]) -> list[Tensor]:
-        values = self._plan.compute([x.value for x in arguments] + self._captured)
+        feeds = [x.value for x in arguments] + self._captured
+        if activity.listeners:
+            with activity.call(activity.Kind.STEP, self._name):
+                values = self._plan.compute(feeds)
+        else:
+            values = self._plan.compute(feeds)
         return list(map(EagerTensor, values, self._outputs))
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
-from headrace._src.core import confinement, devices, dtypes, errors, locks, nest
-from headrace._src.core.namespaces import lacking
+from headrace._src.core import activity, confinement, devices, dtypes, errors, locks, nest
+from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
 from headrace._src.graph import defaults
@@ -30,7 +30,8 @@ class _Call:
     ) -> None:
         self._fetches = Fetches(graph, fetches)
         self._feeds = [Feed(graph, key) for key in keys]
-        fed = [feed.tensor for feed in self._feeds]
+        fed = self.fed = [feed.tensor for feed in self._feeds]
+        self.fetched = [*self._fetches.tensors, *self._fetches.targets]
         self.plan = executor.plan(fed, list(self._fetches.tensors), self._fetches.targets)
         self._texts = [n for n, tensor in enumerate(fed) if tensor.dtype is dtypes.string]
 
@@ -95,12 +96,30 @@ class Session:
             if any(map(is_compound, feeds)):
                 return self.run(fetches, flatten_feeds(feeds), options, run_metadata)
             call = self._new_call(flat, feeds)
-        deadline = self._deadline(options) if options is not None or self._timeout_ms else None
-        results = call.run(feeds.values(), deadline)
+        if (
+            options is None
+            and run_metadata is None
+            and not (self._timeout_ms or activity.listeners)
+        ):
+            results = call.run(feeds.values(), None)
+        else:
+            results = self._run_watched(call, feeds.values(), options, run_metadata)
         if type(fetches) is list and flat == fetches:
             return results
         remaining = iter(results)
         return nest.map_leaves(lambda _: next(remaining), fetches)
+
+    def _run_watched(self, call: _Call, values: Any, options: Any, run_metadata: Any) -> list[Any]:
+        deadline = self._deadline(options)
+
+        def run() -> list[Any]:
+            with activity.call(activity.Kind.STEP, "Session.run"):
+                return call.run(values, deadline)
+
+        if run_metadata is None:
+            return run()
+        describe = deferred("profiling.run_metadata:run_and_describe")
+        return describe(run, self.graph, call.fed, call.fetched, options, run_metadata)
 
     def _cached_call(self, fetches: list[Any], feeds: Any) -> _Call | None:
         try:
@@ -128,8 +147,6 @@ class Session:
     def _deadline(self, options: Any) -> float | None:
         if options is not None and not hasattr(options, "trace_level"):
             raise TypeError(f"options must be a tf.RunOptions, but is a {type(options).__name__}.")
-        if getattr(options, "trace_level", 0):
-            raise errors.UnimplementedError(None, None, "headrace cannot trace a run yet.")
         timeout_ms = getattr(options, "timeout_in_ms", 0) or self._timeout_ms
         return time.monotonic() + timeout_ms / 1000 if timeout_ms > 0 else None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import conversion, dtypes, user_line
+from headrace._src.core import activity, conversion, dtypes, user_line
 from headrace._src.core.dtypes import DType
 from headrace._src.graph import eager, evaluation, registry, signatures
 from headrace._src.graph.default_graph import eager_context, get_default_graph
@@ -154,6 +154,13 @@ def make_op(
         results = eager.run(definition, operands, attrs)
         results = [results] if isinstance(results, Tensor) else results or []
         return EagerOperation(definition, operands, attrs, results)
+    with activity.span(activity.Kind.BUILD, "making ops"):
+        return _add_op(definition, inputs, name, attrs)
+
+
+def _add_op(
+    definition: OpDef, inputs: Sequence[Any], name: str | None, attrs: dict[str, Any]
+) -> Operation:
     with op_scope(name, definition.name, *inputs) as scope:
         graph = get_default_graph()
         try:

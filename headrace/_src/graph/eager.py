@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.core import dtypes, errors, user_line
+from headrace._src.core import activity, dtypes, errors, user_line
 from headrace._src.graph import evaluation, recording, seeds, signatures
 from headrace._src.graph.cells import call_locked
 from headrace._src.graph.eager_tensor import EagerTensor
@@ -40,8 +40,13 @@ class _Prepared(NamedTuple):
 _prepared: dict[tuple[Any, ...], _Prepared] = {}
 
 
-def run(definition: OpDef, inputs: Sequence[EagerTensor], attrs: dict[str, Any]) -> Any:
+def run(
+    definition: OpDef, inputs: Sequence[EagerTensor], attrs: dict[str, Any], timed: bool = False
+) -> Any:
     """The op's one output, a list of several, or None."""
+    if activity.listeners and not timed:
+        with activity.call(activity.Kind.EAGER, definition.name):
+            return run(definition, inputs, attrs, True)
     if definition.attrs:
         attrs = {**definition.attrs, **attrs}
     key: list[Any] = [definition]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.core import devices, user_line
@@ -15,10 +16,16 @@ from headrace._src.graph.tensor import Tensor
 if TYPE_CHECKING:
     from headrace._src.graph.graph import Graph
 
+differentiated: ContextVar[Operation | None] = ContextVar("differentiated", default=None)
+"""The op whose gradient is being made."""
+
 
 @lacking("colocation_groups", "op_def", "traceback")
 class Operation:
     """A node of a graph."""
+
+    gradient_of: tuple[str, user_line.UserLine] | None = None
+    """For part of a gradient, the type and the line of the forward op."""
 
     def __init__(
         self,
@@ -39,6 +46,8 @@ class Operation:
         self.device = ""
         self.gradient_name = definition.name
         self.line = user_line.current()
+        if forward := differentiated.get():
+            self.gradient_of = forward.gradient_of or (forward.type, forward.line)
         self.serial = 0
         """Its position in the graph. Every op comes after its inputs."""
 

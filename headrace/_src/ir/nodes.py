@@ -9,14 +9,28 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 Extents = tuple[int, ...]
 
+T = TypeVar("T")
+
 _serials = itertools.count()
+_origin: ContextVar[tuple[Any, ...]] = ContextVar("origin", default=())
+current_origin = _origin.get
+
+
+def on_behalf_of(origin: tuple[Any, ...], function: Callable[..., T], *arguments: Any) -> T:
+    """Calls `function`, and gives the nodes that it makes this origin."""
+    token = _origin.set(origin)
+    try:
+        return function(*arguments)
+    finally:
+        _origin.reset(token)
 
 
 @dataclass(eq=False, repr=False)
@@ -26,6 +40,8 @@ class Node:
     dtype: np.dtype[Any]
     serial: int = field(default_factory=lambda: next(_serials), init=False)
     """Creation order, which is program order and so a topological order."""
+    origin: tuple[Any, ...] = field(default_factory=current_origin, kw_only=True)
+    """The instruction that it is part of, after those it is nested in. Only profiles read it."""
 
     @property
     def size(self) -> int:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from _thread import LockType
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from headrace._src.backends.cpu.executable import PAST_DEADLINE, Executable
-from headrace._src.compiler import memory
+from headrace._src.compiler import accounting, memory
 from headrace._src.compiler.tracing import Trace
-from headrace._src.core import errors, waiting
+from headrace._src.core import activity, errors, waiting
 from headrace._src.graph.cells import Cell, aligned_empty
 from headrace._src.ir import nodes
+from headrace._src.runtime.measurements import NativeCall, StageFacts
 
 _BYTE = np.dtype(np.uint8)
 _acquire, _release = LockType.acquire, LockType.release
@@ -46,7 +47,10 @@ class Arenas:
 
 
 class CompiledStage:
-    def __init__(self, trace: Trace, slots: list[Any], threads: int, arenas: Arenas) -> None:
+    def __init__(
+        self, name: str, trace: Trace, slots: list[Any], threads: int, arenas: Arenas
+    ) -> None:
+        self._name = name
         program = trace.program
         self._trace = trace
         self._arenas = arenas
@@ -114,11 +118,29 @@ class CompiledStage:
         arena = self._arenas.take(self._executable.step.arena_bytes)
         arguments = (*inputs, *outputs, *self._constants, arena)
         report = partial(self._report, arguments) if self._reports else None
-        status = self._executable(arguments, deadline, report)
+        call = self._call_timed if activity.listeners else self._executable
+        status = call(arguments, deadline, report)
         failure = self._failure(status, arguments) if status else None
         self._arenas.idle.append(arena)
         if failure:
             raise failure
+
+    def _call_timed(
+        self, arguments: tuple[np.ndarray, ...], deadline: float | None, report: Any
+    ) -> int:
+        executable, facts = self._timed
+        times = np.zeros((1 + len(facts.kernels), 2), np.int64)
+        subject = activity.Subject(activity.Kind.NATIVE, self._name)
+        with activity.Span(subject, NativeCall(facts, times[1:])):
+            return executable((times, *arguments), deadline, report)
+
+    @cached_property
+    def _timed(self) -> tuple[Executable, StageFacts]:
+        with activity.span(activity.Kind.PROFILER, "making timed drivers"):
+            step = self._executable.step
+            kernels = [accounting.facts_of(kernel) for kernel, _ in step.kernels()]
+            facts = StageFacts(kernels, step.arena_bytes, self._trace.shapes)
+            return self._executable.timed(), facts
 
     def _failure(self, status: int, arguments: tuple[np.ndarray, ...]) -> Exception:
         """Words a failed check from the values that the step left in memory."""

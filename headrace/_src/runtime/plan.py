@@ -10,7 +10,7 @@ import numpy as np
 from headrace._src.compiler import placement
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.compiler.schedule import make_schedule
-from headrace._src.core import locks, settings, waiting
+from headrace._src.core import activity, locks, settings, waiting
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
@@ -96,6 +96,12 @@ class Executor:
         self._lock = locks.new_lock()
 
     def plan(
+        self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
+    ) -> Plan:
+        with activity.span(activity.Kind.BUILD, "planning steps"):
+            return self._plan(feeds, fetches, targets)
+
+    def _plan(
         self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
     ) -> Plan:
         schedule = make_schedule(feeds, fetches, targets)

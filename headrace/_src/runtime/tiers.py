@@ -9,15 +9,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from headrace._src.backends.cpu import executable
 from headrace._src.compiler import tracing
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule
-from headrace._src.compiler.staging import Stage, make_stages
-from headrace._src.core import locks, settings, waiting
+from headrace._src.compiler.staging import Stage, make_stages, why_on_host
+from headrace._src.core import activity, locks, settings, waiting
 from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.runtime import control, costs
 from headrace._src.runtime.compiled import Arenas, CompiledStage, StaleError
@@ -43,16 +44,20 @@ class Environment:
     jit: str
     closing: waiting.Cancellation
 
+    def interpreter(self, stage: Stage, reason: Callable[[Instruction], str]) -> Interpreter:
+        return Interpreter(stage, self.bodies, self.closing, reason)
+
 
 class Stages:
     """A schedule's stages, run one after another."""
 
-    def __init__(self, environment: Environment, on_host: Collection[Instruction] = ()) -> None:
+    def __init__(self, environment: Environment, on_host: Mapping[Instruction, str] = {}) -> None:
+        """`on_host` has instructions that turned out not to compile, and why."""
         self.stages = make_stages(environment.schedule, on_host)
         self.runners = [
             TieredRunner(stage, environment)
             if stage.native and environment.jit != "never"
-            else Interpreter(stage, environment.bodies, environment.closing)
+            else environment.interpreter(stage, partial(_why_never, stage, on_host))
             for stage in self.stages
         ]
         self._steps = [(r.run, s.spent) for r, s in zip(self.runners, self.stages, strict=True)]
@@ -62,6 +67,12 @@ class Stages:
             run(slots, deadline)
             for slot in spent:
                 slots[slot] = None
+
+
+def _why_never(stage: Stage, on_host: Mapping[Instruction, str], instruction: Instruction) -> str:
+    if stage.native:
+        return "HEADRACE_JIT is never"
+    return on_host.get(instruction) or instruction.obstacle() or why_on_host(stage)
 
 
 @dataclass
@@ -81,7 +92,7 @@ class TieredRunner:
         self.variants: dict[tuple[Any, ...], Variant] = {}
         self._stage = stage
         self._environment = environment
-        self._interpreter = Interpreter(stage, environment.bodies, environment.closing)
+        self._interpreter = environment.interpreter(stage, self._why_not_yet)
         self._fallbacks: dict[Instruction, Stages] = {}
         self._misses: Counter[Hashable] = Counter()
         self._has_loop = any(map(_has_loop, stage.instructions))
@@ -118,9 +129,10 @@ class TieredRunner:
             variant.runs += 1
             if not (variant.compiled or variant.fallback) and self._is_due(variant, slots):
                 try:
-                    self._consider(variant, slots)
+                    with activity.span(activity.Kind.COMPILE, "tracing", self._stage.name):
+                        self._consider(variant, slots)
                 except NotTraceableError as error:
-                    variant.fallback = self._without(getattr(error, "instruction", None))
+                    variant.fallback = self._without(error)
                     if settings.debug_level() >= 1:
                         settings.debug(f"interpreting what does not compile: {error}")
             return variant
@@ -141,6 +153,11 @@ class TieredRunner:
         """Nothing bounds the time that a loop's first run may take."""
         return self._environment.jit == "always" or (self._has_loop and self._is_steady)
 
+    def _why_not_yet(self, instruction: Instruction) -> str:
+        if self._is_steady:
+            return "it had not yet run enough to repay compiling"
+        return "its shapes keep changing, and these had not come often enough to repay compiling"
+
     def _is_due(self, variant: Variant, slots: list[Any]) -> bool:
         if variant.compile_at is not None:
             return variant.runs >= variant.compile_at
@@ -157,13 +174,17 @@ class TieredRunner:
         if variant.runs >= variant.compile_at:
             if not executable.is_available():
                 raise NotTraceableError("no code can be run")
-            variant.compiled = CompiledStage(trace, slots, environment.threads, environment.arenas)
+            variant.compiled = CompiledStage(
+                self._stage.name, trace, slots, environment.threads, environment.arenas
+            )
 
-    def _without(self, culprit: Instruction | None) -> Stages | Interpreter:
+    def _without(self, error: NotTraceableError) -> Stages | Interpreter:
         """This stage, cut so that the rest of it can still be compiled."""
         stage, environment = self._stage, self._environment
-        if culprit is None:
-            return self._interpreter
+        if not isinstance(error, tracing.UntraceableInstructionError):
+            reason = f"it does not compile: {error}"
+            return environment.interpreter(stage, lambda _: reason)
+        culprit, reason = error.instruction, f"it does not compile: {error.reason}"
         if culprit not in self._fallbacks:
             part = dataclasses.replace(
                 environment.schedule,
@@ -172,7 +193,7 @@ class TieredRunner:
             )
             alike = {i for i in stage.instructions if i.definition is culprit.definition}
             self._fallbacks[culprit] = Stages(
-                dataclasses.replace(environment, schedule=part), alike
+                dataclasses.replace(environment, schedule=part), dict.fromkeys(alike, reason)
             )
         return self._fallbacks[culprit]
 

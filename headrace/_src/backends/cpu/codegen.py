@@ -5,14 +5,13 @@ A kernel's module depends on nothing but its loop nest, so equal layers share on
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from headrace._src.backends.cpu import nests, products
+from headrace._src.backends.cpu import nests, products, stopwatch
 from headrace._src.backends.cpu.assembly import INT32, INT64, Function, Value, literal
 from headrace._src.backends.cpu.target import Target
 from headrace._src.compiler import memory
@@ -37,45 +36,75 @@ _UNNAMED = "@kernel("
 
 
 @dataclass
-class _Compiled:
+class Launch:
+    """How a driver calls one kernel."""
+
     name: str
-    text: str
     arguments: list[Address]
     work: nests.Work
 
 
-def generate(step: NativeStep, target: Target) -> list[str]:
-    driver = _Driver(step, target)
-    return [*dict.fromkeys(kernel.text for kernel in driver.kernels.values()), driver.text]
+def emit_kernels(step: NativeStep, target: Target) -> tuple[dict[str, str], list[Launch]]:
+    """The module of each distinct kernel, by name, and the launch of each in `step.kernels`."""
+    modules: dict[str, str] = {}
+    # An unrolled network has the same kernel many times over, and emitting is the slow part.
+    emitted: dict[Hashable, tuple[str, nests.Work]] = {}
+    launches = []
+    for kernel, owner in step.kernels():
+        buffers = memory.buffers_of(kernel)
+        addresses = list(dict.fromkeys(owner.addresses[buffer] for buffer in buffers))
+        positions = {buffer: addresses.index(owner.addresses[buffer]) for buffer in buffers}
+        key = kernel.fingerprint(positions.__getitem__)
+        if key not in emitted:
+            name, text, work = _emit_kernel(kernel, positions, target)
+            modules[name], emitted[key] = text, (name, work)
+        name, work = emitted[key]
+        launches.append(Launch(name, addresses, work))
+    return modules, launches
+
+
+def emit_driver(step: NativeStep, launches: list[Launch], target: Target, timed: bool) -> str:
+    """A timed driver takes `stopwatch`'s table before the step's arguments."""
+    return _Driver(step, launches, target, timed).text
 
 
 class _Driver:
-    def __init__(self, step: NativeStep, target: Target) -> None:
+    def __init__(
+        self, step: NativeStep, launches: list[Launch], target: Target, timed: bool
+    ) -> None:
         self._fn = fn = Function(target)
-        tasks = list(step.walk())
-        self._statuses = {id(task): position for position, (task, _) in enumerate(tasks, 1)}
-        emitted: dict[Hashable, _Compiled] = {}
-        self.kernels = {
-            id(task): _kernel(task, owner, target, emitted)
-            for task, owner in tasks
-            if isinstance(task, Kernel)
-        }
-        most = max((len(kernel.arguments) for kernel in self.kernels.values()), default=1)
+        self._timed = timed
+        self._statuses = {id(task): position for position, (task, _) in enumerate(step.walk(), 1)}
+        self._rows = {id(kernel): row for row, (kernel, _) in enumerate(step.kernels(), 1)}
+        self._launches = launches
+        most = max((len(launch.arguments) for launch in launches), default=1)
         self._table = fn.name(f"alloca [{most} x ptr]")
         self._budget = fn.name("alloca i64")
         fn.store(literal(_CYCLES_A_POLL), self._budget)
         fn.do("%pool = load ptr, ptr %call")
+        if timed:
+            fn.do("%times = load ptr, ptr %given")
+            fn.do("%arguments = getelementptr ptr, ptr %given, i64 1")
+        self._lap()
         self._emit(step)
         fn.do("ret i64 0")
-        self.text = fn.text(f"i64 @{ENTRY}(ptr %arguments, ptr %call) noinline optnone")
+        first = "%given" if timed else "%arguments"
+        self.text = fn.text(f"i64 @{ENTRY}(ptr {first}, ptr %call) noinline optnone")
+
+    def _lap(self, row: int = 0) -> None:
+        if self._timed:
+            self._fn.call(stopwatch.LAP, "void", ["ptr %times", literal(row)])
 
     def _emit(self, step: NativeStep) -> float:
         """Emits the tasks, and gives a rough count of their cycles, leaving out inner loops."""
         fn, cycles = self._fn, 0.0
         for task in step.tasks:
             if isinstance(task, Kernel):
-                _launch(fn, self.kernels[id(task)], self._table)
-                cycles += self.kernels[id(task)].work.cycles + _CYCLES_A_CALL
+                row = self._rows[id(task)]
+                launch = self._launches[row - 1]
+                _launch(fn, launch, self._table)
+                self._lap(row)
+                cycles += launch.work.cycles + _CYCLES_A_CALL
                 continue
             if isinstance(task, nodes.Report):
                 self._call_out("headrace_report", literal(self._statuses[id(task)]))
@@ -119,6 +148,7 @@ class _Driver:
     def _call_out(self, function: str, *arguments: Value) -> None:
         status = Value(self._fn.call(function, "i64", ["ptr %call", *arguments]), INT64)
         self._return_if(self._fn.binary("icmp ne", status, 0), status)
+        self._lap()  # Time in Python is no kernel's.
 
     def _branch(self, index: Value, bodies: list[NativeStep]) -> float:
         fn, costs = self._fn, []
@@ -138,20 +168,10 @@ def _slot(fn: Function, table: str, position: int) -> str:
     return fn.name(f"getelementptr ptr, ptr {table}, i64 {position}")
 
 
-def _kernel(
-    kernel: Kernel, step: NativeStep, target: Target, emitted: dict[Hashable, _Compiled]
-) -> _Compiled:
-    """An unrolled network has the same kernel many times over, and emitting is the slow part."""
-    buffers = memory.buffers_of(kernel)
-    addresses = list(dict.fromkeys(step.addresses[buffer] for buffer in buffers))
-    positions = {buffer: addresses.index(step.addresses[buffer]) for buffer in buffers}
-    key = kernel.fingerprint(positions.__getitem__)
-    if key not in emitted:
-        emitted[key] = _emit_kernel(kernel, positions, target)
-    return dataclasses.replace(emitted[key], arguments=addresses)
-
-
-def _emit_kernel(kernel: Kernel, positions: dict[nodes.Node, int], target: Target) -> _Compiled:
+def _emit_kernel(
+    kernel: Kernel, positions: dict[nodes.Node, int], target: Target
+) -> tuple[str, str, nests.Work]:
+    """Its name, its module and its work."""
     fn = Function(target)
     count = max(positions.values()) + 1
     loaded = [fn.name(f"load ptr, ptr {_slot(fn, '%buffers', n)}") for n in range(count)]
@@ -160,7 +180,7 @@ def _emit_kernel(kernel: Kernel, positions: dict[nodes.Node, int], target: Targe
     fn.do("ret void")
     text = fn.text(f"void {_UNNAMED}ptr %buffers, i64 %begin, i64 %end)")
     name = "kernel_" + hashlib.sha256(text.encode()).hexdigest()[:24]
-    return _Compiled(name, text.replace(_UNNAMED, f"@{name}("), [], work)
+    return name, text.replace(_UNNAMED, f"@{name}("), work
 
 
 def _pointer(fn: Function, address: Address) -> str:
@@ -168,7 +188,7 @@ def _pointer(fn: Function, address: Address) -> str:
     return fn.element(base, _BYTE, address.offset)
 
 
-def _launch(fn: Function, kernel: _Compiled, table: str) -> None:
+def _launch(fn: Function, kernel: Launch, table: str) -> None:
     for position, address in enumerate(kernel.arguments):
         fn.do(f"store ptr {_pointer(fn, address)}, ptr {_slot(fn, table, position)}")
     units, cycles = kernel.work

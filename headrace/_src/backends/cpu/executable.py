@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import mmap
 import os
@@ -12,9 +13,10 @@ from functools import cache
 
 import numpy as np
 
-from headrace._src.backends.cpu import codegen, jit, support
+from headrace._src.backends.cpu import codegen, jit, stopwatch, support
 from headrace._src.compiler import pipeline
-from headrace._src.core import settings
+from headrace._src.core import activity, settings
+from headrace._src.core.activity import Kind
 from headrace._src.ir.nodes import Program
 
 PAST_DEADLINE = -2
@@ -24,18 +26,39 @@ _NO_DEADLINE = ctypes.c_int64(2**63 - 1)
 class Executable:
     def __init__(self, program: Program, threads: int) -> None:
         with jit.lock:
-            target = jit.host_target()
-            self.step = pipeline.lower(program, target.registers)
+            with activity.span(Kind.COMPILE, "starting LLVM"):
+                target = self._target = jit.host_target()
+                self._support = support.shared()
+            with activity.span(Kind.COMPILE, "fusing and planning memory"):
+                self.step = pipeline.lower(program, target.registers)
             if settings.debug_level() >= 2:
                 tasks = "\n".join(map(str, self.step.tasks))
                 settings.debug(
                     f"loop nests, with an arena of {self.step.arena_bytes} bytes\n{tasks}"
                 )
-            self._support = support.shared()
-            modules = codegen.generate(self.step, target)
-            self._code = jit.link(modules, target, [codegen.ENTRY], self._support.symbols)
+            with activity.span(Kind.COMPILE, "writing LLVM IR"):
+                kernels, self._launches = codegen.emit_kernels(self.step, target)
+                driver = codegen.emit_driver(self.step, self._launches, target, timed=False)
+            with activity.span(Kind.COMPILE, "linking"):
+                modules, exports = [*kernels.values(), driver], [*kernels, codegen.ENTRY]
+                self._code = jit.link(modules, target, exports, self._support.symbols)
             self._entry = ctypes.c_void_p(self._code[codegen.ENTRY])
         self._threads = threads
+        self._timed_driver: jit.Library | None = None
+
+    def timed(self) -> Executable:
+        """A twin that calls these very kernels, and takes a table of times as its first argument.
+
+        The table is zeroed `int64`, with a row of two for `stopwatch` and then for each kernel.
+        """
+        imports = self._support.symbols | {x.name: self._code[x.name] for x in self._launches}
+        twin = copy.copy(self)
+        with jit.lock:
+            driver = codegen.emit_driver(self.step, self._launches, self._target, timed=True)
+            modules = [stopwatch.module_text(), driver]
+            twin._timed_driver = jit.link(modules, self._target, [codegen.ENTRY], imports)
+        twin._entry = ctypes.c_void_p(twin._timed_driver[codegen.ENTRY])
+        return twin
 
     def __call__(
         self,

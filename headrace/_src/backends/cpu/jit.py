@@ -13,7 +13,10 @@ from typing import Any
 
 from headrace._src.backends.cpu import code_cache
 from headrace._src.backends.cpu.target import Target
-from headrace._src.core import settings
+from headrace._src.core import activity, settings
+
+CACHE_LOOKUP, CACHE_MISS = "reading and writing the cache", "making machine code"
+"""The names of the spans that a profile counts modules by."""
 
 lock = threading.RLock()
 """Held while compiling, and across a fork, so that no child inherits LLVM in mid-use."""
@@ -72,7 +75,13 @@ def object_code(text: str, target: Target) -> bytes:
             text if level == 3 else text + _machine(target).emit_assembly(_parse(text, target))
         )
     key = hashlib.sha256(f"{llvm().llvm_version_info} {target}\n{text}".encode()).hexdigest()
-    return code_cache.get(key, lambda: _machine(target).emit_object(_parse(text, target)))
+    with activity.span(activity.Kind.COMPILE, CACHE_LOOKUP):
+        return code_cache.get(key, lambda: _compile(text, target))
+
+
+def _compile(text: str, target: Target) -> bytes:
+    with activity.span(activity.Kind.COMPILE, CACHE_MISS):
+        return _machine(target).emit_object(_parse(text, target))
 
 
 def _parse(text: str, target: Target) -> Any:

@@ -1,0 +1,1 @@
+"""Listeners to the library's activity, and the traces that are made of it."""
