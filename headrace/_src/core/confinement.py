@@ -18,6 +18,7 @@ from headrace._src.core import errors
 
 class _Granted(threading.local):
     paths: tuple[Any, ...] = ()
+    is_forbidden = False
 
 
 _granted = _Granted()
@@ -33,8 +34,21 @@ def granting(paths: Iterable[Any]) -> Iterator[None]:
         _granted.paths = previous
 
 
+@contextmanager
+def forbidding() -> Iterator[None]:
+    """Nothing is granted in the block, whose runs are fed paths that are only to be read."""
+    previous, _granted.is_forbidden = _granted.is_forbidden, True
+    try:
+        yield
+    finally:
+        _granted.is_forbidden = previous
+
+
 def check(path: Any) -> None:
     """Raises PermissionDeniedError unless this thread's caller has granted `path`."""
+    if _granted.is_forbidden:
+        problem = f"an op from a model file may not write to {os.fsdecode(path)!r} while it loads"
+        raise errors.PermissionDeniedError(None, None, problem)
     if not any(_covers(os.fsdecode(given), os.fsdecode(path)) for given in _granted.paths):
         problem = (
             f"an op from a model file may not write to {os.fsdecode(path)!r}. "
@@ -49,11 +63,14 @@ def _covers(given: str, path: str) -> bool:
     if path.count("..") > given.count(".."):  # Making its folders would stray, wherever it ends.
         return False
     given, path = _resolved(given), _resolved(path)
+    if path != given and os.path.islink(path):  # The caller did not choose where this leads.
+        path = os.path.realpath(path)
     return path.startswith(given) and path[len(given) :][:1] in ("", ".", "_", "-")
 
 
 def _resolved(path: str) -> str:
-    if "://" in path:
+    path = path.removeprefix("file://")
+    if "://" in path and not path.startswith("/"):
         return posixpath.normpath(path)
     folder, name = os.path.split(path)
     return os.path.normpath(os.path.join(os.path.realpath(folder), name))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from headrace._src.core import errors
+from headrace._src.core import confinement, errors
 from headrace._src.formats.checkpoints import locations, slices, stored
 from headrace._src.formats.checkpoints.stored import Reader
 from headrace._src.frontend.session import Session
@@ -24,6 +24,7 @@ Requests = dict[Tensor, tuple[str, str]]
 """The key and the slice that each output of a RestoreV2 op is."""
 
 
+@confinement.forbidding()
 def run_restore(
     session: Any,
     ops: Sequence[Operation],

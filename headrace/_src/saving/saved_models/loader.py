@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from headrace._src.core import confinement
 from headrace._src.formats import files
 from headrace._src.frontend.session import Session
 from headrace._src.graph.default_graph import get_default_graph
@@ -37,5 +38,6 @@ def load(
                 )
                 for x in folders.asset_files(meta)
             }
-            sess.run(imported.nodes.element(name), assets)
+            with confinement.forbidding():
+                sess.run(imported.nodes.element(name), assets)
     return meta
