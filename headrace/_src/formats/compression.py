@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import io
 import zlib
 from collections.abc import Iterator
@@ -23,16 +25,32 @@ def guess(start: bytes) -> str:
     return "ZLIB" if is_zlib else ""
 
 
+@functools.cache
+def _inflater() -> Any:
+    """zlib-ng, which is up to twice as fast as zlib, on the platforms that have it."""
+    try:
+        return importlib.import_module("zlib_ng.zlib_ng")
+    except ImportError:
+        return zlib
+
+
 def inflate(file: IO[bytes], window_bits: int) -> Iterator[bytes]:
     """Blocks of what the streams in a file hold: all that is sound, and then any zlib.error."""
+    try:
+        yield from _blocks(file, window_bits)
+    except _inflater().error as error:
+        raise zlib.error(*error.args) from None
+
+
+def _blocks(file: IO[bytes], window_bits: int) -> Iterator[bytes]:
     data = file.read(_INPUT_BYTES)
     while data:
-        stream = zlib.decompressobj(window_bits)
+        stream = _inflater().decompressobj(window_bits)
         while not stream.eof:
             before = stream.copy()
             try:
                 block = stream.decompress(data, BLOCK_BYTES)
-            except zlib.error:
+            except _inflater().error:
                 # The failed call has dropped its output, so it is redone in the smallest steps.
                 steps = (before.decompress(data[at : at + 1]) for at in range(len(data)))
                 yield from filter(None, steps)
