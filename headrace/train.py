@@ -22,7 +22,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     list_variables="saving.checkpoints.reading",
     load_checkpoint="saving.checkpoints.reading",
     load_variable="saving.checkpoints.reading",
-    checkpoints_iterator="saving.checkpoints.state",
+    checkpoints_iterator="saving.checkpoints.latest",
     get_checkpoint_state="saving.checkpoints.state",
-    latest_checkpoint="saving.checkpoints.state",
+    latest_checkpoint="saving.checkpoints.latest",
 )

@@ -12,8 +12,8 @@ import pytest
 
 import headrace as tf
 from headrace._src.core import confinement
-from headrace._src.formats import crc32c
-from headrace._src.formats.checkpoints import bundle_index, locations, snappy, table, varints
+from headrace._src.formats import crc32c, varints
+from headrace._src.formats.checkpoints import bundle_index, locations, snappy, table
 from headrace._src.formats.checkpoints.protos import TrackableObjectGraph
 from headrace._src.graph.building import apply
 from headrace._src.ops.checkpoints import files as ops
@@ -319,3 +319,10 @@ def test_a_damaged_list_of_checkpoints(tmp_path, content, offset):
     (tmp_path / "checkpoint").write_bytes(content)
     with pytest.raises(tf.errors.DataLossError, match=f"checkpoint is damaged at offset {offset}:"):
         tf.train.latest_checkpoint(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_list_of_checkpoints_that_was_edited_on_windows(tmp_path, encoding):
+    text = 'model_checkpoint_path: "é"\r\nall_model_checkpoint_paths: "é"\r\n'
+    (tmp_path / "checkpoint").write_bytes(text.encode(encoding))
+    assert tf.train.get_checkpoint_state(tmp_path).model_checkpoint_path == f"{tmp_path}/é"

@@ -10,12 +10,13 @@ from typing import Any
 from google.protobuf import message as protobuf, message_factory, text_format
 
 from headrace._src.core import errors
-from headrace._src.formats import files
+from headrace._src.formats import files, varints
 
 MAX_BYTES = (1 << 31) - 1
 """Protobuf's own limit."""
 
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _OTHER_FORMATS = {
     b"version https://git-lfs": "a Git LFS pointer, so run `git lfs pull`",
     b"PK\x03\x04": "a zip archive",
@@ -71,12 +72,16 @@ def _binary(data: bytes, message_class: Any) -> Any:
         return None
 
 
+def decode_text(data: bytes) -> str:
+    """UTF-8, or whatever an editor's byte-order mark says."""
+    return data.decode("utf-16" if data.startswith(_WIDE_MARKS) else "utf-8-sig")
+
+
 def _as_text(data: bytes) -> str | None:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not is_wide and _BINARY.search(data, 0, 1 << 16):
+    if not data.startswith(_WIDE_MARKS) and _BINARY.search(data, 0, 1 << 16):
         return None
     try:
-        return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
+        return decode_text(data).replace("\r\n", "\n")
     except UnicodeDecodeError:
         return None
 
@@ -91,12 +96,12 @@ def _text_fault(text: str, error: Exception) -> tuple[int, str]:
 
 
 def _varint(data: bytes, at: int, end: int) -> tuple[int, int]:
-    value = 0
-    for count, byte in enumerate(data[at : min(end, at + 10)]):
-        value |= (byte & 127) << 7 * count
-        if byte < 128:
-            return value, at + count + 1
-    return 0, end + 1
+    """A number and the position after it, which is past `end` if the number is not whole."""
+    try:
+        (value,), after = varints.decode(data, at, 1)
+    except ValueError:
+        return 0, end + 1
+    return (value, after) if after <= end else (0, end + 1)
 
 
 def _binary_fault(data: bytes, at: int, end: int, descriptor: Any, depth: int) -> tuple[int, str]:

@@ -11,6 +11,7 @@ import numpy as np
 from headrace._src.core import conversion, dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import as_shape
+from headrace._src.formats import varints
 from headrace._src.formats.framework import DATA_TYPE, TensorProto, TensorShapeProto
 
 MAX_RANK = 64
@@ -104,15 +105,13 @@ def _packed(content: bytes, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
 
 def _packed_strings(content: bytes, count: int) -> np.ndarray:
     """Each one's length as a varint, and then all their bytes."""
-    lengths: list[int] = []
-    at = length = shift = 0
-    while len(lengths) < count and at < len(content) and shift < 64:
-        length, shift, at = length | (content[at] & 127) << shift, shift + 7, at + 1
-        if content[at - 1] < 128:
-            lengths.append(length)
-            length = shift = 0
-    if len(lengths) != count or at + sum(lengths) != len(content):
-        raise ValueError(f"{len(content)} bytes do not hold the {count} strings of a tensor")
+    problem = f"{len(content)} bytes do not hold the {count} strings of a tensor"
+    try:
+        lengths, at = varints.decode(content, 0, count)
+    except ValueError:
+        raise ValueError(problem) from None
+    if at + sum(lengths) != len(content):
+        raise ValueError(problem)
     ends = (at + np.cumsum(lengths, dtype=np.int64)).tolist()
     return np.array([content[end - n : end] for end, n in zip(ends, lengths, strict=True)], object)
 

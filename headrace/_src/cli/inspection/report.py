@@ -15,7 +15,7 @@ from headrace._src.formats.checkpoints import table
 from headrace._src.formats.checkpoints.bundle_index import index_path
 from headrace._src.formats.framework import GraphDef
 from headrace._src.formats.meta_graph import MetaGraphDef
-from headrace._src.saving.checkpoints import state
+from headrace._src.saving.checkpoints import latest
 from headrace._src.saving.saved_models import constants, folders
 
 _CHECKPOINT_PART = re.compile(r"\.(index|data-\d+-of-\d+)$")
@@ -68,7 +68,7 @@ def _folder(path: str) -> Iterator[str]:
         return graphs.saved_model(path)
     indexes = files.glob(os.path.join(files.escape(path), "*.index"))
     only = indexes[0].removesuffix(".index") if len(indexes) == 1 else None
-    if prefix := state.latest_checkpoint(path) or only:
+    if prefix := latest.latest_checkpoint(path) or only:
         return data.checkpoint(prefix)
     raise ValueError(f"{path} has no SavedModel and no latest checkpoint.{folders.advice(path)}")
 

@@ -5,12 +5,14 @@ The elements are in data files beside it, whose names follow from the header's n
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import IO, Any, NamedTuple
 
 from headrace._src.core import errors
+from headrace._src.formats import files
 from headrace._src.formats.checkpoints import table
 from headrace._src.formats.checkpoints.protos import BundleEntryProto, BundleHeaderProto
-from headrace._src.formats.checkpoints.source import Source, decoding
+from headrace._src.formats.checkpoints.source import Source, damage, decoding
 
 MAX_SHARDS = 99_999
 _VERSION = 1
@@ -50,6 +52,17 @@ def read(prefix: str) -> Index:
                 raise ValueError("a key is there twice")
         index.entries[key], index.offsets[key] = entry, offset
     return index
+
+
+def check_data_files(prefix: str) -> None:
+    """Raises NotFoundError or DataLossError unless each shard is there, at its full length."""
+    index, ends = read(prefix), Counter[int]()
+    for entry in index.entries.values():
+        ends[entry.shard_id] = max(ends[entry.shard_id], entry.offset + entry.size)
+    for shard, end in (+ends).items():
+        path = data_path(prefix, shard, index.shard_count)
+        if (length := files.status(path).length) < end:
+            raise damage(path, length, f"the file ends there, and should have {end} bytes")
 
 
 def _shard_count(path: str, data: bytes) -> int:

@@ -7,8 +7,7 @@ import struct
 
 import numpy as np
 
-from headrace._src.formats import crc32c
-from headrace._src.formats.checkpoints import varints
+from headrace._src.formats import crc32c, varints
 
 _CHECKSUM_BYTES = 4
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from headrace._src.core import errors
 from headrace._src.formats import files
-from headrace._src.formats.checkpoints import bundle_files
+from headrace._src.formats.checkpoints import bundle_files, bundle_index
 from headrace._src.formats.checkpoints.bundle_index import index_path
 from headrace._src.formats.checkpoints.bundle_reader import BundleReader
 from headrace._src.formats.checkpoints.single_file import SingleFileReader
@@ -34,6 +34,14 @@ def open_reader(path: str) -> Reader:
         problem = f"{path} is one file of a checkpoint. Give the checkpoint's prefix: {prefix}"
         raise errors.DataLossError(None, None, problem)
     return SingleFileReader(path, found)
+
+
+def check_complete(path: str) -> None:
+    """Raises NotFoundError or DataLossError if a file is missing or cut short. No value is read."""
+    if files.exists(index_path(path)):
+        bundle_index.check_data_files(path)
+    else:
+        open_reader(path).close()
 
 
 def delete(path: str, is_bundle: bool) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from headrace._src.formats.checkpoints import varints
+from headrace._src.formats import varints
 
 _GREATEST_GROWTH = 22
 """The densest element is a copy of 64 bytes, which takes 3."""

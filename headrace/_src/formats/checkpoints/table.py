@@ -11,8 +11,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
-from headrace._src.formats import crc32c
-from headrace._src.formats.checkpoints import snappy, varints
+from headrace._src.formats import crc32c, varints
+from headrace._src.formats.checkpoints import snappy
 from headrace._src.formats.checkpoints.source import Source, damage, decoding
 
 MAX_BLOCK_BYTES = 1 << 31

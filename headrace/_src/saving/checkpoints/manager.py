@@ -11,7 +11,7 @@ from headrace._src.formats import files
 from headrace._src.formats.checkpoints import bundle_files
 from headrace._src.graph.building import is_tensor
 from headrace._src.graph.defaults import executing_eagerly
-from headrace._src.saving.checkpoints import state
+from headrace._src.saving.checkpoints import latest, state
 from headrace._src.saving.checkpoints.checkpoint import CheckpointOptions, run_callbacks
 from headrace._src.saving.checkpoints.status import session_or_default
 
@@ -63,7 +63,7 @@ class CheckpointManager:
 
     def _take_over(self, earlier: Any) -> None:
         now = time.time()
-        self.latest_checkpoint = earlier.model_checkpoint_path
+        self.latest_checkpoint = latest.newest_complete(earlier) or earlier.model_checkpoint_path
         self._last_preserved = min(earlier.last_preserved_timestamp, now)
         paths, times = earlier.all_model_checkpoint_paths, earlier.all_model_checkpoint_timestamps
         own_folder = os.path.join(os.path.abspath(self._folder), "")

@@ -9,7 +9,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.formats import files
 from headrace._src.formats.checkpoints import locations, stored
 from headrace._src.formats.framework import DATA_TYPE
-from headrace._src.saving.checkpoints import state
+from headrace._src.saving.checkpoints import latest
 
 
 class CheckpointReader:
@@ -55,7 +55,7 @@ def NewCheckpointReader(filepattern: Any) -> CheckpointReader:  # noqa: N802
 def checkpoint_at(ckpt_dir_or_file: Any) -> str:
     """The prefix itself, or a folder's latest checkpoint."""
     path = files.as_path(ckpt_dir_or_file)
-    found = state.latest_checkpoint(path) if files.isdir(path) else path
+    found = latest.latest_checkpoint(path) if files.isdir(path) else path
     if found is None and not locations.leading_files(path):
         raise ValueError(f"Couldn't find a 'checkpoint' file or checkpoints in the folder {path}")
     return found or path

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from google.protobuf import text_format
 
-from headrace._src.formats import files
+from headrace._src.formats import files, message_files
 from headrace._src.formats.checkpoints import locations
 from headrace._src.formats.checkpoints.protos import CheckpointState
 from headrace._src.formats.checkpoints.source import damage
 from headrace._src.formats.meta_graph import SaverDef
-from headrace._src.frontend.logs import get_logger
 
 MAX_STATE_BYTES = 1 << 26
-_POLL_SECONDS = 1
 
 
 def _state_path(folder: Any, latest_filename: str | None) -> str:
@@ -108,7 +105,7 @@ def _read_state(path: str) -> Any:
         raise damage(path, MAX_STATE_BYTES, "a list of checkpoints cannot be this long")
     data = files.read(path)
     try:
-        state = text_format.Parse(data.decode(), CheckpointState())
+        state = text_format.Parse(message_files.decode_text(data), CheckpointState())
     except UnicodeDecodeError as error:
         raise damage(path, error.start, "it is not text") from None
     except text_format.ParseError as error:
@@ -127,47 +124,6 @@ def _located(path: str, folder: str) -> str:
     if not is_absolute or os.path.abspath(beside) == os.path.abspath(listed):
         return listed
     return beside if locations.leading_files(beside) else listed
-
-
-def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
-    """The prefix of the checkpoint that was last saved in a folder, or None."""
-    state = get_checkpoint_state(checkpoint_dir, latest_filename)
-    if state is None:
-        return None
-    if not locations.leading_files(state.model_checkpoint_path):
-        get_logger().error("The latest checkpoint, %s, is missing.", state.model_checkpoint_path)
-        return None
-    return state.model_checkpoint_path
-
-
-def checkpoints_iterator(
-    checkpoint_dir: Any,
-    min_interval_secs: float = 0,
-    timeout: float | None = None,
-    timeout_fn: Callable[[], bool] | None = None,
-) -> Iterator[str]:
-    """Yields the latest checkpoint whenever there is a new one.
-
-    It ends when none has come for `timeout` seconds, if `timeout_fn` is absent or then says so.
-    """
-    last = None
-    while True:
-        found = _next_checkpoint(checkpoint_dir, last, timeout)
-        if found is not None:
-            last, start = found, time.monotonic()
-            yield found
-            time.sleep(max(start + min_interval_secs - time.monotonic(), 0))
-        elif timeout_fn is None or timeout_fn():
-            return
-
-
-def _next_checkpoint(folder: Any, last: str | None, timeout: float | None) -> str | None:
-    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    while (found := latest_checkpoint(folder)) in (None, last):
-        if (left := deadline - time.monotonic()) <= 0:
-            return None
-        time.sleep(min(left, _POLL_SECONDS))
-    return found
 
 
 def checkpoint_exists(checkpoint_prefix: Any) -> bool:

@@ -1,0 +1,97 @@
+"""Finding a folder's newest complete checkpoint, and waiting for the next."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from headrace._src.core import errors
+from headrace._src.formats import files
+from headrace._src.formats.checkpoints import locations
+from headrace._src.frontend.logs import get_logger
+from headrace._src.saving.checkpoints import state
+
+_POLL_SECONDS = 1
+
+
+def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
+    """The prefix of the checkpoint that was last saved in a folder, or None.
+
+    One that has a file missing or cut short is passed over for an earlier one, with a warning.
+    """
+    listing = state.get_checkpoint_state(checkpoint_dir, latest_filename)
+    return None if listing is None else newest_complete(listing)
+
+
+def newest_complete(listing: Any) -> str | None:
+    """The first sound one of a CheckpointState's. With none, any damaged latest one is given.
+
+    Restoring that fails, where None would let a program start afresh and save over what is left.
+    """
+    skipped = set()
+    for path in _candidates(listing):
+        if path in skipped:
+            continue
+        try:
+            locations.check_complete(path)
+        except (errors.NotFoundError, errors.DataLossError) as error:
+            get_logger().warning("The checkpoint %s is not complete: %s", path, error.message)
+            skipped.add(path)
+        else:
+            return path
+    latest = listing.model_checkpoint_path
+    return latest if locations.leading_files(latest) else None
+
+
+def _candidates(listing: Any) -> Iterator[str]:
+    latest, listed = listing.model_checkpoint_path, list(listing.all_model_checkpoint_paths)
+    yield latest
+    # A list that was edited to go back to an old checkpoint still has the newer ones.
+    earlier = listed[: listed.index(latest)] if latest in listed else []
+    yield from (x for x in reversed(earlier) if os.path.dirname(x) == os.path.dirname(latest))
+    yield from _with_lower_numbers(latest)
+
+
+def _with_lower_numbers(prefix: str) -> list[str]:
+    """Highest first. `Checkpoint.save` and a restarted Saver list none of these."""
+    stem, _, number = prefix.rpartition("-")
+    if not re.fullmatch("[0-9]+", number):
+        return []
+    paths = files.glob(f"{files.escape(stem)}-*.index")
+    found = [re.search(r"-([0-9]+)\.index$", path) for path in paths]
+    lower = {x[1] for x in found if x and int(x[1]) < int(number)}
+    prefixes = [f"{stem}-{digits}" for digits in sorted(lower, key=int, reverse=True)]
+    return [prefix for prefix in prefixes if locations.leading_files(prefix)]
+
+
+def checkpoints_iterator(
+    checkpoint_dir: Any,
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
+    """Yields the latest checkpoint whenever there is a new one.
+
+    It ends when none has come for `timeout` seconds, if `timeout_fn` is absent or then says so.
+    """
+    last = None
+    while True:
+        found = _next_checkpoint(checkpoint_dir, last, timeout)
+        if found is not None:
+            last, start = found, time.monotonic()
+            yield found
+            time.sleep(max(start + min_interval_secs - time.monotonic(), 0))
+        elif timeout_fn is None or timeout_fn():
+            return
+
+
+def _next_checkpoint(folder: Any, last: str | None, timeout: float | None) -> str | None:
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    while (found := latest_checkpoint(folder)) in (None, last):
+        if (left := deadline - time.monotonic()) <= 0:
+            return None
+        time.sleep(min(left, _POLL_SECONDS))
+    return found
