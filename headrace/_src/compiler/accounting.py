@@ -5,7 +5,6 @@ The records hold only names and numbers, so keeping them keeps no graph alive.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from headrace._src.compiler import loops, views
 from headrace._src.compiler.instruction import Instruction
 from headrace._src.compiler.loops import Kernel
 from headrace._src.core.user_line import UserLine
-from headrace._src.ir import nodes, scalar_functions
+from headrace._src.ir import build, nodes, scalar_functions
 
 _NOT_ARITHMETIC = {"where", "cast", "bitcast", "copy"}
 _COSTLY_WEIGHT = 8
@@ -115,9 +114,11 @@ def _form(kernel: Kernel) -> str:
         return f"scatter {count} into {_extents(*kernel.stores[0].buffer.shape)}"
     if kernel.reduced:
         return f"reduce {_extents(count, depth)}"
-    moves = all(isinstance(store.value, loops.Load) for store in kernel.stores)
+    maps = any(isinstance(node, nodes.Map) and node.function != "copy" for node in kernel.nodes)
+    maps &= not all(isinstance(store.value, loops.Load) for store in kernel.stores)
+    verb = "map" if maps else "copy" if kernel.loads() else "fill"
     shapes = (store.buffer.shape for store in kernel.stores if store.buffer.size == count)
-    return f"{'copy' if moves else 'map'} {_extents(*next(shapes, [count]))}"
+    return f"{verb} {_extents(*next(shapes, [count]))}"
 
 
 def _extents(*extents: int) -> str:
@@ -128,7 +129,8 @@ def _shares(kernel: Kernel) -> dict[Source, float]:
     points = loops.trip_count([*kernel.ordered, *kernel.parallel, *kernel.reduced])
     weights: Counter[Source] = Counter()
     for node in kernel.nodes:
-        if node.origin:
+        # Equal constants are shared, so one may have come from an op that is not here.
+        if node.origin and not isinstance(build.behind_views(node), nodes.Constant):
             weights[source_of(*node.origin)] += _weight(node, points)
     total = weights.total()
     return {source: weight / total for source, weight in weights.most_common()}
@@ -140,4 +142,4 @@ def _weight(node: nodes.Node, points: int) -> int:
     if isinstance(node, views.VIEWS):
         return 1
     is_costly = isinstance(node, nodes.Map) and node.function in scalar_functions.COSTLY
-    return max(1, min(math.prod(node.shape), points)) * (_COSTLY_WEIGHT if is_costly else 1)
+    return max(1, min(node.size, points)) * (_COSTLY_WEIGHT if is_costly else 1)

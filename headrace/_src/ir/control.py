@@ -64,7 +64,7 @@ def result(control: nodes.Control, position: int) -> Node:
     initial = control.inputs[position]
     if position not in control.written:
         return initial
-    return nodes.Result((control,), initial.shape, initial.dtype, position)
+    return nodes.Result((control,), initial.shape, initial.dtype, position, origin=control.origin)
 
 
 def most_iterations(

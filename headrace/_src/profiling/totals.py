@@ -28,6 +28,11 @@ class Tally:
     own_time: int = 0
     """What was not spent in the spans within."""
 
+    def add(self, other: Tally) -> None:
+        self.calls += other.calls
+        self.time += other.time
+        self.own_time += other.own_time
+
 
 class KernelRow(NamedTuple):
     """Kernels that do the same work for the same lines, as an unrolled network's do, are one."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from headrace._src.cli.inspection.layout import count, section, size
+from headrace._src.cli.layout import count, section, size
 from headrace._src.core import dtypes, errors, shapes
 from headrace._src.formats import example, records, tensors
 from headrace._src.formats.checkpoints import locations

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from headrace._src.cli.inspection import data
-from headrace._src.cli.inspection.layout import count, section, size
+from headrace._src.cli.layout import count, section, size
 from headrace._src.core import shapes
 from headrace._src.formats import files, tensors
 from headrace._src.formats.checkpoints import locations

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from headrace._src.cli.inspection import data, graphs
-from headrace._src.cli.inspection.layout import printable
+from headrace._src.cli.layout import printable
 from headrace._src.core import errors
 from headrace._src.formats import compression, files, message_files, records
 from headrace._src.formats.checkpoints import table

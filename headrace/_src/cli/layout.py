@@ -2,12 +2,35 @@
 
 from __future__ import annotations
 
+import bisect
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 
 def printable(text: str) -> str:
     """A name from a file must not be able to drive the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def clipped(text: str, width: int) -> str:
+    """Printable text that fits a line of the terminal."""
+    text = printable(text.rstrip())
+    ends = list(accumulate(1 + (unicodedata.east_asian_width(c) in "WF") for c in text))
+    if not ends or ends[-1] <= width:
+        return text
+    return text[: bisect.bisect(ends, width - 3)] + "..."
+
+
+def duration(nanoseconds: float) -> str:
+    """To three figures."""
+    value = nanoseconds
+    for unit in ("ns", "us", "ms", "s"):
+        if value < 999.5 or unit == "s":
+            break
+        value /= 1000
+    decimals = 0 if unit == "ns" else (value < 9.995) + (value < 99.95)
+    return f"{value:.{decimals}f} {unit}"
 
 
 def count(number: int, noun: str) -> str:
