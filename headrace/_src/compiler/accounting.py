@@ -139,7 +139,7 @@ def _shares(kernel: Kernel) -> dict[Source, float]:
 def _weight(node: nodes.Node, points: int) -> int:
     if isinstance(node, (nodes.Contract, nodes.Reduce)):
         return points
-    if isinstance(node, views.VIEWS):
+    if isinstance(node, (*views.VIEWS, nodes.Commit)):
         return 1
     is_costly = isinstance(node, nodes.Map) and node.function in scalar_functions.COSTLY
     return max(1, min(node.size, points)) * (_COSTLY_WEIGHT if is_costly else 1)

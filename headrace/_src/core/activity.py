@@ -55,9 +55,11 @@ _thread = _Thread()
 class Span:
     """Times a `with` block, in nanoseconds, and then goes to the listeners on the same thread."""
 
-    __slots__ = ("details", "duration", "inside", "parent", "start", "subject")
+    __slots__ = ("asked", "details", "duration", "inside", "parent", "start", "subject")
 
-    def __init__(self, subject: Subject, details: Any = None) -> None:
+    def __init__(self, subject: Subject, details: Any = None, asked: int = 0) -> None:
+        self.asked = asked or perf_counter_ns()
+        """When the work of recording it began, which is a little before its start."""
         self.subject = subject
         self.details = details
         self.parent: Span | None = None
@@ -110,8 +112,9 @@ def call(kind: Kind, name: str) -> contextlib.AbstractContextManager[Any]:
     """A span for something that a line of the user's program has asked for."""
     if not listeners:
         return _UNRECORDED
-    line = user_line.current()
-    return Span(Subject(kind, name, "", None if line.filename == threading.__file__ else line))
+    asked, line = perf_counter_ns(), user_line.current()
+    subject = Subject(kind, name, "", None if line.filename == threading.__file__ else line)
+    return Span(subject, None, asked)
 
 
 def _forget_listeners() -> None:

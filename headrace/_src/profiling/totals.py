@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from time import perf_counter_ns
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,8 @@ class Totals:
         """By subject, and by whether the thread is the one that made this."""
         self.kernels: dict[KernelRow, Tally] = defaultdict(Tally)
         self.kernel_time: Counter[bool] = Counter()
+        self.overhead: Counter[bool] = Counter()
+        """What recording took, so that it counts as nobody's own time. This must listen last."""
         self.arenas: Counter[Subject] = Counter()
         """The largest arena of each stage."""
         self._unfolded: dict[tuple[StageFacts, UserLine | None, bool], np.ndarray] = {}
@@ -60,6 +63,8 @@ class Totals:
         self._finished = False
 
     def __call__(self, span: Span) -> None:
+        if span.subject.kind is Kind.USER:
+            return
         on_main = threading.get_ident() == self._thread
         subject = _subject_of(span)
         with self._lock:
@@ -73,6 +78,10 @@ class Totals:
             tally.own_time += span.duration - span.inside
             if subject.kind is Kind.NATIVE:
                 self._add_kernels(span, subject, on_main)
+            overhead = perf_counter_ns() - span.asked - span.duration
+            self.overhead[on_main] += overhead
+            if span.parent is not None:
+                span.parent.inside += overhead
 
     def _add_kernels(self, span: Span, subject: Subject, on_main: bool) -> None:
         """One array addition for each call. Rows are found only now and then."""

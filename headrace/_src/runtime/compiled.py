@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from _thread import LockType
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -129,9 +130,10 @@ class CompiledStage:
         self, arguments: tuple[np.ndarray, ...], deadline: float | None, report: Any
     ) -> int:
         executable, facts = self._timed
+        asked = time.perf_counter_ns()
         times = np.zeros((1 + len(facts.kernels), 2), np.int64)
         subject = activity.Subject(activity.Kind.NATIVE, self._name)
-        with activity.Span(subject, NativeCall(facts, times[1:])):
+        with activity.Span(subject, NativeCall(facts, times[1:]), asked):
             return executable((times, *arguments), deadline, report)
 
     @cached_property

@@ -72,9 +72,10 @@ class Interpreter:
     def _run_timed(
         self, instruction: Instruction, inputs: list[Any], deadline: float | None
     ) -> list[Any]:
+        asked = time.perf_counter_ns()
         source, reason = accounting.source_of(instruction), self._reason(instruction)
         subject = activity.Subject(activity.Kind.INTERPRETED, source.label, reason, source.line)
-        with activity.Span(subject, InterpretedOp(source, [])) as span:
+        with activity.Span(subject, InterpretedOp(source, []), asked) as span:
             results = self._run_one(instruction, inputs, deadline)
             span.details.shapes.extend(tracing.shapes_of(results))
         return results

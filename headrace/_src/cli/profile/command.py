@@ -23,7 +23,7 @@ class ProfileUntilExit:
         self._name, self._rows, self._trace = name, rows, trace
         self._pid = os.getpid()
         self._totals, self._log = Totals(), EventLog()
-        self._listeners: list[activity.Listener] = [self._totals, *([self._log] if trace else [])]
+        self._listeners: list[activity.Listener] = [*([self._log] if trace else []), self._totals]
         for listener in self._listeners:
             activity.listen(listener)
         atexit.register(self._finish)

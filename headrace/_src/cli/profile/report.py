@@ -25,7 +25,7 @@ _PARTS = {
     "eager ops": (Kind.EAGER,),
     "starting steps, feeding and fetching": (Kind.STEP, Kind.NATIVE),
     "building graphs": (Kind.BUILD,),
-    "setting up the profiler": (Kind.PROFILER,),
+    "the profiler itself": (Kind.PROFILER,),
 }
 _OUTSIDE = "outside headrace, and imports"
 _TIMES = ("time", "share", "calls", "each")
@@ -73,6 +73,7 @@ class Report:
             by_kind[subject.kind] += tally.own_time * (is_main == on_main)
         kernels = self._totals.kernel_time[on_main]
         by_kind[Kind.NATIVE] -= kernels
+        by_kind[Kind.PROFILER] += self._totals.overhead[on_main]
         parts = Counter({part: sum(by_kind[k] for k in kinds) for part, kinds in _PARTS.items()})
         parts["compiled kernels"] = kernels
         return parts
@@ -195,8 +196,9 @@ def _shortened(labels: Sequence[str]) -> str:
         left = len(labels) - kept
         text = ", ".join(labels[:kept]) + (f" +{left}" if left else "")
         if len(text) <= _LABELS_WIDTH:
-            break
-    return text
+            return text
+    others = f" +{len(labels) - 1}" * (len(labels) > 1)
+    return layout.clipped(labels[0], _LABELS_WIDTH - len(others)) + others
 
 
 def _place(line: UserLine) -> str:
