@@ -1,6 +1,6 @@
 # Each target sets up what it needs.
 #
-#   make demo [DATA=folder]   train a small CNN
+#   make demo [DATA=folder]   train a small CNN, with a log for TensorBoard
 #   make test                 run the tests
 #   make lint                 check style, types and the order of the layers
 #   make compat               compare with real TensorFlow
@@ -24,7 +24,7 @@ endif
 .NOTPARALLEL:
 
 demo: .venv/installed-demo
-	$(BIN)/headrace run examples/train_cnn.py $(if $(DATA),--data "$(DATA)") $(ARGS)
+	$(BIN)/headrace run examples/train_cnn.py --logdir logs $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto $(ARGS)

@@ -288,6 +288,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "nest",
     "nn",
     "profiler",
+    "projector",
     "quantization",
     "ragged",
     "random",

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import shlex
 import shutil
 import struct
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from examples import image_data
+from tests.event_logs import values_in
 from tests.processes import ROOT, headrace, python
 
 EXAMPLES = ROOT / "examples"
@@ -42,6 +44,17 @@ def test_it_learns_from_a_folder(folder):
     assert accuracy(done) > 0.9
     assert f"MNIST-format files in {folder} (450 training images, 50 test)" in done.stdout
     assert "Epoch 6/6: 100%" in done.stderr
+
+
+def test_it_writes_a_log_and_says_how_to_open_it(folder):
+    logs = folder / "my logs"
+    arguments = "--data", folder, "--epochs", 1, "--logdir", logs
+    done = headrace("run", EXAMPLES / "train_cnn.py", *arguments)
+    program, *options = shlex.split(done.stdout.splitlines()[-1].removeprefix("To see the run: "))
+    assert shutil.which(program)
+    assert options == ["--logdir", str(logs)]
+    (run,) = logs.iterdir()
+    assert [step for step, value in values_in(run) if value.tag == "loss"] == [0, 1, 2, 3, 4]
 
 
 def test_it_learns_the_digits_where_there_is_no_other_data(tmp_path):

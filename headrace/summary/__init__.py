@@ -1,7 +1,12 @@
 """`tf.summary`."""
 
 from headrace._src.core import namespaces as _namespaces
-from headrace._src.summary.graphs import graph as graph
+from headrace._src.summary.graphs import (
+    graph as graph,
+    trace_export as trace_export,
+    trace_off as trace_off,
+    trace_on as trace_on,
+)
 from headrace._src.summary.kinds import (
     audio as audio,
     histogram as histogram,

@@ -162,6 +162,9 @@ class ConcreteFunction:
         )
         return f"{self.name}({parameters})" + (f" -> {results}" if verbose else "")
 
+    def _repr_svg_(self) -> str:
+        return self.graph._repr_svg_()
+
     def __repr__(self) -> str:
         return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)}>"
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.autodiff.sweep import backpropagate
@@ -25,6 +25,9 @@ from headrace._src.graph.registry import OpDef, Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import control, lists
 from headrace._src.runtime.plan import Executor, Plan
+
+WATCHERS: list[Callable[[FunctionGraph], None]] = []
+"""What is told of each graph that is called in eager mode."""
 
 _executors: weakref.WeakSet[Executor] = weakref.WeakSet()
 
@@ -73,6 +76,8 @@ class Callee:
         return control.make_case(0, [(self.graph, self.results)], arguments, "PartitionedCall")
 
     def run(self, arguments: Sequence[EagerTensor]) -> list[Tensor]:
+        for watcher in WATCHERS:
+            watcher(self.graph)
         if recording.active.recorders:
             inputs = [*arguments, *self.captured]
             if recorders := recording.interested(None, inputs):

@@ -168,6 +168,9 @@ class Graph:
     def graph_def_versions(self) -> Any:
         return deferred("saving.exporting.graphs:versions")()
 
+    def _repr_svg_(self) -> str:
+        return deferred("summary.picture:svg")(self)
+
     def get_operation_by_name(self, name: str) -> Operation:
         return self.as_graph_element(_text(name), allow_tensor=False)
 

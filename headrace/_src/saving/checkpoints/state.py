@@ -17,6 +17,9 @@ from headrace._src.formats.meta_graph import SaverDef
 
 MAX_STATE_BYTES = 1 << 26
 
+AFTER_SAVE: list[Callable[[str], None]] = []
+"""What is told of each folder whose list of checkpoints has been written."""
+
 
 def _state_path(folder: Any, latest_filename: str | None) -> str:
     return os.path.join(files.as_path(folder), latest_filename or "checkpoint")
@@ -71,6 +74,8 @@ def write_state(
     if relative:
         _map_paths(lambda x: _relative(x, files.as_path(folder)) if os.path.isabs(x) else x, state)
     files.write_atomically(path, text_format.MessageToString(state))
+    for listener in AFTER_SAVE:
+        listener(files.as_path(folder))
 
 
 def update_checkpoint_state(
