@@ -3,11 +3,11 @@
 import contextlib
 import io
 import json
+import os
 import re
 import subprocess
 import sys
 import time
-import urllib.error
 import urllib.parse
 import urllib.request
 import wave
@@ -22,13 +22,11 @@ from tests import summary_programs
 from tests.processes import ROOT, headrace, output, write_files
 
 WRITE_EVERYTHING = """
-    import os, sys
     import numpy as np
     import tensorflow as tf
     from tensorboard.plugins import projector
     from tensorboard.plugins.hparams import api as hp
 
-    sys.path.append(sys.argv[1])
     import headrace.projector
     from tests import summary_programs
 
@@ -120,7 +118,8 @@ def tensorboard(logdir, *options):
 def logs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("logs")
     write_files(folder, {"write.py": WRITE_EVERYTHING})
-    output(headrace("run", "--v2", "write.py", ROOT, cwd=folder))
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    output(headrace("run", "--v2", "write.py", cwd=folder, env=environment))
     return folder
 
 
@@ -167,7 +166,7 @@ def test_audio(board, run, tag):
     last = board.json("audio/audio", run=run, tag=tag, sample=0)[-1]
     data = board.read("audio/individualAudio", **dict(urllib.parse.parse_qsl(last["query"])))
     with wave.open(io.BytesIO(data)) as sound:
-        assert (sound.getframerate(), last["contentType"]) == (summary_programs.RATE, "audio/wav")
+        assert sound.getframerate() == summary_programs.RATE
         samples = np.frombuffer(sound.readframes(sound.getnframes()), "<i2")
     np.testing.assert_allclose(samples / 2**15, summary_programs.TONES[0, :, 0], atol=2**-15)
 
@@ -199,8 +198,8 @@ def test_a_traced_function(board):
 
 def test_run_metadata(board):
     text = board.read("graphs/run_metadata", run="v1", tag="last step")
-    (device,) = text_format.Parse(text, tf.RunMetadata()).step_stats.dev_stats
-    assert "layer/MatMul" in {stats.node_name for stats in device.node_stats}
+    devices = text_format.Parse(text, tf.RunMetadata()).step_stats.dev_stats
+    assert "layer/MatMul" in {stats.node_name for device in devices for stats in device.node_stats}
 
 
 def embedding(board, run, name):

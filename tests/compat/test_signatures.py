@@ -7,7 +7,13 @@ import pytest
 import headrace
 from tests.compat import probes
 
-OUR_OWN = ("extend", "projector", "timeline", "install_as_tensorflow", "compat.v1.install_as_tensorflow")
+OUR_OWN = (
+    "extend",
+    "projector",
+    "timeline",
+    "install_as_tensorflow",
+    "compat.v1.install_as_tensorflow",
+)
 NEVER_CONSTRUCTED = (
     *("DType", "Operation", "Tensor", "TypeSpec"),
     *("ConcreteFunction", "GenericFunction", "PolymorphicFunction"),

@@ -12,6 +12,7 @@ from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.graph import Graph
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops.summaries import writing
+from headrace._src.profiling import experimental as profiling
 from headrace._src.summary import kinds, recording
 
 
@@ -35,13 +36,15 @@ def graph(graph_data: Any) -> Tensor:
 
 
 class _Trace:
-    def __init__(self, keeps_graphs: bool) -> None:
-        self.keeps_graphs = keeps_graphs
+    def __init__(self, keeps_graphs: bool, profiles: bool) -> None:
+        self.keeps_graphs, self.profiles = keeps_graphs, profiles
         self.called: dict[Graph, None] = {}
 
     def note(self, graph: Graph) -> None:
         self.called[graph] = None
 
+
+_NEEDS_FOLDER = "A profile is written only if trace_on is given profiler=True and profiler_outdir."
 
 _trace: _Trace | None = None
 
@@ -54,14 +57,18 @@ def _is_eager(what: str) -> bool:
 
 
 def trace_on(graph: bool = True, profiler: bool = False, profiler_outdir: Any = None) -> None:
-    """Starts to note which tf.functions are called, for `trace_export`."""
+    """Starts to note which tf.functions are called, for `trace_export`, and perhaps to profile."""
     global _trace
     if not _is_eager("trace_on"):
         return
     if _trace is not None:
         get_logger().warning("A trace is already on.")
         return
-    _trace = _Trace(graph)
+    if profiler and profiler_outdir is None:
+        get_logger().warning(_NEEDS_FOLDER)
+    elif profiler:
+        profiling.start(profiler_outdir)
+    _trace = _Trace(graph, profiler and profiler_outdir is not None)
     function_calls.WATCHERS.append(_trace.note)
 
 
@@ -71,6 +78,8 @@ def trace_export(name: str, step: Any = None, profiler_outdir: Any = None) -> No
         return
     if _trace is None:
         raise ValueError("Call trace_on before trace_export.")
+    if profiler_outdir is not None and not _trace.profiles:
+        get_logger().warning(_NEEDS_FOLDER)
     if _trace.keeps_graphs:
         run = RunMetadata()
         for called in list(_trace.called):
@@ -87,3 +96,5 @@ def trace_off() -> None:
     trace, _trace = _trace, None
     if trace is not None:
         function_calls.WATCHERS.remove(trace.note)
+        if trace.profiles:
+            profiling.stop()
