@@ -5,12 +5,13 @@ The records hold only names and numbers, so keeping them keeps no graph alive.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from headrace._src.compiler import loops, views
 from headrace._src.compiler.instruction import Instruction
 from headrace._src.compiler.loops import Kernel
+from headrace._src.compiler.memory import Address, NativeStep
 from headrace._src.core.user_line import UserLine
 from headrace._src.ir import build, nodes, scalar_functions
 
@@ -37,8 +38,6 @@ class KernelFacts(NamedTuple):
     bytes_written: int
     shares: dict[Source, float]
     """Its ops, the busiest first, each with an estimate of its fraction of the work."""
-    stored: dict[Source, int]
-    """The bytes of the buffers that it fills for each op."""
 
 
 def source_of(*instructions: Instruction) -> Source:
@@ -53,17 +52,24 @@ def source_of(*instructions: Instruction) -> Source:
 
 def facts_of(kernel: Kernel) -> KernelFacts:
     trips = {e: loops.trip_count([*free]) for e, free in loops.free_variables(kernel).items()}
-    stored: Counter[Source] = Counter()
-    for buffer in {store.buffer for store in kernel.stores if store.buffer.origin}:
-        stored[source_of(*buffer.origin)] += buffer.size * buffer.dtype.itemsize
     return KernelFacts(
         _form(kernel),
         _flops(kernel, trips),
         _bytes_read(kernel, trips),
         _bytes_written(kernel),
         _shares(kernel),
-        stored,
     )
+
+
+def buffers_by_op(step: NativeStep, input_count: int) -> dict[str, list[int]]:
+    """The sizes of the buffers that each of a step's ops fills, other than variables' own."""
+    places: dict[str, set[tuple[Address, int]]] = defaultdict(set)
+    for kernel, owner in step.kernels():
+        for buffer in (store.buffer for store in kernel.stores):
+            address = owner.addresses[buffer]
+            if buffer.origin and address.argument >= input_count:
+                places[buffer.origin[0].op.name].add((address, buffer.size * buffer.dtype.itemsize))
+    return {name: [length for _, length in buffers] for name, buffers in places.items()}
 
 
 def _flops(kernel: Kernel, trips: dict[loops.Expr, int]) -> int:

@@ -165,7 +165,7 @@ class ControlInstruction(Instruction):
         culprit = next((instruction for instruction in inside if not instruction.compiles), None)
         if culprit is None:
             return _foreign_dtype(self.op)
-        return f"it holds a {culprit.op.type} op, which does not compile"
+        return f"it holds an op that does not compile, {culprit.op.type}"
 
 
 def _foreign_dtype(op: Operation) -> str | None:

@@ -28,6 +28,7 @@ class Kind(enum.StrEnum):
     EAGER = "eager"
     COMPILE = "compile"
     INPUT = "input"
+    """An op of a queue or an iterator, or a wait within one."""
     BUILD = "build"
     """Making ops, tracing functions and planning steps."""
     PROFILER = "profiler"

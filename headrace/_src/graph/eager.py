@@ -45,7 +45,8 @@ def run(
 ) -> Any:
     """The op's one output, a list of several, or None."""
     if activity.listeners and not timed:
-        with activity.call(activity.Kind.EAGER, definition.name):
+        kind = activity.Kind.INPUT if definition.waits else activity.Kind.EAGER
+        with activity.call(kind, definition.name):
             return run(definition, inputs, attrs, True)
     if definition.attrs:
         attrs = {**definition.attrs, **attrs}

@@ -22,7 +22,7 @@ from headrace._src.graph.operation import Operation, is_alias
 from headrace._src.graph.tensor import Tensor
 from headrace._src.profiling.events import EventLog, Slice
 from headrace._src.profiling.partitions import partition_graph
-from headrace._src.runtime.measurements import NativeCall, Shapes
+from headrace._src.runtime.measurements import InterpretedOp, NativeCall, Shapes
 
 HOST = "/host:CPU"
 _ALLOCATOR = "cpu"
@@ -61,8 +61,8 @@ def run_and_describe(
 class _OpCost:
     start: int = 0
     time: float = 0
-    stored: int | None = 0
-    """The bytes that compiled code keeps for it. None if it was interpreted, and kept them all."""
+    buffers: list[int] | None = None
+    """The sizes of those that compiled code fills for it. None if it was interpreted."""
     shapes: Shapes = field(default_factory=list)
 
 
@@ -84,21 +84,20 @@ class _Recording:
             return
         if span.subject.kind is Kind.NATIVE:
             self._add_stage(span.start, span.details)
-        elif span.subject.kind is Kind.INTERPRETED:
+        elif isinstance(span.details, InterpretedOp):
             source, shapes = span.details
             cost = self._ops[source.name]
-            cost.start, cost.stored, cost.shapes = span.start, None, shapes
+            cost.start, cost.shapes = span.start, shapes
             cost.time += span.duration
 
     def _add_stage(self, start: int, call: NativeCall) -> None:
         costs = {name: self._ops[name] for name in call.stage.shapes}
         for name, cost in costs.items():
             cost.start, cost.shapes = start, call.stage.shapes[name]
+            cost.buffers = call.stage.buffers.get(name, [])
         for kernel, duration, _ in call.kernels():
             for source, share in kernel.shares.items():
                 costs[source.outermost].time += share * duration
-        for name, length in call.stage.stored_bytes().items():
-            costs[name].stored = length
 
     def fill(self, step_stats: Any, graph: Graph) -> None:
         cpu, end = step_stats.dev_stats.add(device=devices.LOCAL_CPU), 0
@@ -135,7 +134,7 @@ def _is_inside_an_op(span: Span, start: int) -> bool:
     """Then its time is counted as that op's, and it may be of another graph."""
     while span.parent is not None and span.parent.start >= start:
         span = span.parent
-        if span.subject.kind is Kind.INTERPRETED:
+        if isinstance(span.details, InterpretedOp):
             return True
     return False
 
@@ -144,8 +143,7 @@ def _describe_op(node: Any, op: Operation, cost: _OpCost) -> None:
     sources = (x.op.inputs[0] if is_alias(x.op) else x for x in op.inputs)
     inputs = ", ".join(x.name.removesuffix(":0") for x in sources)
     node.timeline_label = f"{op.name} = {op.type}({inputs})"
-    left = math.inf if cost.stored is None else cost.stored
-    total = 0
+    scratch, total = list(cost.buffers or ()), 0
     for slot, (tensor, shape) in enumerate(zip(op.outputs, cost.shapes, strict=False)):
         description = node.output.add(slot=slot).tensor_description
         description.dtype = tensor.dtype.as_datatype_enum
@@ -155,10 +153,13 @@ def _describe_op(node: Any, op: Operation, cost: _OpCost) -> None:
         length = 0 if shape is None else math.prod(shape) * tensor.dtype.numpy.itemsize
         allocation = description.allocation_description
         allocation.allocator_name, allocation.requested_bytes = _ALLOCATOR, length
-        allocation.allocated_bytes = int(min(length, left))
-        left -= allocation.allocated_bytes
-        total += allocation.allocated_bytes
-    if total := max(total, cost.stored or 0):
+        if cost.buffers is None or length in scratch:
+            allocation.allocated_bytes = length
+            total += length
+            if scratch:
+                scratch.remove(length)
+    node.memory_stats.temp_memory_size = sum(scratch)
+    if total := total + sum(scratch):
         node.memory.add(allocator_name=_ALLOCATOR, total_bytes=total, peak_bytes=total)
 
 

@@ -117,7 +117,8 @@ def _subject_of(span: Span) -> Subject:
     subject, parent = span.subject, span.parent
     if parent is None or subject.line or subject.kind not in (Kind.INPUT, Kind.NATIVE):
         return subject
-    return Subject(subject.kind, subject.name, parent.subject.name, parent.subject.line)
+    name = subject.name + f" in {parent.subject.name}" * (subject.kind is Kind.INPUT)
+    return Subject(subject.kind, name, "", parent.subject.line)
 
 
 def _eager_line(span: Span) -> UserLine | None:

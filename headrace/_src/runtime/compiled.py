@@ -141,7 +141,8 @@ class CompiledStage:
         with activity.span(activity.Kind.PROFILER, "making timed drivers"):
             step = self._executable.step
             kernels = [accounting.facts_of(kernel) for kernel, _ in step.kernels()]
-            facts = StageFacts(kernels, step.arena_bytes, self._trace.shapes)
+            buffers = accounting.buffers_by_op(step, len(self._trace.program.inputs))
+            facts = StageFacts(kernels, step.arena_bytes, self._trace.shapes, buffers)
             return self._executable.timed(), facts
 
     def _failure(self, status: int, arguments: tuple[np.ndarray, ...]) -> Exception:

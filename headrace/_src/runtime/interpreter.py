@@ -12,6 +12,7 @@ from headrace._src.compiler import accounting, tracing
 from headrace._src.compiler.instruction import ControlInstruction, Instruction
 from headrace._src.compiler.staging import Stage
 from headrace._src.core import activity, waiting
+from headrace._src.core.activity import Kind, Subject
 from headrace._src.graph.cells import call_locked
 from headrace._src.graph.evaluation import KERNEL_ERRORS
 from headrace._src.runtime import control
@@ -73,8 +74,13 @@ class Interpreter:
         self, instruction: Instruction, inputs: list[Any], deadline: float | None
     ) -> list[Any]:
         asked = time.perf_counter_ns()
-        source, reason = accounting.source_of(instruction), self._reason(instruction)
-        subject = activity.Subject(activity.Kind.INTERPRETED, source.label, reason, source.line)
+        source = accounting.source_of(instruction)
+        if instruction.definition.waits:
+            subject = Subject(Kind.INPUT, source.label, "", source.line)
+        else:
+            subject = Subject(
+                Kind.INTERPRETED, source.label, self._reason(instruction), source.line
+            )
         with activity.Span(subject, InterpretedOp(source, []), asked) as span:
             results = self._run_one(instruction, inputs, deadline)
             span.details.shapes.extend(tracing.shapes_of(results))

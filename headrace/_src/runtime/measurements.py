@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,14 +20,8 @@ class StageFacts:
     arena_bytes: int
     shapes: dict[str, Shapes]
     """For each op of the stage, by name."""
-
-    def stored_bytes(self) -> Counter[str]:
-        """The memory that each op of the stage has filled. One that is fused away has none."""
-        stored: Counter[str] = Counter()
-        for kernel in self.kernels:
-            for source, length in kernel.stored.items():
-                stored[source.outermost] += length
-        return stored
+    buffers: dict[str, list[int]]
+    """The sizes of those that each op fills. One that is fused away has none."""
 
 
 class NativeCall(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from headrace._src.backends.cpu import jit
@@ -20,7 +20,7 @@ Key = TypeVar("Key")
 _PARTS = {
     "compiled kernels": (),
     "compiling": (Kind.COMPILE,),
-    "waiting for input": (Kind.INPUT,),
+    "getting and waiting for input": (Kind.INPUT,),
     "interpreted ops": (Kind.INTERPRETED,),
     "eager ops": (Kind.EAGER,),
     "starting steps, feeding and fetching": (Kind.STEP, Kind.NATIVE),
@@ -28,6 +28,7 @@ _PARTS = {
     "the profiler itself": (Kind.PROFILER,),
 }
 _OUTSIDE = "outside headrace, and imports"
+_ANY = (True, False)
 _TIMES = ("time", "share", "calls", "each")
 _LINES_OF_A_KERNEL = 3
 _LABELS_WIDTH = 28
@@ -47,7 +48,8 @@ class Report:
             self._kernels(),
             self._stages(),
             self._compiling(),
-            self._calls("Waits for input, with the work done meanwhile", Kind.INPUT),
+            self._calls("Input, with all that it took to make", Kind.INPUT, [True]),
+            self._calls("Input in other threads, which also wait for room", Kind.INPUT, [False]),
             self._interpreted(),
             self._calls("Eager ops, with their kernels", Kind.EAGER),
             self._calls("Steps, with all that is in them", Kind.STEP),
@@ -129,18 +131,21 @@ class Report:
             title = f"Interpreted, because {reason}" if reason else "Interpreted"
             yield from self._table(title, _row(_TIMES, "op"), ops, self._describe_call)
 
-    def _calls(self, title: str, kind: Kind) -> Iterator[str]:
-        return self._table(title, _row(_TIMES, "what"), self._tallies(kind), self._describe_call)
+    def _calls(self, title: str, kind: Kind, on_main: Container[bool] = _ANY) -> Iterator[str]:
+        tallies = self._tallies(kind, on_main=on_main)
+        return self._table(title, _row(_TIMES, "what"), tallies, self._describe_call)
 
     def _describe_call(self, subject: Subject, tally: Tally) -> Iterator[str]:
         source = _source(subject.line) if subject.line else ""
         yield _row(self._times(tally), f"{subject.name:{_NAME_WIDTH}}  {source}")
 
-    def _tallies(self, kind: Kind, own: bool = False) -> dict[Subject, Tally]:
-        """Those of all threads. With `own`, a time leaves out the spans within."""
+    def _tallies(
+        self, kind: Kind, own: bool = False, on_main: Container[bool] = _ANY
+    ) -> dict[Subject, Tally]:
+        """With `own`, a time leaves out the spans within."""
         tallies: dict[Subject, Tally] = defaultdict(Tally)
-        for (subject, _), tally in self._totals.spans.items():
-            if subject.kind is kind:
+        for (subject, is_main), tally in self._totals.spans.items():
+            if subject.kind is kind and is_main in on_main:
                 tallies[subject].add(Tally(tally.calls, tally.own_time if own else tally.time))
         return tallies
 
