@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from tests import graph_files, op_table, random_control_flow, session_models
-from tests.compat import composite_cases, training_graphs
+from tests.compat import composite_cases, summary_cases, training_graphs
 from tests.row_graph import RowGraph, static_shape
 
 all_rows = functools.cache(op_table.all_rows)
@@ -78,6 +78,8 @@ def session_model(tf, question):
 
 
 composite = composite_cases.evaluate
+summary_events, summary_meta_graph = summary_cases.events, summary_cases.meta_graph
+summary_results = summary_cases.run_meta_graph
 training_graph, training_results = training_graphs.write, training_graphs.train
 
 

@@ -33,9 +33,12 @@ class EventFile:
     def __init__(
         self, logdir: files.Path, suffix: str, flush_secs: float, max_queue: int | None = None
     ) -> None:
+        if "/" in suffix or os.sep in suffix:
+            raise ValueError(f"filename_suffix must not have a slash, but is {suffix!r}.")
         files.makedirs(logdir)
-        name = f"{int(time.time())}.{socket.gethostname()}.{os.getpid()}.{next(_serials)}{suffix}"
-        self.path = os.path.join(files.as_path(logdir), f"events.out.tfevents.{name}")
+        # TensorBoard reads a folder's files in the order of their names.
+        name = f"{int(time.time())}.{socket.gethostname()}.{os.getpid()}.{next(_serials):06}"
+        self.path = os.path.join(files.as_path(logdir), f"events.out.tfevents.{name}{suffix}")
         self._sink: _Local = (
             _Remote(self.path, flush_secs, max_queue)
             if files.is_remote(logdir)

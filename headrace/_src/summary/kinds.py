@@ -12,7 +12,6 @@ from headrace._src.formats.events import SummaryMetadata
 from headrace._src.frontend import mapping
 from headrace._src.graph.building import convert
 from headrace._src.graph.tensor import Tensor
-from headrace._src.library import checks
 from headrace._src.library.images import colors, files
 from headrace._src.ops import binary, casts, filling, joining, logic, reductions, segments, shaping
 from headrace._src.ops.signal import wav
@@ -37,7 +36,7 @@ def _write(name: str, step: Any, metadata: Any, make: Callable[[], Tensor]) -> T
 
 def _with_rank(tensor: Tensor, rank: int, wanted: str) -> Tensor:
     if tensor.spec.rank is None:
-        return checks.ensure_shape(tensor, [None] * rank)
+        return shaping.ensure_shape(tensor, [None] * rank)
     if tensor.spec.rank != rank:
         raise ValueError(f"Expected {wanted}, but got shape {shapes.describe(tensor.spec.shape)}.")
     return tensor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from headrace._src.graph.graph import Graph
@@ -38,9 +38,9 @@ def outline(graph: Graph) -> Outline:
     ops = graph.get_operations()
     ops = [op for op in ops if not _is_operand(op)] or ops
     scope = _common_scope(ops)
-    boxes = _group(ops, lambda op: op.name.removeprefix(scope).partition("/")[0])
+    boxes = _by_scope(ops, scope)
     if len(boxes) > MAX_BOXES:
-        boxes = _group(ops, lambda op: _series(op.name.removeprefix(scope).partition("/")[0]))
+        boxes = _in_series(boxes)
     shown = boxes[:MAX_BOXES]
     _link(shown)
     linked = {box for user in shown for source in user.sources for box in (user, source)}
@@ -65,15 +65,21 @@ def _common_scope(ops: Sequence[Operation]) -> str:
     return scope
 
 
-def _series(name: str) -> str:
-    """One name for `add`, `add_1` and `add_2`."""
-    return re.sub(r"_?\d+$", "", name) + "*"
+def _in_series(boxes: Sequence[Box]) -> list[Box]:
+    """One box, `add*`, for `add`, `add_1` and `add_2`."""
+    series: dict[str, list[Box]] = defaultdict(list)
+    for box in boxes:
+        series[re.sub(r"_?\d+$", "", box.name)].append(box)
+    return [
+        Box(f"{stem}*", [op for box in members for op in box.ops]) if members[1:] else members[0]
+        for stem, members in series.items()
+    ]
 
 
-def _group(ops: Sequence[Operation], name_of: Callable[[Operation], str]) -> list[Box]:
+def _by_scope(ops: Sequence[Operation], scope: str) -> list[Box]:
     groups: dict[str, list[Operation]] = defaultdict(list)
     for op in ops:
-        groups[name_of(op)].append(op)
+        groups[op.name.removeprefix(scope).partition("/")[0]].append(op)
     return [Box(name, members) for name, members in groups.items()]
 
 

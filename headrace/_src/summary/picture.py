@@ -75,8 +75,9 @@ def _shortened(text: str) -> str:
 
 def _subject(box: Box) -> Operation | None:
     """The op that the box is about: its only one, or the variable that the others serve."""
-    if len(box.ops) == 1:
-        return box.ops[0]
+    own = [op for op in box.ops if op.type != "ReadVariableOp"] or box.ops
+    if len(own) == 1:
+        return own[0]
     named = (op for op in box.ops if op.name.rpartition("/")[2] == box.name)
     return next((op for op in named if op.definition.effect is Effect.VARIABLE), None)
 

@@ -8,7 +8,6 @@ for `tf.print`, and neither a step nor a loop is cut in two.
 from __future__ import annotations
 
 import itertools
-import os
 import time
 import weakref
 from collections.abc import Callable
@@ -81,7 +80,7 @@ def _create(
         return
     folder, ending = files.as_path(logdir.item()), files.as_path(suffix.item())
     if confined:
-        confinement.check(os.path.join(folder, f"events{ending}"))
+        confinement.check(folder)
     number = next(_numbers)
     _open[number] = EventFile(folder, ending, int(flush_millis) / 1000, int(max_queue))
     writer.write(number)
