@@ -115,7 +115,6 @@ def test_summaries_leave_the_training_step_in_one_native_stage():
 
 def test_a_meta_graph_keeps_its_summaries():
     summary_programs.v1_graph(tf)
-    tf.raw_ops.AudioSummary(tag="old", tensor=[[0.5]], sample_rate=8000, name="old")
     meta = tf.train.export_meta_graph()
     results = []
     for graph in (tf.get_default_graph(), tf.Graph()):
@@ -126,6 +125,11 @@ def test_a_meta_graph_keeps_its_summaries():
             results.append(session.run(tf.summary.merge_all()))
     assert results[0] == results[1]
     assert len(tf.Summary.FromString(results[1]).value) == 6
+
+
+def test_the_first_audio_op_had_its_rate_as_an_attribute():
+    (value,) = values_of(tf.raw_ops.AudioSummary(tag="a", tensor=[[0.5] * 3], sample_rate=8000))
+    assert (value.tag, value.audio.sample_rate, value.audio.length_frames) == ("a/audio/0", 8000, 3)
 
 
 def test_v1_summaries_go_to_a_v2_writer_once_there_is_a_global_step(eager, tmp_path):
@@ -219,8 +223,8 @@ def test_a_loop_with_summaries_is_one_native_call(eager, native_calls, tmp_path)
                 step.assign_add(1)
 
     train(headrace.constant([1.0, 2.0]))
-    expected = [(0, "first", 2), (2, "first", 8), (4, "first", 32), (4, "all", [[32, 64, 2]])]
-    assert tensors_in(tmp_path) == expected
+    scalars = [(step, "while/first", x) for step, x in [(0, 2), (2, 8), (4, 32)]]
+    assert tensors_in(tmp_path) == [*scalars, (4, "while/cond/all", [[32, 64, 2]])]
     assert len(native_calls) == 1
 
 
@@ -237,7 +241,7 @@ def test_media_in_a_function_that_knows_no_shapes(eager, jit, tmp_path):
         write(np.float32([-1, 0.5, 2] * 2).reshape(2, 1, 3, 1))
     (_, _, (width, height, png)), *others = tensors_in(tmp_path)
     assert (width, height, pixels_of(png)) == (b"3", b"1", [[0, 127, 255]])
-    assert others == [(1, "a", []), (1, "t", b"1")]
+    assert others == [(1, "while/a", []), (1, "while/t", b"1")]
 
 
 def test_raw_summaries_are_merged(eager, tmp_path):

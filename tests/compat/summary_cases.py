@@ -27,11 +27,8 @@ def v1_edges(tf):
     tf.summary.audio("stereo", SIGNED[:, :, 0, :2], tf.constant(8000.0))
     tf.summary.text("table", tf.constant([["a", "é"], ["", "a"]]))
     tf.summary.tensor_summary("bools", [True, False], "about", display_name="shown", family="g")
-    tf.raw_ops.AudioSummary(tag="old", tensor=[[0.5]], sample_rate=8000, name="old_audio")
-    tf.raw_ops.ScalarSummary(tags=["p", "q"], values=[1, 2], name="pair")
-    for name in ("old_audio", "pair"):
-        op = next(x for x in reversed(tf.get_default_graph().get_operations()) if name in x.name)
-        tf.add_to_collection("summaries", op.outputs[0])
+    tf.add_to_collection("summaries", tf.raw_ops.ScalarSummary(tags=["p", "q"], values=[1, 2]))
+    tf.add_to_collection("summaries", tf.raw_ops.TensorSummary(tensor=[1, 2], name="untagged"))
 
 
 def write_v1_edges(tf, logdir):

@@ -18,6 +18,7 @@ def decoded(data):
 def plain(value):
     """A Summary's value, as what must be equal and the numbers that must be close."""
     exact, close = [], []
+    value.node_name = value.node_name.removesuffix("/TensorSummary")  # We write it in a scope.
     if value.HasField("image"):
         exact = decoded(value.image.encoded_image_string)
         value.image.ClearField("encoded_image_string")

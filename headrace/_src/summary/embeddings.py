@@ -20,7 +20,7 @@ from headrace._src.formats import files, projector
 from headrace._src.formats.checkpoints import locations
 from headrace._src.ops.images.codecs import png
 from headrace._src.ops.summaries import making, values
-from headrace._src.saving.checkpoints import reading, state
+from headrace._src.saving.checkpoints import latest, reading, state
 
 _MAX_SPRITE_SIDE = 8192
 """The projector refuses a larger picture."""
@@ -125,7 +125,7 @@ def _checkpoint(folder: str) -> str | None:
     """The one that TensorBoard would read if it could."""
     if named := _followed[folder].model_checkpoint_path:
         return named if locations.leading_files(named) else None
-    return state.latest_checkpoint(folder) or state.latest_checkpoint(os.path.dirname(folder))
+    return latest.latest_checkpoint(folder) or latest.latest_checkpoint(os.path.dirname(folder))
 
 
 def _refresh(folder: str, saved_in: str | None = None) -> None:
