@@ -16,7 +16,7 @@ import numpy as np
 
 import headrace as tf
 
-FILE_EVENTS = ("open", "os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir")
+FILE_EVENTS = ("open", "os.rename", "os.link", "os.symlink", "os.remove", "os.mkdir", "os.rmdir")
 VARIABLES = {name: tf.Variable(np.zeros(3000, np.int32)) for name in "ab"}
 
 
@@ -30,11 +30,24 @@ def save_by_merging(prefix):
     tf.raw_ops.MergeV2Checkpoints(checkpoint_prefixes=parts, destination_prefix=prefix)
 
 
+def save_model(folder, number):
+    """The number is also in the model's graph, and in its asset."""
+    model = tf.Module()
+    model.a, model.b = VARIABLES.values()
+    model.number = tf.function(lambda: number, [], autograph=False)
+    note = folder.with_name("note")
+    note.write_text(str(number))
+    model.note = tf.saved_model.Asset(note)
+    tf.saved_model.save(model, folder)
+
+
 def save(way, folder, number):
     for variable in VARIABLES.values():
         variable.assign(np.full(variable.shape, number, np.int32))
     if way == "manager":
         tf.train.CheckpointManager(tf.train.Checkpoint(**VARIABLES), folder, 1).save(number)
+    elif way == "saved_model":
+        save_model(folder, number)
     elif way == "merge":
         save_by_merging(f"{folder}/model")
         tf.compat.v1.train.update_checkpoint_state(folder, "model")
@@ -47,7 +60,7 @@ def die_before_file_operation(count, folder):
     steps = itertools.count()
 
     def hook(event, arguments):
-        is_ours = event in FILE_EVENTS and str(arguments[0]).startswith(str(folder))
+        is_ours = event in FILE_EVENTS and any(str(x).startswith(str(folder)) for x in arguments)
         if is_ours and next(steps) >= count:
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -65,7 +78,7 @@ def kill_at_each_step(way, root):
             os._exit(0)
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         assert code in (0, -signal.SIGKILL)
-        shutil.copytree(folder, root / f"killed-{step}")
+        shutil.copytree(folder, root / f"killed-{step}", symlinks=True)
         save(way, folder, 3)
         if code == 0:
             return print(step + 1)
@@ -103,4 +116,6 @@ if __name__ == "__main__":
     action, way, folder = sys.argv[1:]
     if way == "no_links":
         os.link = refuse_links
+    if way == "saved_model":
+        os.fsync = lambda descriptor: None  # Thousands take long, and a kill loses nothing without.
     globals()[action](way, Path(folder))

@@ -1,6 +1,7 @@
 """Models to save, and what to ask of them once loaded, for headrace and TensorFlow alike."""
 
 import collections
+import importlib
 import tempfile
 from pathlib import Path
 
@@ -275,6 +276,12 @@ def use_own_state(tf, model):
         return model.part.value, tf.train.load_variable(path, "part/.ATTRIBUTES/half")
 
 
+def use_generation(tf, model):
+    """The numbers of the saves that the parts of tests/checkpoint_writer.py's model are from."""
+    in_asset = int(tf.io.read_file(model.note.asset_path).numpy())
+    return np.unique([*model.a.numpy(), *model.b.numpy(), int(model.number()), in_asset]).tolist()
+
+
 def make_keras(tf, folder):
     layers = tf.keras.layers
     tf.keras.utils.set_random_seed(0)
@@ -290,20 +297,46 @@ def use_keras(tf, model):
     return model.serve(x), model.signatures["serving_default"](steps=x), grads, names
 
 
+def make_keras_2(tf, folder):
+    keras = importlib.import_module("tf_keras")
+    keras.utils.set_random_seed(0)
+    penalized = keras.layers.Dense(2, kernel_regularizer="l2", input_shape=[2])
+    model = keras.Sequential([penalized, keras.layers.BatchNormalization()])
+    model.compile(keras.optimizers.legacy.SGD(momentum=0.5), "mse")
+    model.train_on_batch(np.eye(2), np.ones([2, 2]))
+    model.save(str(folder))
+
+
+def use_keras_2(tf, model):
+    x, trained = tf.constant([[1.0, 2.0], [0.5, -1.0]]), list(model.trainable_variables)
+    results = [model(x), gradients(tf, lambda: model(x, training=True) ** 3, trained), model(x)]
+    penalties = [loss() for loss in model.regularization_losses]
+    return results, penalties, model.signatures["serving_default"](x), model.variables
+
+
 CASES = ["layers", "choices", "tables", "loops", "composites", "custom_gradients"]
-WRITTEN_BY_TENSORFLOW = [*CASES, "keras"]
+KERAS_CASES = ["keras", "keras_2"]
+WRITTEN_BY_TENSORFLOW = [*CASES, *KERAS_CASES]
 
 
 def write(tf, case, folder):
-    if case == "keras":
-        return make_keras(tf, folder)
+    make = globals()[f"make_{case}"]
+    if case in KERAS_CASES:
+        return make(tf, folder)
     with tempfile.TemporaryDirectory() as scratch:
-        model, signatures = globals()[f"make_{case}"](tf, Path(scratch))
+        model, signatures = make(tf, Path(scratch))
         return tf.saved_model.save(model, str(folder), signatures)
 
 
 def answers(tf, case, folder):
     return plain(tf, globals()[f"use_{case}"](tf, tf.saved_model.load(str(folder))))
+
+
+def saved_again(tf, case, folder):
+    with tempfile.TemporaryDirectory() as again:
+        model = tf.saved_model.load(str(folder))
+        tf.saved_model.save(model, again, model.signatures)
+        return answers(tf, case, again)
 
 
 SERVED = {
@@ -329,6 +362,7 @@ def served(tf, case, folder):
 
 
 def assert_close(found, expected):
+    assert isinstance(found, str) == isinstance(expected, str), found
     if isinstance(expected, dict):
         assert sorted(found) == sorted(expected)
         found, expected = ([each[key] for key in sorted(expected)] for each in (found, expected))

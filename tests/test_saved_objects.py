@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from tests import saved_object_cases as cases
+from headrace.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tests import saved_object_cases as cases, saved_object_scenarios as scenarios
 
 pytestmark = pytest.mark.usefixtures("eager")
 
@@ -32,9 +33,83 @@ def test_what_we_write(case, tmp_path):
 
 
 @pytest.mark.parametrize("case", cases.WRITTEN_BY_TENSORFLOW)
-def test_a_loaded_model_is_saved_again(case, tmp_path):
-    tf.saved_model.save(tf.saved_model.load(FILES / case), tmp_path)
-    cases.assert_close(cases.answers(tf, case, tmp_path), ANSWERS[case])
+def test_a_loaded_model_is_saved_again(case):
+    cases.assert_close(cases.saved_again(tf, case, FILES / case), ANSWERS[case])
+
+
+def test_an_object_is_restored_by_its_own_functions(tmp_path):
+    cases.write(tf, "own_state", tmp_path)
+    assert cases.answers(tf, "own_state", tmp_path) == [[2.0, 4.0], [1.0, 2.0]]
+    assert cases.saved_again(tf, "own_state", tmp_path) == [[2.0, 4.0], [1.0, 2.0]]
+
+
+@pytest.mark.parametrize("name", scenarios.SCENARIOS)
+def test_scenario(name, tmp_path):
+    cases.assert_close(scenarios.run(tf, name, tmp_path), ANSWERS[name])
+
+
+def test_slots_and_signatures_outlast_saving_again(tmp_path):
+    tf.saved_model.save(tf.saved_model.load(FILES / "keras_2"), tmp_path)
+    key = (
+        "layer_with_weights-0/kernel/.OPTIMIZER_SLOT/optimizer/momentum/.ATTRIBUTES/VARIABLE_VALUE"
+    )
+    expected = tf.train.load_variable(str(FILES / "keras_2/variables/variables"), key)
+    for model in map(tf.saved_model.load, (FILES / "keras_2", tmp_path)):
+        slot = model.optimizer.get_slot(model.trainable_variables[0], "momentum")
+        np.testing.assert_array_equal(slot, expected)
+        assert list(model.signatures) == ["serving_default"]
+
+
+def test_second_gradients_through_a_loop_that_tensorflow_wrote(tmp_path):
+    def second(model):
+        def first():
+            return cases.gradients(tf, lambda: model.run(x, 3)[0], [x])[0]
+
+        x = tf.constant([1.0, 2.0])
+        return cases.plain(tf, cases.gradients(tf, first, [x, model.rate]))
+
+    original, _ = cases.make_loops(tf, tmp_path)
+    cases.assert_close(second(tf.saved_model.load(FILES / "loops")), second(original))
+
+
+def test_custom_gradients_in_branches_and_loops(tmp_path):
+    @tf.custom_gradient
+    def squared(x):
+        y = x * x
+        return y, lambda grad: grad * y
+
+    def repeated(x):
+        x = tf.cond(x > 0, lambda: squared(x), lambda: x)
+        return tf.while_loop(lambda n, x: n < 2, lambda n, x: (n + 1, squared(x)), [0, x])[1]
+
+    model, x = tf.Module(), tf.constant(2.0)
+    model.repeated = tf.function(repeated, [tf.TensorSpec([])], autograph=False)
+    loaded = scenarios.reloaded(tf, model, tmp_path)
+    assert cases.gradients(tf, lambda: loaded.repeated(x), [x])[0] == 4 * 16 * 256
+    loaded = scenarios.reloaded(tf, model, tmp_path, experimental_custom_gradients=False)
+    with pytest.raises(LookupError, match="gradient"):
+        cases.gradients(tf, lambda: loaded.repeated(x), [x])
+
+
+def test_a_frozen_function_keeps_its_checks_and_tables_and_cannot_assign():
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [5.0]), 0.0)
+    scale = tf.Variable(2.0)
+
+    def frozen(function):
+        concrete = tf.function(function, autograph=False).get_concrete_function(tf.constant(1))
+        return convert_variables_to_constants_v2(concrete)
+
+    def checked(key):
+        tf.debugging.assert_positive(key)
+        return table.lookup(key) * scale
+
+    function = frozen(checked)
+    scale.assign(3.0)
+    assert cases.plain(tf, function(key=1)) == [10.0]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="x > 0"):
+        function(-1)
+    with pytest.raises(ValueError, match="would change a constant"):
+        frozen(lambda key: scale.assign_add(1.0))
 
 
 def public_models():

@@ -8,7 +8,14 @@ import re
 import sys
 from pathlib import Path
 
-from tests import graph_files, op_table, random_control_flow, session_models
+from tests import (
+    graph_files,
+    op_table,
+    random_control_flow,
+    saved_object_cases,
+    saved_object_scenarios,
+    session_models,
+)
 from tests.compat import composite_cases, summary_cases, training_graphs
 from tests.row_graph import RowGraph, static_shape
 
@@ -81,6 +88,17 @@ composite = composite_cases.evaluate
 summary_events, summary_meta_graph = summary_cases.events, summary_cases.meta_graph
 summary_results = summary_cases.run_meta_graph
 training_graph, training_results = training_graphs.write, training_graphs.train
+
+
+def saved_object(tf, question):
+    """What a function of tests/saved_object_cases.py gives for a case in a folder."""
+    function, case, folder = question
+    return attempt(lambda: getattr(saved_object_cases, function)(tf, case, folder))
+
+
+def saved_object_scenario(tf, question):
+    function, name, folder = question
+    return attempt(lambda: getattr(saved_object_scenarios, function)(tf, name, folder))
 
 
 def image_call(tf, call):

@@ -52,7 +52,7 @@ def check(path: Any) -> None:
     if not any(_covers(os.fsdecode(given), os.fsdecode(path)) for given in _granted.paths):
         problem = (
             f"an op from a model file may not write to {os.fsdecode(path)!r}. "
-            "It may write only at a path that is fed to the run, or given to Saver.save"
+            "It may write only at a path that is fed, passed to a function, or given to Saver.save"
         )
         raise errors.PermissionDeniedError(None, None, problem)
 

@@ -11,7 +11,6 @@ from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.frontend import function_arguments
 from headrace._src.frontend.function_arguments import Identity, Key
 from headrace._src.frontend.function_calls import Callee, TracedGraph
-from headrace._src.graph import recording
 from headrace._src.graph.building import convert, graph_of
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.operation import Operation
@@ -76,8 +75,7 @@ class ConcreteFunction:
 
     @property
     def inputs(self) -> list[Tensor]:
-        """The graph's tensors for the arguments, and then for what it captured."""
-        return [*self.graph.arguments, *(inside for _, inside in self.graph.captures)]
+        return self.graph.inputs
 
     @property
     def outputs(self) -> list[Tensor]:
@@ -89,12 +87,11 @@ class ConcreteFunction:
 
     @property
     def variables(self) -> tuple[Any, ...]:
-        found = map(recording.variable_of, self._callee.captured)
-        return tuple(variable for variable in found if variable is not None)
+        return self.graph.variables
 
     @property
     def trainable_variables(self) -> tuple[Any, ...]:
-        return tuple(variable for variable in self.variables if variable.trainable)
+        return self.graph.trainable_variables
 
     @property
     def output_shapes(self) -> Any:

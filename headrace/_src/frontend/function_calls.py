@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.autodiff.sweep import backpropagate
-from headrace._src.core import activity, nest
+from headrace._src.core import activity, confinement, dtypes, nest
 from headrace._src.graph import recording, seeds
 from headrace._src.graph.building import constant_of
 from headrace._src.graph.defaults import executing_eagerly
@@ -46,8 +46,23 @@ class TracedGraph(FunctionGraph):
     def __init__(self, name: str) -> None:
         super().__init__(name, ordered=True)
         self._scopes.name = ""
+        self.outputs: list[Tensor] = []
         self.first_values: dict[Tensor, Tensor] = {}
         """While the first call is being traced, what it passed for each argument."""
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The tensors for the arguments, and then for what it captured."""
+        return [*self.arguments, *(inside for _, inside in self.captures)]
+
+    @property
+    def variables(self) -> tuple[Any, ...]:
+        found = (recording.variable_of(outside) for outside, _ in self.captures)
+        return tuple(variable for variable in found if variable is not None)
+
+    @property
+    def trainable_variables(self) -> tuple[Any, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
 
     def _bring_in(self, tensor: Tensor, is_variable: bool) -> Tensor:
         if not isinstance(tensor, EagerTensor) and tensor.graph.building_function:
@@ -60,9 +75,9 @@ class TracedGraph(FunctionGraph):
 class Callee:
     """A finished graph and its results."""
 
-    def __init__(self, graph: FunctionGraph, results: Sequence[Tensor]) -> None:
+    def __init__(self, graph: TracedGraph, results: Sequence[Tensor]) -> None:
         self.graph = graph
-        self.results = list(results)
+        self.results = graph.outputs = list(results)
         self.captured = [outside for outside, _ in graph.captures]
         self._executor = Executor(threads=0, soft_placement=True, log_placement=False)
         _executors.add(self._executor)
@@ -111,7 +126,8 @@ class Callee:
                 values.append(outside.value)
         plan = self._executor.plan(feeds, fetches, self.graph.effects)
         outputs = [x.spec._replace(value=None) for x in fetches]
-        return _Runner(self.graph.name, plan, values, outputs)
+        has_text = any(x.dtype is dtypes.string for x in self.graph.arguments)
+        return (_GrantingRunner if has_text else _Runner)(self.graph.name, plan, values, outputs)
 
 
 class _Runner:
@@ -126,6 +142,15 @@ class _Runner:
         else:
             values = self._plan.compute(feeds)
         return list(map(EagerTensor, values, self._outputs))
+
+
+class _GrantingRunner(_Runner):
+    """Ops from a model file may write at the paths that are passed, as at those that are fed."""
+
+    def run(self, arguments: Sequence[EagerTensor]) -> list[Tensor]:
+        texts = (x.value for x in arguments if x.dtype is dtypes.string)
+        with confinement.granting(x[()] for x in texts if not x.ndim):
+            return super().run(arguments)
 
 
 class _BackwardGraph(TracedGraph):
@@ -173,7 +198,7 @@ class _Differentiable:
 
     def __init__(self, callee: Callee, watched: Sequence[bool]) -> None:
         graph = self._graph = callee.graph
-        self._parameters = [*graph.arguments, *(inside for _, inside in graph.captures)]
+        self._parameters = graph.inputs
         self._watched = [n for n, is_watched in enumerate(watched) if is_watched]
         self._outputs = list(callee.results)
         self._backwards: dict[tuple[int, ...], _Backward] = {}

@@ -50,22 +50,22 @@ def convert_variables_to_constants(
     names -= set(variable_names_blacklist or ())
     frozen = [node for node in graph_def.node if node.name in names]
     values = sess.run([sess.graph.get_tensor_by_name(f"{node.name}:0") for node in frozen])
-    places: dict[Place, int] = {}
-    for node, value in zip(frozen, values, strict=True):
-        dtype = node.attr["dtype"].type
-        places[node.name, 0] = dtype
-        _make_constant(node, np.asarray(value, tensors.to_dtype(dtype).numpy))
-    _Freezer(graph_def.library).retype(graph_def.node, places, in_function=False)
-    for node in graph_def.node:
-        node.attr.pop("_class", None)
+    freeze(graph_def, {node.name: value for node, value in zip(frozen, values, strict=True)})
     return graph_edits.extract_sub_graph(graph_def, output_node_names)
 
 
-def _make_constant(node: Any, value: np.ndarray) -> None:
-    node.op = "Const"
-    node.ClearField("attr")
-    node.attr["dtype"].type = dtypes.as_dtype(value.dtype).as_datatype_enum
-    tensors.to_proto(value, node.attr["value"].tensor)
+def freeze(graph_def: Any, values: Mapping[str, Any]) -> None:
+    """Makes constants of the variables that `values` names, and has their users take those."""
+    places: dict[Place, int] = {}
+    for node in (node for node in graph_def.node if node.name in values):
+        dtype = node.attr["dtype"].type
+        places[node.name, 0] = dtype
+        graph_edits.make_constant(
+            node, np.asarray(values[node.name], tensors.to_dtype(dtype).numpy)
+        )
+    _Freezer(graph_def.library).retype(graph_def.node, places, in_function=False)
+    for node in graph_def.node:
+        node.attr.pop("_class", None)
 
 
 def _place(reference: str) -> Place:
@@ -113,7 +113,7 @@ class _Freezer:
             self._read(nodes, node, dtype, in_function)
         elif node.op in ("VarIsInitializedOp", "IsVariableInitialized"):
             node.input[0] = f"^{node_of(node.input[0])}"
-            _make_constant(node, np.array(True))
+            graph_edits.make_constant(node, np.array(True))
         elif _needs_variable(node):
             raise ValueError(
                 f"The outputs need {node.name!r}, whose {node.op} would change a constant. "
@@ -128,7 +128,7 @@ class _Freezer:
         if old == "ResourceGather":
             axis = nodes.add(name=f"{node.name}/frozen_axis")
             batch_dims = node.attr["batch_dims"].i if "batch_dims" in node.attr else 0
-            _make_constant(axis, np.array(batch_dims, np.int32))
+            graph_edits.make_constant(axis, np.array(batch_dims, np.int32))
             if not in_function:  # It has to be in the same loop.
                 axis.input.append(f"^{node_of(node.input[1])}")
             node.input.insert(2, axis.name + ":output:0" * in_function)

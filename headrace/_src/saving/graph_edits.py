@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from headrace._src.core import dtypes
 from headrace._src.core.tensor_shape import TensorShape
+from headrace._src.formats import tensors
 from headrace._src.formats.framework import GraphDef
 from headrace._src.graph.graph import Graph
 from headrace._src.saving.importing.graphs import as_message
@@ -73,3 +77,10 @@ def remove_training_nodes(input_graph: Any, protected_nodes: Iterable[str] | Non
 def tensor_shape_from_node_def_name(graph: Graph, input_name: str) -> TensorShape:
     """The static shape of a tensor, which a node's name stands for as it does in a GraphDef."""
     return graph.get_tensor_by_name(input_name if ":" in input_name else f"{input_name}:0").shape
+
+
+def make_constant(node: Any, value: np.ndarray) -> None:
+    node.op = "Const"
+    node.ClearField("attr")
+    node.attr["dtype"].type = dtypes.as_dtype(value.dtype).as_datatype_enum
+    tensors.to_proto(value, node.attr["value"].tensor)

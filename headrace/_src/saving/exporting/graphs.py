@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace._src.formats import attr_values, framework
+from headrace._src.graph.function_graph import FunctionGraph
 from headrace._src.graph.graph import Graph
 from headrace._src.graph.operation import Operation, variable_behind
 from headrace._src.graph.tensor import Tensor
-from headrace._src.saving import translation
+from headrace._src.saving import graph_edits, translation
 from headrace._src.saving.exporting.sink import Ref, Sink
 from headrace._src.saving.exporting.writer import Writer
 
@@ -36,7 +37,17 @@ def graph_def(graph: Graph, from_version: int = 0, add_shapes: bool = False) -> 
     _take_as_written(writer, ops[:from_version])
     writer.write_all(ops[from_version:])
     finish(result, writer)
+    if isinstance(graph, FunctionGraph):
+        _fill_in_captures(result, graph)
     return result
+
+
+def _fill_in_captures(result: Any, graph: FunctionGraph) -> None:
+    """The constants that a function captured are part of its GraphDef, and need no feeding."""
+    values = {inside.op.name: outside.spec.constant for outside, inside in graph.captures}
+    for node in result.node:
+        if (value := values.get(node.name)) is not None:
+            graph_edits.make_constant(node, value)
 
 
 def _take_as_written(writer: Writer, ops: Iterable[Operation]) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from headrace._src.core import errors
 from headrace._src.saving.objects.restored import DICT, LIST, TUPLE
 
 MAX_NESTING = 100
@@ -16,6 +18,16 @@ FUNCTIONS = ("function", "bare_concrete_function")
 _CAPTURABLE = ("variable", "asset", "constant", "resource", "captured_tensor")
 
 
+@contextmanager
+def blaming(path: str, fault: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turns errors of these kinds into a DataLossError that names the file."""
+    try:
+        yield
+    except kinds as error:
+        problem = f"{path} {fault}: {str(error).rstrip('.')}."
+        raise errors.DataLossError(None, None, problem) from None
+
+
 def check(meta: Any) -> None:
     graph = meta.object_graph_def
     if not graph.nodes:
@@ -25,6 +37,7 @@ def check(meta: Any) -> None:
     for function in graph.concrete_functions.values():
         for number in function.bound_inputs:
             _check_reference(graph, number, _CAPTURABLE)
+    _check_constants(meta)
     _check_lists(graph)
     _check_nesting(graph)
 
@@ -63,6 +76,12 @@ def _check_node(meta: Any, node: Any) -> None:
     index = node.asset.asset_file_def_index
     if node.HasField("asset") and not 0 <= index < len(meta.asset_file_def):
         raise ValueError(f"it refers to asset {index}, but has {len(meta.asset_file_def)} assets")
+
+
+def _check_constants(meta: Any) -> None:
+    needed = {x.constant.operation for x in meta.object_graph_def.nodes if x.HasField("constant")}
+    if missing := needed - {x.name for x in meta.graph_def.node if x.op == "Const"}:
+        raise ValueError(f"it lacks the constant {min(missing)!r}")
 
 
 def _check_lists(graph: Any) -> None:

@@ -183,7 +183,7 @@ class Description:
 
     def _add_state(self, node: object_graph.Node, proto: Any) -> None:
         functions = states.functions_for(node.value)
-        entry = proto.saveable_objects[node.value._LEGACY_SAVEABLE_NAME]
+        entry = proto.saveable_objects[node.value._LEGACY_SAVEABLE_NAME or restored.OWN_TENSORS]
         entry.save_function = self._add_function_node(functions.save)
         entry.restore_function = self._add_function_node(functions.restore)
         written = (self._traces(x)[0] for x in (functions.tensors, functions.restore))

@@ -102,8 +102,6 @@ class FlatFunction(ConcreteFunction):
         graph: Any = get_default_graph()
         expected = structures.component_specs(self.structured_outputs)
         results = control.finish(graph, self._body(arguments))
-        if [x.dtype for x in results] != [spec.dtype for spec in expected]:
-            raise ValueError(f"{self.name} does not give the results that its signature has.")
         for position, (result, spec) in enumerate(zip(results, expected, strict=True)):
             if not result.is_handle and shapes.compatible(result.spec.shape, spec.shape):
                 results[position] = sources.identity(result)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
@@ -68,20 +67,15 @@ class _Loader:
         self._meta, self._folder, self._options = meta, folder, options
         self._nodes = meta.object_graph_def.nodes
         self._root = outside_functions()
-        self._traces = SavedTraces(meta, self._captured)
+        self._path = folders.model_file(folder) or folder
+        self._traces = SavedTraces(meta, self._path, self._captured)
         self._objects: dict[int, Any] = {}
         self._values: SavedValues | None = None
         self._prefix = folders.variables_prefix(folder)
         self._creating: set[int] = set()
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (TypeError, ValueError) as error:
-            path = folders.model_file(self._folder) or self._folder
-            problem = f"{path} has a malformed object graph: {str(error).rstrip('.')}."
-            raise errors.DataLossError(None, None, problem) from None
+    def _reading(self, fault: str = "has a malformed object graph") -> Any:
+        return checks.blaming(self._path, fault, TypeError, ValueError)
 
     def load(self) -> Any:
         with self._reading():
@@ -158,8 +152,6 @@ class _Loader:
         }
 
     def _constant(self, name: str) -> Tensor:
-        if name not in self._constants:
-            raise ValueError(f"it lacks the constant {name!r}")
         return constant_of(tensors.to_array(self._constants[name]))
 
     def _function(self, proto: Any) -> RestoredFunction:
@@ -195,7 +187,7 @@ class _Loader:
             raise errors.UnimplementedError(None, None, problem)
         made = restored.object_class(base, is_callable, bool(states))()
         for name, functions in states.items():
-            made._LEGACY_SAVEABLE_NAME = name
+            made._LEGACY_SAVEABLE_NAME = "" if name == restored.OWN_TENSORS else name
             made._self_save = self._only_trace(functions.save_function)
             made._self_restore = self._only_trace(functions.restore_function)
         return made
@@ -253,13 +245,20 @@ class _Loader:
             if isinstance(optimizer, LoadedObject) and isinstance(variable, Variable):
                 restored.add_slot(optimizer, variable, slot.slot_name, value)
 
-    def _aliases(self) -> dict[str, list[FlatFunction]]:
-        found: dict[str, list[FlatFunction]] = {}
-        for name, alias in sorted(self._meta.meta_info_def.function_aliases.items()):
+    def _aliases(self) -> dict[str, Any]:
+        names: dict[str, set[str]] = {}
+        for name, alias in self._meta.meta_info_def.function_aliases.items():
             if name in self._meta.object_graph_def.concrete_functions:
-                function = self._traces.function(name, parameters.Parameters())
-                found.setdefault(alias, []).append(function)
-        return found
+                names.setdefault(alias, set()).add(name)
+        return {alias: self._aliased(names[alias]) for alias in sorted(names)}
+
+    def _aliased(self, names: set[str]) -> Any:
+        """The function that has just these traces, or else a list of them."""
+        for number, node in enumerate(self._nodes):
+            if set(node.function.concrete_functions) == names:
+                return self._object(number)
+        with self._reading():
+            return [self._traces.function(x, parameters.Parameters()) for x in sorted(names)]
 
     # Their values
 
@@ -271,7 +270,8 @@ class _Loader:
             return
         found = [x for x in map(self._saveable, numbers) if x is not None]
         if executing_eagerly():
-            saveables.restore_now(self._values.reader, found)
+            with self._reading(f"does not fit {self._prefix}"):
+                saveables.restore_now(self._values.reader, found)
         elif others := [x for x in found if x.handle is None]:
             restored.run_with_tables(saveables.restore_ops(os.fsencode(self._prefix), others))
 

@@ -18,8 +18,9 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library.resources import Asset, TrackableResource
 from headrace._src.ops import sources
 from headrace._src.ops.lookup import access, creation
+from headrace._src.saving.importing.nodes import BadGraphError
 from headrace._src.saving.meta_import import ImportedMeta
-from headrace._src.saving.objects import restored, structures
+from headrace._src.saving.objects import checks, restored, structures
 from headrace._src.saving.objects.functions import FlatFunction
 from headrace._src.saving.objects.options import LoadOptions
 from headrace._src.saving.objects.wrapping import Pruner
@@ -57,7 +58,8 @@ class _MutableTable(_Table):
 
 
 def load(meta: Any, folder: str, options: LoadOptions) -> restored.LoadedObject:
-    model = _Model(meta)
+    with checks.blaming(folders.model_file(folder) or folder, "has a bad graph", BadGraphError):
+        model = _Model(meta)
     root: Any = restored.LoadedObject()
     root.graph, root.prune = model.graph, model.pruner.prune
     root.variables = [x for x in model.state.values() if isinstance(x, Variable)]

@@ -37,14 +37,13 @@ def replacing(folder: str) -> Iterator[str]:
             yield staged
             for name in (constants.VARIABLES_DIRECTORY, constants.ASSETS_DIRECTORY):
                 files.makedirs(os.path.join(folder, name))
-            is_linked = folders.contains_saved_model(folder) and _replace_by_links(folder, staged)
+            if not (folders.contains_saved_model(folder) and _replace_by_links(folder, staged)):
+                _move_in(folder, staged)
+            _settle(folder)
         except BaseException:
             with contextlib.suppress(OSError, errors.OpError):
                 _settle(folder)
             raise
-        if not is_linked:
-            _move_in(folder, staged)
-        _settle(folder)
 
 
 @contextlib.contextmanager
@@ -109,22 +108,15 @@ def _replace_by_links(folder: str, staged: str) -> bool:
         _sync(each)
     for name, path in paths.items():
         start = os.path.realpath(os.path.dirname(path))
-        _link(os.path.relpath(os.path.join(current, name), start), path)
+        _link(os.path.relpath(os.path.join(current, name), start), path, work)
     _sync(folder)
-    _link(os.path.basename(staged), current)
+    _link(os.path.basename(staged), current, work)
     files.sync(work)
     return True
 
 
-def _spare(path: str) -> str:
-    """Where the replacement for `path` is made. What an interrupted save left there goes."""
-    spare = os.path.join(os.path.dirname(path), f"{_WORK}.next")
-    files.remove(spare, missing_ok=True)
-    return spare
-
-
-def _link(target: str, path: str) -> None:
-    os.symlink(target, spare := _spare(path))
+def _link(target: str, path: str, work: str) -> None:
+    os.symlink(target, spare := os.path.join(work, "link"))
     os.replace(spare, path)
 
 
@@ -136,17 +128,17 @@ def _duplicate(source: str, target: str) -> None:
 
 
 def _settle(folder: str) -> None:
-    """Replaces each link by its file, which also finishes or undoes an interrupted save."""
+    """Replaces each link by its file, which also finishes or undoes an interrupted save.
+
+    It only renames and removes, so it needs no room on the disk.
+    """
     work = os.path.join(folder, _WORK)
     if not files.exists(work):
         return
     for path in (os.path.join(folder, name) for name in _entries(folder)):
-        if os.path.basename(path).startswith(_WORK):
-            files.remove(path, missing_ok=True)
-        elif os.path.islink(path) and f"{_WORK}/current/" in os.readlink(path):
+        if os.path.islink(path) and f"{_WORK}/current/" in os.readlink(path):
             if os.path.exists(path):
-                _duplicate(path, spare := _spare(path))
-                os.replace(spare, path)
+                os.replace(os.path.realpath(path), path)
             else:
                 os.remove(path)
     _sync(folder)

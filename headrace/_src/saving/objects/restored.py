@@ -23,6 +23,8 @@ OBJECT, SIGNATURES = "_generic_user_object", "signature_map"
 LIST, TUPLE, DICT = (f"trackable_{kind}_wrapper" for kind in ("list", "tuple", "dict"))
 """What a file calls each kind of user object."""
 
+OWN_TENSORS = ".TENSORS"
+"""What a file calls the state of an object whose tensors are not one attribute."""
 TABLE_ENDINGS = ("-keys", "-values")
 
 

@@ -29,7 +29,7 @@ def save(
     """Writes an object with its variables, assets and tables, and the traces of its functions.
 
     `signatures` is a function for servers to call, or a dict of them by key. A model that is in
-    the folder already stays whole until the new one is.
+    the folder already stays whole until the new one is, if its file system has symbolic links.
     """
     options = options or SaveOptions()
     check_supported(options)

@@ -19,7 +19,8 @@ from headrace._src.ops import lists
 from headrace._src.saving import translation
 from headrace._src.saving.importing import builder, frames
 from headrace._src.saving.importing.library import Library
-from headrace._src.saving.objects import structures
+from headrace._src.saving.importing.nodes import BadGraphError
+from headrace._src.saving.objects import checks, structures
 from headrace._src.saving.objects.functions import FlatFunction, Keywords
 from headrace._src.saving.objects.parameters import Parameters
 
@@ -27,9 +28,10 @@ Find = Callable[[str], Tensor]
 
 
 class SavedTraces:
-    def __init__(self, meta: Any, captured: Callable[[int], Tensor]) -> None:
+    def __init__(self, meta: Any, path: str, captured: Callable[[int], Tensor]) -> None:
         """`captured` gives the tensor that stands for a node in a function."""
         self._meta, self._captured = meta, captured
+        self._reading = partial(checks.blaming, path, "has a bad function", BadGraphError)
         self._objects = meta.object_graph_def
         self._root = outside_functions()
         self._resources: dict[Any, Tensor] = {}
@@ -51,15 +53,18 @@ class SavedTraces:
         saved = self._objects.concrete_functions[name]
         inputs = structures.decode(saved.canonicalized_input_signature)
         args, kwargs = inputs or (self._untyped_arguments(name), {})
-        return FlatFunction(
-            short_name(name),
-            (tuple(args), dict(kwargs)),
-            structures.decode(saved.output_signature),
-            partial(self._inline, name),
-            parameters,
-            keywords,
-            self._root,
-        )
+        outputs = structures.decode(saved.output_signature)
+        call, body = (tuple(args), dict(kwargs)), partial(self._results, name, outputs)
+        return FlatFunction(short_name(name), call, outputs, body, parameters, keywords, self._root)
+
+    def _results(
+        self, name: str, outputs: Any, arguments: Sequence[Tensor], find: Find | None = None
+    ) -> list[Tensor]:
+        with self._reading():
+            results = self._inline(name, arguments, find)
+            if [x.dtype for x in results] != [x.dtype for x in structures.component_specs(outputs)]:
+                raise BadGraphError(f"{name!r} does not give the results that its signature has.")
+        return results
 
     def _untyped_arguments(self, name: str) -> list[TensorSpec]:
         """A function that was pruned from a TF1 graph may have only its FunctionDef's dtypes."""
@@ -94,7 +99,7 @@ class SavedTraces:
             return self._captured(number)
         name = node.captured_tensor.name
         if find is None:
-            raise ValueError(f"A saved function uses {name!r}, which is inside another.")
+            raise BadGraphError(f"A saved function uses {name!r}, which is inside another.")
         try:
             return find(name)
         except LookupError:  # A FunctionDef spells its arguments' names more plainly.
@@ -104,12 +109,14 @@ class SavedTraces:
         pairs = zip(op.outputs, grads, strict=True)
         given = [lists.zeros_like(x) if grad is None else convert(grad) for x, grad in pairs]
         outputs = structures.decode(self._objects.concrete_functions[name].output_signature)
-        return nest.flatten(structures.assembled(outputs, self._inline(name, given, find)))
+        return nest.flatten(
+            structures.assembled(outputs, self._results(name, outputs, given, find))
+        )
 
     def create_resource(self, name: str) -> Tensor:
         """The handle that a function gives. The importer makes its op outside all functions."""
         graph = TracedGraph(name)
-        with graph.as_default():
+        with graph.as_default(), self._reading():
             made = [variable_behind(graph.capture(x)) for x in self._inline(name, ())]
         for outside, inside in graph.captures:
             if made == [inside.op]:

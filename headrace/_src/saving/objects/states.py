@@ -13,6 +13,9 @@ from headrace._src.graph.type_specs import TensorSpec
 from headrace._src.ops.strings import joining
 from headrace._src.saving.checkpoints.object_graph import Node, escape
 
+DONE = 1
+"""The result of a function that is called for its effect. TensorFlow needs a tensor to wait for."""
+
 
 class Functions(NamedTuple):
     tensors: ConcreteFunction
@@ -27,8 +30,9 @@ def functions_for(owner: Any) -> Functions:
     def tensors() -> dict[str, Tensor]:
         return {name: convert(x) for name, x in owner._serialize_to_tensors().items()}
 
-    def restore(restored_tensors: dict[str, Tensor]) -> None:
+    def restore(restored_tensors: dict[str, Tensor]) -> int:
         owner._restore_from_tensors(restored_tensors)
+        return DONE
 
     def save_parts(checkpoint_key: Tensor) -> list[dict[str, Any]]:
         return [
@@ -36,8 +40,8 @@ def functions_for(owner: Any) -> Functions:
             for ending, tensor in sorted(tensors().items())
         ]
 
-    def restore_parts(*restored_tensors: Tensor) -> None:
-        restore(dict(zip(specs, restored_tensors, strict=True)))
+    def restore_parts(*restored_tensors: Tensor) -> int:
+        return restore(dict(zip(specs, restored_tensors, strict=True)))
 
     by_name = _traced(tensors)
     specs = {k: TensorSpec(x.shape, x.dtype) for k, x in sorted(by_name.structured_outputs.items())}

@@ -13,7 +13,7 @@ from headrace._src.frontend.tracking import AutoTrackable, Trackable
 from headrace._src.library.resources import TrackableResource
 from headrace._src.saving.checkpoints import containers, object_graph
 from headrace._src.saving.checkpoints.object_graph import Node
-from headrace._src.saving.objects import signatures, traces
+from headrace._src.saving.objects import signatures, states, traces
 from headrace._src.saving.objects.restored import SignatureMap
 from headrace._src.saving.objects.signatures import as_function
 
@@ -64,8 +64,9 @@ class View:
         return found | self._resource_methods(value) if is_resource(value) else found
 
     def _resource_methods(self, resource: TrackableResource) -> dict[str, Any]:
-        def initialize() -> None:
+        def initialize() -> int:
             resource._initialize()
+            return states.DONE
 
         if id(resource) not in self._methods:
             initializer = function(initialize, autograph=False)
