@@ -1,6 +1,8 @@
 """MetaGraphs, TF1 SavedModels and frozen graphs: ours, TensorFlow's, and the public ones."""
 
+import errno
 import gzip
+import os
 import shutil
 
 import numpy as np
@@ -129,3 +131,31 @@ def test_text_as_windows_saves_it(tmp_path, encoding):
 def test_the_public_models(jit):
     done = python(CASES / "check.py", "headrace", CASES / "models.zip")
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("name", [b"save/control_dependency", b"save/SaveV2/tensor_names"])
+def test_a_file_that_parses_but_has_a_wrong_name_is_damaged(name, tmp_path):
+    folder = shutil.copytree(FILES / "references", tmp_path / "copy")
+    for path in (folder / "model.meta", folder / "export" / "saved_model.pb"):
+        data = path.read_bytes()
+        for spelling in (name, name.replace(b"save/", b"save_1/")):
+            data = data.replace(spelling, spelling.upper(), 1)
+        path.write_bytes(data)
+    with pytest.raises(tf.errors.DataLossError, match=r"model\.meta: .*save"):
+        tf.train.import_meta_graph(folder / "model.meta")
+    with pytest.raises(tf.errors.DataLossError, match=r"saved_model\.pb: .*save"):
+        tf.saved_model.load(tf.Session(), ["serve"], folder / "export")
+
+
+def test_an_export_can_be_tried_again_after_a_full_disk(tmp_path, monkeypatch):
+    def fsync(descriptor):
+        raise OSError(errno.ENOSPC, "full")
+
+    session, value = tf.Session(), tf.identity(tf.Variable(1.0))
+    session.run(tf.global_variables_initializer())
+    arguments = session, tmp_path, {"x": value}, {"y": value}
+    with monkeypatch.context() as patch, pytest.raises(tf.errors.ResourceExhaustedError):
+        patch.setattr(os, "fsync", fsync)
+        tf.saved_model.simple_save(*arguments)
+    tf.saved_model.simple_save(*arguments)
+    assert tf.saved_model.contains_saved_model(tmp_path)

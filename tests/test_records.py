@@ -173,3 +173,14 @@ def test_reading_takes_constant_memory(compression, tmp_path):
 def test_a_full_disk(compression):
     with pytest.raises(tf.errors.ResourceExhaustedError, match="/dev/full"):
         write("/dev/full", RECORDS, compression)
+
+
+def test_a_record_that_does_not_fit_in_memory(tmp_path, monkeypatch):
+    def inflate(file, window_bits):
+        yield zlib.decompress(file.read())[:30]
+        raise MemoryError
+
+    write(tmp_path / "f", [b"a", bytes(99)], "ZLIB")
+    monkeypatch.setattr("headrace._src.formats.compression.inflate", inflate)
+    with pytest.raises(tf.errors.ResourceExhaustedError, match=r"f: the record at offset 17 "):
+        list(tf.io.tf_record_iterator(tmp_path / "f", "ZLIB"))

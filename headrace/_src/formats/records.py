@@ -107,6 +107,10 @@ class RecordReader:
         except OSError as cause:
             self._failure = files.translate(cause, self._path)
             raise self._failure from None
+        except MemoryError:
+            problem = f"{self._path}: the record at {self._place()} does not fit in memory."
+            self._failure = errors.ResourceExhaustedError(None, None, problem)
+            raise self._failure from None
         except (_DamageError, zlib.error) as cause:
             failure = errors.DataLossError(None, None, self._describe(cause))
             if self._file.seekable() and not self._compression:
@@ -145,11 +149,14 @@ class RecordReader:
     def _take(self, count: int) -> bytes:
         """The next `count` bytes, or all that are left."""
         pieces = []
-        while count and (self._used < len(self._block) or self._next_block(count)):
-            pieces.append(self._block[self._used : self._used + count])
-            self._used += len(pieces[-1])
-            count -= len(pieces[-1])
-        return b"".join(pieces)
+        try:
+            while count and (self._used < len(self._block) or self._next_block(count)):
+                pieces.append(self._block[self._used : self._used + count])
+                self._used += len(pieces[-1])
+                count -= len(pieces[-1])
+            return b"".join(pieces)
+        finally:
+            pieces.clear()  # The traceback of a MemoryError would keep them.
 
     def _next_block(self, needed: int) -> bytes:
         size = _BLOCK_BYTES if self._reads_ahead else min(needed, _TRUSTED_BYTES)
@@ -157,9 +164,11 @@ class RecordReader:
         self._used = 0
         return self._block
 
+    def _place(self) -> str:
+        return f"offset {self._offset}" + (" after decompression" if self._compression else "")
+
     def _describe(self, problem: Exception) -> str:
-        place = f"offset {self._offset}" + (" after decompression" if self._compression else "")
-        message = f"{self._path}: the record at {place} is damaged: {problem}."
+        message = f"{self._path}: the record at {self._place()} is damaged: {problem}."
         return message + (self._advice() if self._offset == 0 else "")
 
     def _advice(self) -> str:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from headrace._src.core import text
+from headrace._src.core import errors, text
 from headrace._src.formats import message_files
 from headrace._src.formats.framework import GraphDef
 from headrace._src.formats.meta_graph import MetaGraphDef, SaverDef, VariableDef
@@ -18,6 +18,7 @@ from headrace._src.graph.graph import Graph
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.saving.checkpoints.saver import Saver
 from headrace._src.saving.importing.graphs import Imported, as_message
+from headrace._src.saving.importing.nodes import BadGraphError, from_file
 from headrace._src.saving.meta_graphs import UNBOUND_KEY, UNBOUND_PREFIX, VARIABLE_KEYS
 
 _LEFT_OUT = (GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT, UNBOUND_KEY)
@@ -38,12 +39,12 @@ def import_meta_graph(
         raise RuntimeError(
             "In eager mode there is no graph to import into. Use `with tf.Graph().as_default():`."
         )
-    meta = meta_graph_or_file
-    if isinstance(meta, (str, bytes, os.PathLike)):
-        meta = message_files.read(meta, MetaGraphDef)
-    return ImportedMeta(
-        as_message(meta, MetaGraphDef), clear_devices, import_scope, **kwargs
-    ).saver()
+    if not isinstance(meta_graph_or_file, (str, bytes, os.PathLike)):
+        meta = as_message(meta_graph_or_file, MetaGraphDef)
+        return ImportedMeta(meta, clear_devices, import_scope, **kwargs).saver()
+    meta = message_files.read(meta_graph_or_file, MetaGraphDef)
+    with from_file(meta_graph_or_file):
+        return ImportedMeta(meta, clear_devices, import_scope, **kwargs).saver()
 
 
 class ImportedMeta:
@@ -100,7 +101,7 @@ class ImportedMeta:
             if kind == "bytes_list" and key == GraphKeys.SAVERS:
                 return [self._saver(_parsed(SaverDef, value)) for value in values]
         except KeyError as error:
-            raise ValueError(f"In the collection {key!r}, {error.args[0]}") from None
+            raise BadGraphError(f"In the collection {key!r}, {error.args[0]}") from None
         return list(values)
 
     def _variable(self, proto: Any, is_trainable: bool) -> Variable | None:
@@ -119,12 +120,18 @@ class ImportedMeta:
     def _saver(self, saver_def: Any) -> Saver:
         renamed = SaverDef.FromString(saver_def.SerializeToString())
         for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name"):
-            setattr(renamed, field, self.nodes.name_of(getattr(saver_def, field)))
+            try:
+                setattr(renamed, field, self.nodes.name_of(getattr(saver_def, field)))
+            except KeyError as error:
+                raise BadGraphError(f"In the saver, {error.args[0]}") from None
         return Saver(saver_def=renamed)
 
 
 def _parsed(message_class: Any, data: bytes) -> Any:
-    return message_files.parse_binary(data, message_class, "An item of a collection")
+    try:
+        return message_files.parse_binary(data, message_class, "An item of a collection")
+    except errors.DataLossError as error:
+        raise BadGraphError(error.message) from None
 
 
 def _with_bound_inputs(meta: Any, input_map: Mapping[Any, Any]) -> tuple[Any, Mapping[Any, Any]]:

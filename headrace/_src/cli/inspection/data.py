@@ -21,6 +21,7 @@ def checkpoint(prefix: str) -> Iterator[str]:
     total = size(sum(_bytes_of(x) or 0 for _, x in stored))
     yield f"Checkpoint: {count(len(stored), 'tensor')}, {count(numbers, 'number')}, {total}"
     yield from section("Tensors", (_tensor_row(*pair) for pair in stored))
+    locations.check_complete(prefix)
 
 
 def _bytes_of(tensor: Stored) -> int | None:

@@ -28,7 +28,10 @@ def open_reader(path: str) -> Reader:
     if found == [index_path(path)]:
         return BundleReader(path)
     if not found:
-        raise errors.NotFoundError(None, None, f"Failed to find any matching files for {path}")
+        problem = f"Failed to find any matching files for {path}"
+        if files.isdir(path):
+            problem += ", which is a folder. tf.train.latest_checkpoint finds a prefix in one."
+        raise errors.NotFoundError(None, None, problem)
     prefix, mark, _ = max(path.rpartition(".index"), path.rpartition(".data-"), key=lambda x: x[0])
     if mark and files.exists(index_path(prefix)):
         problem = f"{path} is one file of a checkpoint. Give the checkpoint's prefix: {prefix}"

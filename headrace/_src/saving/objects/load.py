@@ -23,6 +23,7 @@ from headrace._src.library.resources import Asset
 from headrace._src.ops import sources
 from headrace._src.saving.checkpoints import saveables
 from headrace._src.saving.checkpoints.saveables import Saveable
+from headrace._src.saving.importing.nodes import from_file
 from headrace._src.saving.objects import checks, load_v1, parameters, restored
 from headrace._src.saving.objects.functions import FlatFunction, Keywords, RestoredFunction
 from headrace._src.saving.objects.options import LoadOptions
@@ -43,7 +44,7 @@ def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) 
     meta = _meta_graph(folders.read_saved_model(export_dir), tags)
     folder = files.as_path(export_dir)
     folder = folder if "://" in folder else os.path.abspath(folder)
-    with init_scope():
+    with init_scope(), from_file(folders.model_file(folder)):
         if meta.HasField("object_graph_def"):
             root = _Loader(meta, folder, options).load()
         else:

@@ -25,7 +25,7 @@ class SavedModelBuilder:
 
     def __init__(self, export_dir: Any) -> None:
         self._folder = files.as_path(export_dir)
-        if files.exists(self._folder) and files.listdir(self._folder):
+        if files.exists(self._folder) and not _is_unused(self._folder):
             raise AssertionError(
                 f"Export directory {self._folder} already exists, and is not empty. "
                 "Choose another, or delete what is in it."
@@ -112,6 +112,13 @@ class SavedModelBuilder:
         path = os.path.join(self._folder, name)
         message_files.write(path, self._model, as_text)
         return os.fsencode(path)
+
+
+def _is_unused(folder: str) -> bool:
+    """A save that failed may have left the variables' folder, with nothing in it."""
+    paths = [os.path.join(folder, name) for name in files.listdir(folder)]
+    variables = os.path.join(folder, constants.VARIABLES_DIRECTORY)
+    return all(x == variables and files.isdir(x) and not files.listdir(x) for x in paths)
 
 
 def _check_signatures(signatures: Mapping[str, Any]) -> None:
