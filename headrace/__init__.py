@@ -274,6 +274,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "bitwise",
     "compat",
     "config",
+    "data",
     "debugging",
     "dtypes",
     "errors",

@@ -16,6 +16,7 @@ OUR_OWN = (
 )
 NEVER_CONSTRUCTED = (
     *("DType", "Operation", "Tensor", "TypeSpec"),
+    *("Dataset", "Iterator", "Optional"),
     *("ConcreteFunction", "GenericFunction", "PolymorphicFunction"),
 )
 """Classes whose instances only the library makes."""

@@ -46,7 +46,48 @@ def _on_tensors(builtin: Callable[..., Any], symbolic: Callable[..., Any]) -> Ca
     return either
 
 
+def _is_dataset(value: Any) -> bool:
+    return (
+        hasattr(value, "_graph_iterator")
+        and hasattr(value, "cardinality")
+        and not executing_eagerly()
+    )
+
+
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    return iterable.enumerate(start) if _is_dataset(iterable) else enumerate(iterable, start)
+
+
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    if not (iterables and all(map(_is_dataset, iterables))):
+        return zip(*iterables, strict=strict)
+    if strict:
+        raise ValueError("In a tf.function, a zip of datasets cannot be strict.")
+    return iterables[0].zip(iterables)
+
+
+def _map(function: Any, *iterables: Any, **options: Any) -> Any:
+    if not (iterables and all(map(_is_dataset, iterables))):
+        return map(function, *iterables, **options)
+    return _zip(*iterables, **options).map(function)
+
+
+def _filter(function: Any, iterable: Any) -> Any:
+    return iterable.filter(function) if _is_dataset(iterable) else filter(function, iterable)
+
+
+def _next(iterator: Any, *default: Any) -> Any:
+    if not (default and hasattr(iterator, "_graph_iterator")) or executing_eagerly():
+        return next(iterator, *default)
+    optional = iterator.get_next_as_optional()
+    return if_exp(optional.has_value(), optional.get_value, lambda: default[0])
+
+
 def _len(value: Any) -> Any:
+    if _is_dataset(value):
+        count = value.cardinality()
+        assertions.require(count >= 0, ["The dataset's length is infinite or unknown."])
+        return count
     if isinstance(value, tensor_array.TensorArray) and not executing_eagerly():
         return value.size()
     return tensor_array.length_of(convert(value)) if is_symbolic(value) else len(value)
@@ -68,6 +109,11 @@ def _extreme(pairwise: Callable[..., Any]) -> Callable[..., Any]:
 
 
 BUILTINS: dict[Any, Callable[..., Any]] = {
+    enumerate: _enumerate,
+    zip: _zip,
+    map: _map,
+    filter: _filter,
+    next: _next,
     len: _len,
     range: _on_tensors(range, _range),
     int: _on_tensors(int, lambda x: casts.cast(x, dtypes.int32)),

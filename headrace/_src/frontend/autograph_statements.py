@@ -24,6 +24,7 @@ from headrace._src.ops import assertions, casts, filling, lists, logic, sources
 Block = Callable[..., Any]
 
 _BRANCHES = ("the if branch", "the else branch")
+_PARTS = {"expand_composites": True}
 _READ_WHILE_NONE = "is None before the loop, which reads it and sets it. Start it as a tensor"
 
 
@@ -193,6 +194,9 @@ def for_stmt(
     options: Mapping[str, Any],
 ) -> None:
     """`go_on` says that no `break` or `return` has run."""
+    if hasattr(items, "_graph_iterator") and not executing_eagerly():
+        _iterator_for(items._graph_iterator(), go_on, body, get, put, names, options)
+        return
     if executing_eagerly() or not (is_tensor(items) or hasattr(items, "row_splits")):
         _python_for(items, go_on, body, get, put, names)
         return
@@ -206,6 +210,31 @@ def for_stmt(
         return position + stride
 
     _build_loop(start, test, step, get, put, names, options)
+
+
+def _iterator_for(
+    iterator: Any,
+    go_on: Block | None,
+    body: Block,
+    get: Block,
+    put: Block,
+    names: Sequence[str],
+    options: Mapping[str, Any],
+) -> None:
+    """A loop over a dataset's elements. It takes none that it will not use."""
+    most = options.get("maximum_iterations")
+
+    def following(count: Tensor) -> tuple[Tensor, Any]:
+        more = True if go_on is None else go_on()
+        more = more if most is None else logic.logical_and(more, count < most)
+        return count, if_exp(more, iterator.get_next_as_optional, iterator._no_element)
+
+    def step(cursor: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
+        body(cursor[1].get_value())
+        return following(cursor[0] + 1)
+
+    start = following(convert(0))
+    _build_loop(start, lambda cursor: cursor[1].has_value(), step, get, put, names, options)
 
 
 def _python_for(
@@ -262,7 +291,9 @@ def _build_loop(
     # A body that asked whether one of these is None would get one answer for all iterations.
     unreadable = {n: Undefined(labels[n], _READ_WHILE_NONE) for n in unset if state[n] is None}
     if unset:
-        _fill_in(state, unset, lambda: step(_unknown(start)), get, put)
+        _fill_in(
+            state, unset, lambda: step(nest.map_structure(_unknown, start, **_PARTS)), get, put
+        )
     moving = [n for n, x in enumerate(state) if not isinstance(x, (Undefined, NotReturned))]
     for n in moving:
         _check_carriable(labels[n], state[n])
@@ -285,7 +316,7 @@ def _build_loop(
     for n in set(unset) & set(moving):
         if state[n] is not None and labels[n] == names[n]:
             problem = f"{names[n]} has no value before the loop, so the loop must run at least once"
-            assertions.require(test(convert(start)), [problem])
+            assertions.require(test(nest.map_structure(convert, start, **_PARTS)), [problem])
     final = control_flow.loop(
         condition,
         body,

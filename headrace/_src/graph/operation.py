@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -122,6 +122,19 @@ class EagerOperation(Operation):
 def describe_failure(op_type: str, name: str, line: user_line.UserLine, problem: object) -> str:
     """The message of every error that an op is at fault for."""
     return f"{op_type} op {name!r}: {str(problem).rstrip('.')}.\n  Made at {line}"
+
+
+def needed_by(
+    tensors: Iterable[Tensor], ops: Iterable[Operation], fed: Container[Tensor] = ()
+) -> list[Operation]:
+    """Some ops, those that make some tensors, and all their ancestors, in the order made."""
+    found: set[Operation] = set()
+    pending = [*(tensor.op for tensor in tensors), *ops]
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += [*(x.op for x in op.inputs if x not in fed), *op.control_inputs]
+    return sorted(found, key=lambda op: op.serial)
 
 
 def is_alias(op: Operation) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -99,15 +100,19 @@ def _infer_integers(shape: Spec, minval: Spec, maxval: Spec) -> Spec:
     return Spec(minval.dtype, drawn_shape(shape))
 
 
-def _uniform_integers(state: State, shape: np.ndarray, minval: Array, maxval: Array) -> Array:
-    def in_range(words: list[Array], dtype: np.dtype[Any]) -> list[Array]:
-        explain = "minval must be less than maxval, but they are {} and {}".format
-        primitives.require(minval < maxval, explain, minval, maxval)
-        columns = philox.unsigned(words, dtype)
-        # Unsigned, since the span may not fit the signed type.
-        low, high = (bound.reshape(1).astype(columns[0].dtype) for bound in (minval, maxval))
-        return [(low + np.fmod(column, high - low)).astype(dtype) for column in columns]
+def integers_between(
+    words: list[Array], dtype: np.dtype[Any], minval: Array, maxval: Array
+) -> list[Array]:
+    explain = "minval must be less than maxval, but they are {} and {}".format
+    primitives.require(minval < maxval, explain, minval, maxval)
+    columns = philox.unsigned(words, dtype)
+    # Unsigned, since the span may not fit the signed type.
+    low, high = (bound.reshape(1).astype(columns[0].dtype) for bound in (minval, maxval))
+    return [(low + np.fmod(column, high - low)).astype(dtype) for column in columns]
 
+
+def _uniform_integers(state: State, shape: np.ndarray, minval: Array, maxval: Array) -> Array:
+    in_range = functools.partial(integers_between, minval=minval, maxval=maxval)
     return sample(state, shape, minval.dtype, in_range)
 
 

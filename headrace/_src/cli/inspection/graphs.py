@@ -12,9 +12,8 @@ from headrace._src.core import shapes
 from headrace._src.formats import files, tensors
 from headrace._src.formats.checkpoints import locations
 from headrace._src.graph.graph import Graph
-from headrace._src.graph.operation import Operation
+from headrace._src.graph.operation import Operation, needed_by
 from headrace._src.saving import meta_graphs, reading
-from headrace._src.saving.exporting.writer import needed_by
 from headrace._src.saving.graph_edits import node_of
 from headrace._src.saving.importing.graphs import Imported
 from headrace._src.saving.importing.ops import STRUCTURAL_TYPES

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.formats import attr_values, tensors
 from headrace._src.formats.framework import FunctionDef
-from headrace._src.graph.operation import Operation, describe_failure, variable_behind
+from headrace._src.graph.operation import Operation, describe_failure, needed_by, variable_behind
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import variables
@@ -21,19 +21,6 @@ from headrace._src.saving.exporting.sink import Ref, Sink
 
 class UnwritableError(ValueError):
     """An op has no form in TensorFlow's files."""
-
-
-def needed_by(
-    tensors: Iterable[Tensor], ops: Iterable[Operation], fed: Container[Tensor] = ()
-) -> list[Operation]:
-    """Some ops, those that make some tensors, and all their ancestors, in the order made."""
-    found: set[Operation] = set()
-    pending = [*(tensor.op for tensor in tensors), *ops]
-    while pending:
-        if (op := pending.pop()) not in found:
-            found.add(op)
-            pending += [*(x.op for x in op.inputs if x not in fed), *op.control_inputs]
-    return sorted(found, key=lambda op: op.serial)
 
 
 class Writer:

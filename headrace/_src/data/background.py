@@ -1,0 +1,193 @@
+"""Threads that read a cursor ahead of its consumer, and may work on what they read."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from headrace._src.core import errors, waiting
+from headrace._src.data.chunks import NOTHING, Chunk
+from headrace._src.data.cursors import Cursor, State, kept
+
+Items = Sequence[Chunk | BaseException]
+Job = Callable[[], Items]
+
+_PATIENCE_AT_EXIT = 2.0
+
+_running: weakref.WeakSet[_Crew] = weakref.WeakSet()
+
+
+class _Slot:
+    """The place of one job's results in the order."""
+
+    def __init__(self, size: int, items: Items | None = None) -> None:
+        self.size, self.items = size, items
+
+
+class _Crew:
+    """What the threads share. It does not refer to its cursor, which can thus be freed."""
+
+    def __init__(
+        self,
+        source: Cursor,
+        next_job: Callable[[Cursor], tuple[int, Job] | None],
+        threads: int,
+        capacity: int,
+    ) -> None:
+        self.source, self._next_job, self._capacity = source, next_job, capacity
+        self.slots: deque[_Slot] = deque()
+        self.threads: list[threading.Thread] = []
+        self._thread_count = threads
+        self._changed = waiting.new_condition()
+        self._cancellation = waiting.Cancellation()
+        self._process = 0
+        self._busy = self._held = 0
+        self._is_reading = self._is_drained = self._is_paused = False
+
+    def start(self) -> None:
+        self._check_process()
+        if self._is_paused:
+            with self._changed:
+                self._is_paused = False
+                self._changed.notify_all()
+        if not self._process:
+            self._process, self._held = os.getpid(), sum(slot.size for slot in self.slots)
+            _running.add(self)
+            for _ in range(self._thread_count):
+                self.threads.append(threading.Thread(None, self._run, "tf.data", daemon=True))
+                self.threads[-1].start()
+
+    def _check_process(self) -> None:
+        if self._process not in (0, os.getpid()):
+            problem = "This iterator's threads did not survive a fork. Make a new one in the child."
+            raise errors.FailedPreconditionError(None, None, problem)
+
+    def take(self) -> Items | None:
+        self.start()
+        with self._changed:
+            waiting.wait_until(self._changed, self._has_answer)
+            if not self.slots:
+                return None
+            slot = self.slots.popleft()
+            self._held -= slot.size
+            self._changed.notify_all()
+            return slot.items
+
+    def _has_answer(self) -> bool:
+        if self._cancellation.reason is not None:
+            raise errors.CancelledError(None, None, self._cancellation.reason)
+        return self.slots[0].items is not None if self.slots else self._is_drained
+
+    def pause(self) -> None:
+        """Returns once no thread is at work. None will be until the next `start`."""
+        self._check_process()
+        with self._changed:
+            self._is_paused = True
+            waiting.wait_until(self._changed, lambda: not self._busy)
+
+    def stop(self) -> None:
+        self._cancellation.cancel("The iterator was closed.")
+        if self._process == os.getpid():
+            with self._changed:
+                self._changed.notify_all()
+
+    def _run(self) -> None:
+        try:
+            while waiting.call_limited(self._work, cancellation=self._cancellation):
+                pass
+        except errors.CancelledError:
+            pass
+
+    def _may_read(self) -> bool:
+        is_free = not (self._is_reading or self._is_paused)
+        return self._is_drained or (is_free and self._held < self._capacity)
+
+    def _work(self) -> bool:
+        waiting.check_limits()
+        with self._changed:
+            waiting.wait_until(self._changed, self._may_read)
+            if self._is_drained:
+                return False
+            self._is_reading = True
+            self._busy += 1
+        found = self._read()
+        slot = _Slot(found[0] if found else 0)
+        with self._changed:
+            self._is_reading, self._is_drained = False, found is None
+            self.slots += [slot] if found else []
+            self._held += slot.size
+            if self._thread_count > 1:
+                self._changed.notify_all()
+        try:
+            slot.items = found[1]() if found else ()
+        except BaseException as error:
+            slot.items = [kept(error)]
+        with self._changed:
+            self._busy -= 1
+            self._changed.notify_all()
+        return True
+
+    def _read(self) -> tuple[int, Job] | None:
+        try:
+            return self._next_job(self.source)
+        except BaseException as error:
+            return 1, functools.partial(list, [kept(error)])
+
+
+class Background(Cursor):
+    """Gives the results of jobs in order, while threads do those that follow.
+
+    `next_job` reads the source, on one thread at a time, and gives a size and a job, or None at the
+    end. Threads start no job while the sizes of those not yet taken add up to `capacity`.
+    """
+
+    def __init__(self, source: Cursor, next_job: Any, threads: int, capacity: int) -> None:
+        super().__init__()
+        self._crew = _Crew(source, next_job, threads, capacity)
+        weakref.finalize(self, self._crew.stop)
+
+    def start(self) -> None:
+        self._crew.start()
+
+    def _produce(self) -> Chunk | None:
+        if (items := self._crew.take()) is None:
+            return None
+        self._ready += items
+        return NOTHING
+
+    def state(self) -> State:
+        self._crew.pause()
+        slots = [[slot.size, slot.items] for slot in self._crew.slots]
+        return super().state() | {"slots": slots, "source": self._crew.source.state()}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._crew.slots += (_Slot(size, items) for size, items in state["slots"])
+        self._crew.source.restore(state["source"])
+
+
+def prefetched(source: Cursor, elements: int | None) -> Background:
+    """Keeps that many elements ready, rounded up to a chunk. With None, it keeps two chunks."""
+
+    def next_job(source: Cursor) -> tuple[int, Job] | None:
+        chunk = source.read()
+        return chunk and (chunk.size if elements else 1, lambda: [chunk])
+
+    return Background(source, next_job, 1, elements or 2)
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A thread must not be in compiled code as that is freed. One that is stuck is left behind."""
+    crews, deadline = list(_running), time.monotonic() + _PATIENCE_AT_EXIT
+    for crew in crews:
+        crew.stop()
+    for thread in (thread for crew in crews for thread in crew.threads):
+        thread.join(max(0, deadline - time.monotonic()))

@@ -1,0 +1,268 @@
+"""How to run an op's kernel on many elements at once, each of which is a row of a new first axis.
+
+A rule works on arrays or tracers, as a kernel does, after the op's own shape rule has passed one
+element. It may raise ValueError for a case that it lacks: the elements then go one by one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace._src.core import dtypes
+from headrace._src.graph.registry import OpDef, Spec
+from headrace._src.ir import primitives
+from headrace._src.ir.primitives import Array
+from headrace._src.ops import gathering
+
+
+class Call(NamedTuple):
+    definition: OpDef
+    inputs: Sequence[Array]
+    batched: Sequence[bool]
+    """Which inputs have a row for each element. The others serve all elements."""
+    attrs: Mapping[str, Any]
+
+    @property
+    def count(self) -> int:
+        return self.inputs[self.batched.index(True)].shape[0]
+
+    def run(self, *inputs: Array, **attrs: Any) -> Any:
+        assert self.definition.kernel is not None
+        return self.definition.kernel(*inputs, **{**self.attrs, **attrs})
+
+    def shape(self, position: int) -> tuple[int, ...]:
+        """That of an input, for one element."""
+        return self.inputs[position].shape[self.batched[position] :]
+
+    def result_shape(self) -> Any:
+        arguments = self.definition.arguments_for(len(self.inputs))
+        specs = [
+            Spec(dtypes.as_dtype(x.dtype), self.shape(n), x if argument.is_static else None)
+            for n, (argument, x) in enumerate(zip(arguments, self.inputs, strict=True))
+        ]
+        return self.definition.output_specs(specs, self.attrs)[0].shape
+
+    def rows(self, position: int, rank: int = 0) -> Array:
+        """An input with a row for each element. Each row gets at least `rank` axes."""
+        shape = self.shape(position)
+        shape = (1,) * (rank - len(shape)) + shape
+        x = self.inputs[position].reshape(self.count if self.batched[position] else 1, *shape)
+        return np.broadcast_to(x, (self.count, *shape))
+
+
+class Rule(NamedTuple):
+    run: Callable[[Call], Any]
+    positions: Container[int] | None
+    """The inputs that may differ between elements, if not all but the static ones may."""
+
+
+RULES: dict[str, Rule] = {}
+
+_FIRST = (0,)
+
+
+def _rule(op_types: str, positions: Container[int] | None = None) -> Any:
+    def register(run: Callable[[Call], Any]) -> Any:
+        RULES.update(dict.fromkeys(op_types.split(), Rule(run, positions)))
+        return run
+
+    return register
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("this case has no batching rule")
+
+
+def _shifted(axes: Any) -> Any:
+    return axes + (axes >= 0)
+
+
+def _after(first: Any, rest: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.array([first], rest.dtype), rest])
+
+
+@_rule(
+    """Identity StopGradient Snapshot PreventGradient EnsureShape CheckNumerics Cast Bitcast
+    Neg Sign Abs Square Reciprocal Sqrt Rsqrt Exp Expm1 Log Log1p Sin Cos Tan Asin Acos Atan Sinh
+    Cosh Asinh Acosh Atanh Tanh Sigmoid Softplus Softsign Erf Erfc Lgamma Floor Ceil Rint Round
+    IsNan IsInf IsFinite LogicalNot Invert Real Imag Angle ComplexAbs Conj Relu Relu6 LeakyRelu Elu
+    Selu Softmax LogSoftmax RGBToHSV HSVToRGB AdjustHue AdjustSaturation AdjustContrastv2
+    FFT IFFT RFFT IRFFT DecodeRaw DecodePaddedRaw DecodeCSV DecodeCompressed EncodeBase64
+    DecodeBase64 StringLength StringLower StringUpper StringStrip StringToNumber AsString
+    StringToHashBucket StringToHashBucketFast StringToHashBucketStrong RegexFullMatch RegexReplace
+    StaticRegexFullMatch StaticRegexReplace UnicodeTranscode UnicodeScript""",
+    _FIRST,
+)
+@_rule("LookupTableFindV2", (1,))
+def _any_leading_axes(call: Call) -> Any:
+    return call.run(*call.inputs)
+
+
+@_rule(
+    """Add AddV2 Sub Mul RealDiv TruncateDiv FloorDiv FloorMod TruncateMod Pow Maximum Minimum
+    SquaredDifference Atan2 DivNoNan MulNoNan Xdivy Xlogy Xlog1py AddN Less LessEqual Greater
+    GreaterEqual LogicalAnd LogicalOr BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift SelectV2
+    Complex"""
+)
+def _broadcasting(call: Call) -> Any:
+    rank = max(len(call.shape(n)) for n in range(len(call.inputs)))
+    return call.run(
+        *(call.rows(n, rank) if call.batched[n] else x for n, x in enumerate(call.inputs))
+    )
+
+
+@_rule("Equal NotEqual")
+def _comparing(call: Call) -> Any:
+    np.broadcast_shapes(call.shape(0), call.shape(1))  # Some forms give a scalar if this fails.
+    return _broadcasting(call)
+
+
+@_rule("StringJoin Substr")
+def _all_of_one_shape(call: Call) -> Any:
+    shape = call.result_shape()
+    rows = (call.rows(n, len(shape)) for n in range(len(call.inputs)))
+    return call.run(*(np.broadcast_to(x, (call.count, *shape)) for x in rows))
+
+
+@_rule("BiasAdd", _FIRST)
+def _bias(call: Call) -> Any:
+    _require(call.attrs.get("data_format", "NHWC") == "NHWC")
+    return call.run(*call.inputs)
+
+
+@_rule("Select")
+def _select(call: Call) -> Array:
+    condition, then = call.rows(0), call.rows(1)
+    padding = (1,) * (then.ndim - condition.ndim)
+    return np.where(condition.reshape(condition.shape + padding), then, call.rows(2))
+
+
+@_rule("Assert")
+def _assert(call: Call) -> Any:
+    return call.run(np.all(call.inputs[0]), *call.inputs[1:])
+
+
+@_rule("Reshape ExpandDims Squeeze")
+def _reshape(call: Call) -> Array:
+    return call.inputs[0].reshape(call.count, *call.result_shape())
+
+
+@_rule("BroadcastTo")
+def _broadcast(call: Call) -> Array:
+    shape = call.result_shape()
+    return np.broadcast_to(call.rows(0, len(shape)), (call.count, *shape))
+
+
+@_rule("Fill")
+def _fill(call: Call) -> Array:
+    shape = call.result_shape()
+    return np.broadcast_to(call.rows(1, len(shape)), (call.count, *shape))
+
+
+@_rule(
+    """Sum Mean Prod Max Min Any All EuclideanNorm ArgMax ArgMin ReverseV2 Cumsum Cumprod SplitV
+    ReduceJoin ConcatV2"""
+)
+def _axes_last(call: Call) -> Any:
+    *values, axes = call.inputs
+    arguments = call.definition.arguments_for(len(call.inputs))
+    rows = [x if arguments[n].is_static else call.rows(n) for n, x in enumerate(values)]
+    return call.run(*rows, np.asarray(_shifted(axes)))
+
+
+@_rule("Split")
+def _split(call: Call) -> Any:
+    return call.run(np.asarray(_shifted(call.inputs[0])), call.inputs[1])
+
+
+@_rule("Pack Unpack")
+def _axis_attribute(call: Call) -> Any:
+    return call.run(*map(call.rows, range(len(call.inputs))), axis=_shifted(call.attrs["axis"]))
+
+
+@_rule("OneHot", _FIRST)
+def _one_hot(call: Call) -> Any:
+    return call.run(*call.inputs, axis=_shifted(call.attrs["axis"]))
+
+
+@_rule("Transpose")
+def _transpose(call: Call) -> Any:
+    x, order = call.inputs
+    return call.run(x, _after(0, order % max(1, x.ndim - 1) + 1))
+
+
+@_rule("Tile")
+def _tile(call: Call) -> Any:
+    return call.run(call.inputs[0], _after(1, call.inputs[1]))
+
+
+@_rule("Pad PadV2 MirrorPad", _FIRST)
+def _pad(call: Call) -> Any:
+    x, paddings, *rest = call.inputs
+    return call.run(x, _after([0, 0], paddings), *rest)
+
+
+@_rule("Slice")
+def _slice(call: Call) -> Any:
+    x, begin, size = call.inputs
+    return call.run(x, _after(0, begin), _after(-1, size))
+
+
+@_rule("StridedSlice")
+def _strided_slice(call: Call) -> Any:
+    x, begin, end, strides = call.inputs
+    masks = {name: mask << 1 for name, mask in call.attrs.items()}
+    return call.run(x, _after(0, begin), _after(call.count, end), _after(1, strides), **masks)
+
+
+@_rule("DynamicSlice")
+def _dynamic_slice(call: Call) -> Any:
+    _, start, size = call.inputs
+    x, axis = call.rows(0), call.attrs["axis"] % len(call.shape(0)) + 1
+    if not call.batched[1]:
+        return call.run(x, start, size, axis=axis)
+    _require(not call.attrs["pads"] and size > 0)
+    steps = primitives.iota(size.item(), gathering.row_dtype(start, x.shape[axis]), like=start)
+    return gathering.take(x, start.reshape(-1, 1) + steps, axis, 1)
+
+
+@_rule("GatherV2")
+def _gather(call: Call) -> Array:
+    params, indices, axis = call.inputs
+    at, shared = axis.item() % len(call.shape(0)), call.attrs["batch_dims"]
+    _require(shared >= 0)
+    if shared or all(call.batched[:2]):
+        return gathering.take(call.rows(0), call.rows(1), at + 1, shared + 1)
+    if call.batched[0]:
+        return gathering.take(params, indices, at + 1, 0)
+    return np.moveaxis(gathering.take(params, indices, at, 0), at, 0)
+
+
+def _merged(call: Call) -> Array:
+    """The first input, with its own first axis and that of the elements as one."""
+    shape = call.shape(0)
+    return call.inputs[0].reshape(call.count * math.prod(shape[:1]), *shape[1:])
+
+
+@_rule(
+    """ResizeBilinear ResizeBicubic ResizeNearestNeighbor ResizeArea ScaleAndTranslate Conv2D
+    MaxPool AvgPool MatMul""",
+    _FIRST,
+)
+def _own_batch_axis(call: Call) -> Array:
+    _require(not call.attrs.get("transpose_a"))
+    return call.run(_merged(call), *call.inputs[1:]).reshape(call.count, *call.result_shape())
+
+
+@_rule("ParseExampleV2", _FIRST)
+def _parse_examples(call: Call) -> list[Array]:
+    """Only features of fixed shapes are alike from one element to the next."""
+    attrs, lead = call.attrs, call.inputs[0].shape
+    _require(not (attrs["num_sparse"] or attrs["ragged_value_types"] or call.inputs[1].size))
+    _require(all(None not in shape for shape in attrs["dense_shapes"]))
+    return [x.reshape(lead + x.shape[1:]) for x in call.run(_merged(call), *call.inputs[1:])]

@@ -1,0 +1,1 @@
+"""A cursor for each type of dataset op."""
