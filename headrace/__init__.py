@@ -291,6 +291,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "profiler",
     "projector",
     "quantization",
+    "queue",
     "ragged",
     "random",
     "raw_ops",

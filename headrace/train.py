@@ -11,6 +11,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     CheckpointManager="saving.checkpoints.manager",
     CheckpointOptions="saving.checkpoints.checkpoint",
     BytesList="formats.example",
+    Coordinator="library.queues.coordinator",
     Example="formats.example",
     Feature="formats.example",
     FeatureList="formats.example",

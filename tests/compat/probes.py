@@ -16,7 +16,7 @@ from tests import (
     saved_object_scenarios,
     session_models,
 )
-from tests.compat import composite_cases, summary_cases, training_graphs
+from tests.compat import composite_cases, queue_cases, summary_cases, training_graphs
 from tests.row_graph import RowGraph, static_shape
 
 all_rows = functools.cache(op_table.all_rows)
@@ -51,6 +51,11 @@ def results(tf, case):
 
     levels = ("shape", "rank") if dtype == row.dtypes[0] else ()
     return attempt(values), attempt(gradients), {known: shapes(known) for known in levels}
+
+
+def queue_case(tf, question):
+    function, argument = question
+    return attempt(lambda: getattr(queue_cases, function)(tf.compat.v1, argument))
 
 
 def graph_file(tf, key):

@@ -43,6 +43,8 @@ class Instruction:
         self.states = (*inputs[: self._hidden], *variables)
         writes = definition.writes or definition.effect is Effect.RANDOM
         self.written_states = self.states if writes else ()
+        self.waits = definition.waits
+        self.waited_states = self.states if self.waits else ()
         self._checked: tuple[Any, Sequence[Spec]] = (None, ())
 
     @property
@@ -158,6 +160,9 @@ class ControlInstruction(Instruction):
         self.inputs = tuple(inputs)
         self.states += self.inputs[len(op.inputs) :]
         self.written_states = tuple(inputs[position] for position in self.written_inputs)
+        inside = [(body, i) for body in subroutines for i in body.schedule.instructions if i.waits]
+        self.waits = bool(inside)
+        self.waited_states = tuple(inputs[b.states[n]] for b, i in inside for n in i.waited_states)
         self.static_inputs = tuple(inputs[n] for n in static if op.inputs[n].dtype.is_integer)
 
     def obstacle(self) -> str | None:

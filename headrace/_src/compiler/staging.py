@@ -41,7 +41,7 @@ class Stage:
 
 def make_stages(schedule: Schedule, untraceable: Collection[Instruction] = ()) -> list[Stage]:
     """A tensor list has one form in compiled code and another outside, so none may cross a cut."""
-    edges = dict(_edges(schedule))
+    edges = dict(edges_of(schedule))
     on_host = {instruction for instruction in edges if not instruction.compiles} | {*untraceable}
     sharing = _sharing_lists(schedule)
     while True:
@@ -115,7 +115,10 @@ def _levels(
     return levels
 
 
-def _edges(schedule: Schedule) -> Iterator[tuple[Instruction, Edges]]:
+def edges_of(
+    schedule: Schedule, unordered: Collection[int] = ()
+) -> Iterator[tuple[Instruction, Edges]]:
+    """Those that use the same state keep their order, unless it is among the `unordered` slots."""
     counts = (n for n, t in enumerate(schedule.feeds) if t.dtype.is_integer and t.spec.shape == ())
     known_when_traced = {*schedule.constants, *counts}
     seen: set[Instruction] = set()
@@ -127,7 +130,7 @@ def _edges(schedule: Schedule) -> Iterator[tuple[Instruction, Edges]]:
             *instruction.after,
             *(producers[s] for s in instruction.inputs if s in producers),
         ]
-        for state in instruction.states:
+        for state in (slot for slot in instruction.states if slot not in unordered):
             sources += last_write[state]
             if state in instruction.written_states:
                 sources += reads_since.pop(state, [])

@@ -33,7 +33,7 @@ class Cancellation:
 class _Limits(NamedTuple):
     deadline: float = math.inf
     cancellations: tuple[Cancellation, ...] = ()
-    on_stall: tuple[Callable[[], None], ...] = ()
+    on_stall: tuple[Callable[[float], None], ...] = ()
 
 
 class _Thread(threading.local):
@@ -48,11 +48,12 @@ def call_limited(
     *arguments: Any,
     deadline: float | None = None,
     cancellation: Cancellation | None = None,
-    on_stall: Callable[[], None] | None = None,
+    on_stall: Callable[[float], None] | None = None,
 ) -> T:
     """Calls `function` with these limits on its waits, besides those that this thread has.
 
-    `deadline` is a `time.monotonic`. `on_stall` is called by each wait that is not brief.
+    `deadline` is a `time.monotonic`. A wait that is not brief calls `on_stall` now and then, with
+    the seconds that it has taken.
     """
     outer = _thread.limits
     try:
@@ -66,15 +67,13 @@ def call_limited(
         _thread.limits = outer
 
 
-def with_these_limits(function: Callable[[], T]) -> Callable[[], T]:
-    """`function`, for a new thread to call under the limits that this thread has now."""
-    limits = _thread.limits
+def current_limits() -> _Limits:
+    return _thread.limits
 
-    def call() -> T:
-        _thread.limits = limits
-        return function()
 
-    return call
+def adopt_limits(limits: _Limits) -> None:
+    """For a new thread that does part of the work of the one whose limits these are."""
+    _thread.limits = limits
 
 
 def new_condition() -> threading.Condition:
@@ -82,40 +81,28 @@ def new_condition() -> threading.Condition:
     return threading.Condition(locks.new_lock(threading.RLock))
 
 
-def wait_until(
-    condition: threading.Condition,
-    ready: Callable[[], Any],
-    on_pause: Callable[[float], None] | None = None,
-) -> None:
+def wait_until(condition: threading.Condition, ready: Callable[[], Any]) -> None:
     """Returns once `ready()` holds. Hold `condition`, and notify it of each change.
 
-    Raises DeadlineExceededError or CancelledError. `on_pause` is told now and then how many seconds
-    the wait has taken.
+    Raises DeadlineExceededError or CancelledError.
     """
     if not ready():
         with activity.span(activity.Kind.INPUT, "blocked"):
-            _block(condition, ready, on_pause)
+            _block(condition, ready)
 
 
-def _block(
-    condition: threading.Condition,
-    ready: Callable[[], Any],
-    on_pause: Callable[[float], None] | None,
-) -> None:
-    limits, start, stalled = _thread.limits, time.monotonic(), False
+def _block(condition: threading.Condition, ready: Callable[[], Any]) -> None:
+    limits, start = _thread.limits, time.monotonic()
+    pause = _FIRST_PAUSE if limits.on_stall else _PAUSE
     while True:
         check_limits()
-        pause = _PAUSE if stalled or not limits.on_stall else _FIRST_PAUSE
         condition.wait(min(pause, limits.deadline - time.monotonic()))
         if ready():
             return
-        waited = time.monotonic() - start
-        if not stalled and waited >= _FIRST_PAUSE:
-            stalled = True
+        if (waited := time.monotonic() - start) >= _FIRST_PAUSE:
+            pause = _PAUSE
             for on_stall in limits.on_stall:
-                on_stall()
-        if on_pause is not None:
-            on_pause(waited)
+                on_stall(waited)
 
 
 def check_limits() -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, Self
 
-from headrace._src.core import activity, confinement, devices, dtypes, errors, locks, nest
+from headrace._src.core import activity, confinement, devices, dtypes, errors, locks, nest, waiting
 from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
+from headrace._src.frontend.idle_runners import IdleRunnerWatch
 from headrace._src.graph import defaults
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.default_graph import get_default_graph
@@ -33,15 +35,16 @@ class _Call:
         fed = self.fed = [feed.tensor for feed in self._feeds]
         self.fetched = [*self._fetches.tensors, *self._fetches.targets]
         self.plan = executor.plan(fed, list(self._fetches.tensors), self._fetches.targets)
+        self.run_plan: Callable[..., list[Any]] = self.plan.run
         self._texts = [n for n, tensor in enumerate(fed) if tensor.dtype is dtypes.string]
 
     def run(self, values: Any, deadline: float | None) -> list[Any]:
         try:
             arrays = list(map(Feed.array, self._feeds, values))
             if not self._texts:
-                return self._fetches.results(self.plan.run(arrays, deadline))
+                return self._fetches.results(self.run_plan(arrays, deadline))
             with confinement.granting(arrays[n][()] for n in self._texts if not arrays[n].ndim):
-                return self._fetches.results(self.plan.run(arrays, deadline))
+                return self._fetches.results(self.run_plan(arrays, deadline))
         except MemoryError as error:  # Outside any op: in copying a feed or a result, say.
             raise errors.ResourceExhaustedError(None, None, f"Out of memory. {error}") from None
 
@@ -133,6 +136,8 @@ class Session:
         if not self.graph.version:
             raise RuntimeError("The Session graph is empty. Add ops to it before calling run().")
         call = _Call(self.graph, self._executor, fetches, list(feeds))
+        if (watch := IdleRunnerWatch(self, call.plan)).runners:
+            call.run_plan = partial(waiting.call_limited, call.plan.run, on_stall=watch.on_stall)
         with self._lock:
             if len(self._calls) >= _KEPT_CALLS:
                 del self._calls[next(iter(self._calls))]

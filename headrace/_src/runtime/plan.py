@@ -10,14 +10,15 @@ import numpy as np
 from headrace._src.compiler import placement
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.compiler.schedule import make_schedule
-from headrace._src.core import activity, locks, settings, waiting
+from headrace._src.core import activity, errors, locks, settings, waiting
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
+from headrace._src.runtime import side_by_side
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.control import Body
-from headrace._src.runtime.tiers import Environment, Stages
+from headrace._src.runtime.tiers import Environment
 
 
 class Plan:
@@ -44,7 +45,7 @@ class Plan:
             if isinstance(instruction, ControlInstruction)
         }
         environment = Environment(schedule, bodies, threads, arenas, settings.jit_mode(), closing)
-        self._stages = Stages(environment)
+        self._stages = side_by_side.stages_of(environment)
         self.stages, self.runners = self._stages.stages, self._stages.runners
 
     def compute(self, feeds: list[Any], deadline: float | None = None) -> list[Any]:
@@ -91,6 +92,7 @@ class Executor:
         self._log_placement = log_placement
         self._devices: dict[Operation, str] = {}
         self._cells: dict[Operation, Cell] = {}
+        self._shared: dict[tuple[str, str], Operation] = {}
         self._arenas = Arenas()
         self._closing = waiting.Cancellation()
         self._lock = locks.new_lock()
@@ -144,5 +146,18 @@ class Executor:
 
     def _cell(self, op: Operation) -> Cell:
         if op not in self._cells:
-            self._cells[op] = Cell.for_op(op, self._device(op))
+            owner = self._owner(op)
+            self._cells[op] = (
+                Cell.for_op(op, self._device(op)) if owner is op else self._cell(owner)
+            )
         return self._cells[op]
+
+    def _owner(self, op: Operation) -> Operation:
+        """Queues and the like that have one shared_name are one object, which is the first's."""
+        if not (name := op.definition.waits and op.attrs.get("shared_name")):
+            return op
+        owner = self._shared.setdefault((op.attrs.get("container", ""), name), op)
+        if (owner.type, owner.attrs) != (op.type, op.attrs):
+            problem = f"{op.name!r} and {owner.name!r} have the shared_name {name!r}, but differ."
+            raise errors.InvalidArgumentError(None, op, problem)
+        return owner

@@ -10,12 +10,14 @@ from headrace._src.core import errors, text
 from headrace._src.formats import message_files
 from headrace._src.formats.framework import GraphDef
 from headrace._src.formats.meta_graph import MetaGraphDef, SaverDef, VariableDef
+from headrace._src.formats.queues import QueueRunnerDef
 from headrace._src.frontend import variable_protos
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import convert, graph_of
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.graph import Graph
 from headrace._src.graph.scopes import GraphKeys
+from headrace._src.library.queues.runners import QueueRunner
 from headrace._src.saving.checkpoints.saver import Saver
 from headrace._src.saving.importing.graphs import Imported, as_message
 from headrace._src.saving.importing.nodes import BadGraphError, from_file
@@ -100,6 +102,8 @@ class ImportedMeta:
                 return [variable for variable in found if variable is not None]
             if kind == "bytes_list" and key == GraphKeys.SAVERS:
                 return [self._saver(_parsed(SaverDef, value)) for value in values]
+            if kind == "bytes_list" and key == GraphKeys.QUEUE_RUNNERS:
+                return [self._runner(_parsed(QueueRunnerDef, value)) for value in values]
         except KeyError as error:
             raise BadGraphError(f"In the collection {key!r}, {error.args[0]}") from None
         return list(values)
@@ -116,6 +120,12 @@ class ImportedMeta:
                     setattr(proto, field, self.nodes.name_of(getattr(proto, field)))
             self.variables[name] = Variable(variable_def=proto)
         return self.variables[name]
+
+    def _runner(self, proto: Any) -> QueueRunner:
+        for field in ("queue_name", "close_op_name", "cancel_op_name"):
+            setattr(proto, field, self.nodes.name_of(getattr(proto, field)))
+        proto.enqueue_op_name[:] = list(map(self.nodes.name_of, proto.enqueue_op_name))
+        return QueueRunner.from_proto(proto)
 
     def _saver(self, saver_def: Any) -> Saver:
         renamed = SaverDef.FromString(saver_def.SerializeToString())

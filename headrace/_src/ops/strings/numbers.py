@@ -127,10 +127,15 @@ def _infer_to_number(x: Spec, out_type: DType) -> Spec:
     return Spec(out_type, x.shape)
 
 
+def reader_of(dtype: DType) -> Callable[[bytes], Any]:
+    """What gives the number that a text with no spaces around it spells, or else None."""
+    if dtype.is_integer:
+        return functools.partial(_read_integer, int(dtype.min), int(dtype.max))
+    return _read_real
+
+
 def _to_number(x: np.ndarray, out_type: DType) -> np.ndarray:
-    read: Callable[[bytes], Any] = _read_real
-    if out_type.is_integer:
-        read = functools.partial(_read_integer, int(out_type.min), int(out_type.max))
+    read = reader_of(out_type)
     numbers = [read(text.strip()) for text in items_of(x)]
     if None in numbers:
         raise ValueError(f"cannot convert {x.flat[numbers.index(None)]!r:.80} to {out_type.name}")

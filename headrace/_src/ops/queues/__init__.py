@@ -1,0 +1,1 @@
+"""Queues, and the readers that take file names from them."""
