@@ -71,7 +71,10 @@ from headrace._src.frontend.variable_options import (
     VariableSynchronization as VariableSynchronization,
 )
 from headrace._src.frontend.variables import Variable as Variable
-from headrace._src.graph.building import is_tensor as is_tensor
+from headrace._src.graph.building import (
+    is_tensor as is_tensor,
+    register_tensor_conversion_function as register_tensor_conversion_function,
+)
 from headrace._src.graph.graph import Graph as Graph
 from headrace._src.graph.indexed_slices import IndexedSlices as IndexedSlices
 from headrace._src.graph.operation import Operation as Operation

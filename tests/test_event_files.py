@@ -113,7 +113,8 @@ def test_a_killed_run_loses_nothing(tmp_path):
 
 def test_a_full_disk_fails_the_write_and_keeps_what_came_before(tmp_path):
     code = f"""
-        import resource, headrace as tf
+        import resource, sys, headrace as tf
+        sys.dont_write_bytecode = True  # The limit would cut it short.
         tf.summary.create_file_writer({str(tmp_path)!r}).set_as_default()
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
         for step, size in enumerate([10, 2000, 10]):

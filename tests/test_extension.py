@@ -186,3 +186,16 @@ def test_bad_records(register):
             register(**changes)
     with pytest.raises(KeyError, match="already"):
         register(name="Identity")
+
+
+def test_a_class_can_say_how_it_becomes_a_tensor():
+    class Metres:
+        value = 2.0
+
+    register = tf.register_tensor_conversion_function
+    register(Metres, lambda x, dtype, name, as_ref: tf.constant(x.value, dtype, name=name))
+    register(Metres, lambda x, **others: NotImplemented, priority=0)
+    total = tf.constant(1.0, tf.float64) + Metres()
+    assert tf.Session().run([total, tf.square(Metres())]) == [3, 4]
+    with pytest.raises(TypeError, match="no number or array"):
+        register(float, print)

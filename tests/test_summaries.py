@@ -14,6 +14,7 @@ from headrace._src.runtime.compiled import CompiledStage
 from headrace._src.runtime.plan import Executor
 from tests import summary_programs
 from tests.event_logs import events_in, tensors_in, values_in
+from tests.processes import run_code
 
 
 def values_of(tensor, feeds=None):
@@ -244,6 +245,10 @@ def test_media_in_a_function_that_knows_no_shapes(eager, jit, tmp_path):
     assert others == [(1, "while/a", []), (1, "while/t", b"1")]
 
 
+def test_flushing_with_no_writer_does_nothing():
+    assert summary.flush().type == "NoOp"
+
+
 def test_raw_summaries_are_merged(eager, tmp_path):
     raw = [tf.Summary(value=[{"tag": tag, "simple_value": 1}]).SerializeToString() for tag in "ab"]
     with summary.create_file_writer(tmp_path).as_default():
@@ -269,6 +274,21 @@ def test_raw_summaries_are_merged(eager, tmp_path):
 def test_bad_arguments(eager, tmp_path, write, error, message):
     with summary.create_file_writer(tmp_path).as_default(), pytest.raises(error, match=message):
         write()
+
+
+def test_media_need_no_other_package(tmp_path):
+    code = f"""
+        import sys
+        sys.modules["PIL"] = sys.modules["tensorboard"] = None
+        import headrace as tf
+        with tf.summary.create_file_writer({str(tmp_path)!r}).as_default(0):
+            for api in (tf.summary, tf.compat.v1.summary):
+                api.image("i", tf.ones([1, 1, 1, 3]))
+                api.audio("a", tf.ones([1, 1, 1]), 8000)
+    """
+    run_code(code)
+    (_, _, image), (_, _, audio) = tensors_in(tmp_path)
+    assert (pixels_of(image[2]), audio[0][0][:4]) == ([[[255] * 3]], b"RIFF")
 
 
 def test_a_closed_writer_says_so_even_from_compiled_code(eager, jit, tmp_path):

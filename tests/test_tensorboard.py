@@ -24,6 +24,7 @@ from tests.processes import ROOT, headrace, output, write_files
 WRITE_EVERYTHING = """
     import numpy as np
     import tensorflow as tf
+    import tensorboard.summary.v2
     from tensorboard.plugins import projector
     from tensorboard.plugins.hparams import api as hp
 
@@ -56,6 +57,7 @@ WRITE_EVERYTHING = """
 
     with tf.summary.create_file_writer("own").as_default():
         hp.hparams({"rate": 0.25, "optimizer": "sgd"})
+        tensorboard.summary.v2.histogram("by TensorBoard", [1, 2, 3], step=0, buckets=2)
         tf.summary.scalar("accuracy", 0.5, step=1)
     labels = {"word": [f"word\\t{n}" for n in range(40)], "group": np.arange(40) % 2}
     pictures = np.random.default_rng(0).random([40, 3, 2])
@@ -227,6 +229,11 @@ def test_the_projector_by_our_own_function(board):
     assert Image.open(io.BytesIO(sprite)).size == (7 * 2, 7 * 3)
     vectors, labels = embedding(board, "own", "zeros")
     assert (vectors.tolist(), labels) == ([[0, 0, 0]] * 2, ["a", "' '"])
+
+
+def test_tensorboards_own_summary_functions_run_on_us(board):
+    ((_, _, buckets),) = board.json("histograms/histograms", run="own", tag="by TensorBoard")
+    assert buckets == [[1, 2, 1], [2, 3, 2]]
 
 
 def test_hparams(board):

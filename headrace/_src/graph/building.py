@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
@@ -37,6 +38,8 @@ CONST = registry.define(
 
 _NO_SCOPE = nullcontext("")
 _SHORT_LIST = 8
+
+_conversions: list[tuple[int, Any, Callable[..., Any]]] = []
 
 
 def is_tensor(x: Any) -> bool:
@@ -102,7 +105,27 @@ def convert(value: Any, dtype: Any = None, name: str | None = None, hint: Any = 
         with op_scope(name, "packed", first) as scope:
             parts = [convert(item, dtype or first.dtype, str(n)) for n, item in enumerate(value)]
             return apply("Pack", parts, name=scope, axis=0)
+    for _, base_type, function in _conversions:
+        if isinstance(value, base_type):
+            made = function(value, dtype=dtype, name=name, as_ref=False)
+            if made is not NotImplemented:
+                return convert(made, dtype, name)
     return constant_of(np.array(_to_array(value, dtype, hint), order="C"), name)
+
+
+def register_tensor_conversion_function(
+    base_type: Any, conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
+    """Lets ops take objects of a type, through `conversion_func(value, dtype, name, as_ref)`.
+
+    The lowest priority is tried first, and may give NotImplemented.
+    """
+    for each in base_type if isinstance(base_type, tuple) else (base_type,):
+        if not isinstance(each, type) or issubclass(each, (int, float, np.generic, np.ndarray)):
+            raise TypeError(f"base_type must be a class, and no number or array, but is {each!r}.")
+    if not callable(conversion_func):
+        raise TypeError(f"conversion_func must be callable, but is {conversion_func!r}.")
+    bisect.insort(_conversions, (priority, base_type, conversion_func), key=lambda x: x[0])
 
 
 def _to_array(value: Any, dtype: DType | None, hint: Any) -> np.ndarray:

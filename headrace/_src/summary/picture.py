@@ -54,7 +54,7 @@ def _aside(boxes: Sequence[Box], taken: Sequence[layout.Place]) -> dict[Box, lay
     """Places in columns, to the right of those that are taken."""
     rows = max([_ASIDE_ROWS, *(place.row + 1 for place in taken)])
     left = max((place.x + place.width / 2 + 4 * _MARGIN for place in taken), default=0)
-    places = {}
+    places: dict[Box, layout.Place] = {}
     for start in range(0, len(boxes), rows):
         column = boxes[start : start + rows]
         width = max(map(_width, column))

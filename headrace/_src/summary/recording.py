@@ -16,7 +16,7 @@ from headrace._src.graph import scopes
 from headrace._src.graph.building import apply, convert, graph_of, is_tensor, op_scope
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, grouping
+from headrace._src.ops import casts, sources
 from headrace._src.ops.summaries import writing
 
 WRITES = "_SUMMARY_V2"
@@ -165,7 +165,7 @@ def flush(writer: SummaryWriter | None = None, name: str | None = None) -> Any:
     """Flushes `writer`, or the default one."""
     writer = defaults.writer if writer is None else writer
     if writer is None:
-        return grouping.no_op(name)
+        return sources.no_op(name)
     if not isinstance(writer, SummaryWriter):
         raise ValueError(f"writer must be a SummaryWriter, but is {writer!r}.")
     return writer.flush()

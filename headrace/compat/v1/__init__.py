@@ -131,7 +131,10 @@ from headrace._src.frontend.variable_scope import (
     variable_scope as variable_scope,
 )
 from headrace._src.frontend.variables import VariableV1 as Variable
-from headrace._src.graph.building import is_tensor as is_tensor
+from headrace._src.graph.building import (
+    is_tensor as is_tensor,
+    register_tensor_conversion_function as register_tensor_conversion_function,
+)
 from headrace._src.graph.default_graph import (
     executing_eagerly_outside_functions as executing_eagerly_outside_functions,
     get_default_graph as get_default_graph,
