@@ -60,6 +60,13 @@ def test_slots_and_signatures_outlast_saving_again(tmp_path):
         assert list(model.signatures) == ["serving_default"]
 
 
+def test_a_function_by_itself(tmp_path):
+    function = tf.function(lambda x: x * 2, [tf.TensorSpec([])], autograph=False)
+    for root in (function, function.get_concrete_function()):
+        model = scenarios.reloaded(tf, root, tmp_path, root)
+        assert model(3.0) == model.signatures["serving_default"](x=3.0)["output_0"] == 6.0
+
+
 def test_second_gradients_through_a_loop_that_tensorflow_wrote(tmp_path):
     def second(model):
         def first():

@@ -109,6 +109,8 @@ class Description:
             proto.device = variable.device
 
     def _describe_constant(self, number: int, tensor: Tensor) -> None:
+        if tensor.spec.constant is None:
+            raise ValueError(f"Cannot save {tensor!r}, which is not a constant.")
         self._numbers[tensor] = number
         with self._graph.as_default():
             made = self._serving.add_constant(number, tensor.spec.constant)

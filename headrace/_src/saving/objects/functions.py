@@ -110,7 +110,7 @@ class FlatFunction(ConcreteFunction):
 
     # Calling
 
-    def _pack(self, results: Sequence[Tensor]) -> Any:  # type: ignore[override]
+    def _pack(self, results: Sequence[Tensor]) -> Any:
         if type(self.structured_outputs) is TensorSpec:
             return results[0]
         return structures.assembled(self.structured_outputs, results)

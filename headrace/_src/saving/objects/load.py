@@ -89,6 +89,10 @@ class _Loader:
         numbers = [n for n, node in enumerate(self._nodes) if node.WhichOneof("kind") not in late]
         for number in numbers:
             self._add_children(self._object(number), self._nodes[number])
+        if self._nodes[0].WhichOneof("kind") in checks.FUNCTIONS:
+            children = {x.local_name: x.node_id for x in self._nodes[0].children}
+            if "signatures" in children:
+                self._object(0).signatures = self._object(children["signatures"])
         self._add_slots()
         resources = [x for x in self._objects.values() if isinstance(x, LoadedResource)]
         for resource in resources:
@@ -229,8 +233,10 @@ class _Loader:
             if isinstance(owner, LoadedResource) and name in _RESOURCE_METHODS:
                 continue
             child = self._object(reference.node_id)
-            if isinstance(owner, (dict, SignatureMap)):
-                getattr(owner, "_functions", owner)[name] = child
+            if isinstance(owner, dict):
+                owner[name] = child
+            elif isinstance(owner, SignatureMap):
+                owner._functions[name] = child
             elif isinstance(owner, Trackable):
                 restored.attach(owner, name, child)
             elif (index := checks.index_of(name)) is not None:

@@ -100,7 +100,7 @@ class _Model:
         has_values = self._imported.variables or files.glob(f"{files.escape(prefix)}*")
         if self._saver is None or not has_values:
             return
-        names = self._saver.saver_def
+        names: Any = self._saver.saver_def
         restore = self.pruner.prune(names.filename_tensor_name, names.restore_op_name, "restore")
         op = restore(os.fsencode(prefix))
         if not executing_eagerly():

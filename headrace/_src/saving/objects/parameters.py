@@ -29,7 +29,7 @@ class Parameters(NamedTuple):
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         """The arguments, in the order that a FunctionDef takes their tensors in."""
         names = [*self.positional, *range(len(self.positional), len(args))]
-        arguments: Arguments = dict(zip(names, args, strict=False))  # type: ignore[arg-type]
+        arguments: Arguments = dict(zip(names, args, strict=False))
         for name in sorted(kwargs):
             if name in arguments:
                 raise TypeError(f"there are two values for the argument {name!r}")

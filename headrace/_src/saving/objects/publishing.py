@@ -19,7 +19,8 @@ from headrace._src.saving.saved_models import constants, folders
 _WORK = ".saving"
 _MAIN_FILES = constants.SAVED_MODEL_FILENAME_PB, constants.SAVED_MODEL_FILENAME_PBTXT
 _FOLDERS = "", constants.VARIABLES_DIRECTORY, constants.ASSETS_DIRECTORY, constants.DEBUG_DIRECTORY
-_DESCRIPTIONS = "fingerprint.pb", f"{constants.DEBUG_DIRECTORY}/{constants.DEBUG_INFO_FILENAME_PB}"
+_DEBUG_INFO = f"{constants.DEBUG_DIRECTORY}/{constants.DEBUG_INFO_FILENAME_PB}"
+_DESCRIPTIONS = "fingerprint.pb", "keras_metadata.pb", _DEBUG_INFO
 """Files about the old model, which would be wrong for the new one."""
 _CHECKPOINT = f"{constants.VARIABLES_DIRECTORY}/{constants.VARIABLES_FILENAME}."
 

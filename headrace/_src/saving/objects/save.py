@@ -9,7 +9,8 @@ from headrace._src.core import nest
 from headrace._src.formats import files, message_files
 from headrace._src.formats.meta_graph import SavedModel
 from headrace._src.frontend.behavior import VERSION
-from headrace._src.frontend.function import inside_function
+from headrace._src.frontend.concrete_function import ConcreteFunction
+from headrace._src.frontend.function import Function, inside_function
 from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph import recording
 from headrace._src.graph.defaults import executing_eagerly
@@ -19,6 +20,7 @@ from headrace._src.saving.checkpoints.status import session_or_default
 from headrace._src.saving.objects import publishing
 from headrace._src.saving.objects.describing import Description
 from headrace._src.saving.objects.options import SaveOptions, check_supported
+from headrace._src.saving.objects.signatures import as_function
 from headrace._src.saving.objects.view import View
 from headrace._src.saving.saved_models import constants, folders
 
@@ -35,7 +37,7 @@ def save(
     check_supported(options)
     if inside_function():
         raise AssertionError("Cannot call tf.saved_model.save inside a tf.function.")
-    if not isinstance(obj, Trackable):
+    if not isinstance(obj := as_function(obj) or obj, (Trackable, Function, ConcreteFunction)):
         raise ValueError(f"Expected a trackable object, such as a tf.Module, but got {obj!r}.")
     with recording.paused():
         view = View(obj, signatures)

@@ -89,7 +89,7 @@ class ServingGraph:
             for n in function.bound
         ]
         results = function.trace.results
-        attrs = {"Tout": [x.dtype for x in results], "f": function.name}
+        attrs: dict[str, Any] = {"Tout": [x.dtype for x in results], "f": function.name}
         made = translation.foreign("StatefulPartitionedCall", [*arguments, *captured], **attrs)
         op = made if isinstance(made, Operation) else translation.as_list(made)[0].op
         for output, result in zip(op.outputs, results, strict=True):

@@ -13,7 +13,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import TensorSpec
 from headrace._src.library.composite_specs import RaggedTensorSpec, SparseTensorSpec
 from headrace._src.saving.objects import structures, traces
-from headrace._src.saving.objects.functions import FlatFunction, Keywords, RestoredFunction
+from headrace._src.saving.objects.functions import FlatFunction, Keywords
 from headrace._src.saving.objects.parameters import Parameters
 from headrace._src.saving.objects.restored import SignatureMap
 from headrace._src.saving.saved_models import constants
@@ -58,8 +58,7 @@ def _one_trace(value: Any) -> ConcreteFunction | None:
     function = as_function(value)
     if not isinstance(function, Function):
         return function
-    is_restored = isinstance(function, RestoredFunction)
-    if not traces.is_declared(function) or (is_restored and not function.concrete_functions):
+    if not (traces.is_declared(function) and traces.concrete_functions(function)):
         return None
     return function.get_concrete_function()
 

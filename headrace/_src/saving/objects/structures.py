@@ -122,7 +122,7 @@ def assembled(structure: Any, components: Iterable[Any]) -> Any:
 def decode(proto: Any) -> Any:
     """Raises ValueError or TypeError for one that is malformed. Protobuf limits its depth."""
     field = proto.WhichOneof("kind")
-    value = getattr(proto, field) if field else None
+    value: Any = getattr(proto, field) if field else None
     match field:
         case None | "none_value":
             return None

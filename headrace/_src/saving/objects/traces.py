@@ -77,7 +77,7 @@ def in_file_order(concrete: ConcreteFunction, items: Sequence[Any]) -> list[Any]
         name: nest.pack_from(template, map(positions, nest.flatten(template)))
         for name, template in concrete._templates.items()
     }
-    bound = inspect.BoundArguments(concrete._signature, numbered)  # type: ignore[arg-type]
+    bound = inspect.BoundArguments(concrete._signature, numbered)
     return [items[n] for n in nest.flatten((bound.args, bound.kwargs))]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 from headrace._src.core import nest
 from headrace._src.frontend.function import Function, function
@@ -27,12 +27,12 @@ class Creator:
     resource: TrackableResource
 
 
-def is_resource(value: Any) -> bool:
+def is_resource(value: Any) -> TypeGuard[TrackableResource]:
     return isinstance(value, TrackableResource) and value.resource_handle is not None
 
 
 class View:
-    def __init__(self, root: Trackable, given_signatures: Any) -> None:
+    def __init__(self, root: Any, given_signatures: Any) -> None:
         self._root = root
         self._methods: dict[int, dict[str, Any]] = {}
         # Tracing may make variables, so everything is traced before anything is listed.
