@@ -206,7 +206,7 @@ def test_why_ops_are_interpreted():
         ("Identity", "compiled code has no string tensors"),
         ("While", "it holds an op that does not compile, Unique"),
         ("Sin", "it had not yet run enough to repay compiling"),
-        ("Sin", "its shapes keep changing, and these had not come often enough to repay compiling"),
+        ("Sin", "its shapes change too often to repay compiling"),
     }
 
 
@@ -231,6 +231,16 @@ def test_a_wait_is_noted_only_if_it_blocks():
         for _ in range(2):
             waiting.wait_until(condition, lambda: next(answers))
     assert {x.kind: tally.calls for (x, _), tally in sums.spans.items()} == {Kind.INPUT: 1}
+
+
+def test_an_iterator_is_input_and_a_vectorised_map_keeps_its_line(eager, compiled):
+    noisy, line = lambda x: x + tf.random.uniform([4]), here()
+    dataset = headrace.data.Dataset.from_tensor_slices(tf.ones([6, 4])).map(noisy).batch(2)
+    with summing() as sums:
+        assert len(list(dataset)) == 3
+    inputs = {x: tally.calls for (x, _), tally in sums.spans.items() if x.kind is Kind.INPUT}
+    assert inputs == {(Kind.INPUT, "IteratorGetNext", "", (__file__, line + 3)): 4}
+    assert {number for row in sums.kernels for number in lines_of(row)} == {line}
 
 
 def test_own_times_and_overhead_account_for_a_step_exactly(compiled):
@@ -357,10 +367,10 @@ def timeline_events(phases, **options):
 
 def test_a_timeline_has_lanes_arrows_and_memory():
     bars = [(x["name"], x["tid"], x["ts"], x["dur"]) for x in timeline_events("X")]
-    assert bars == [("A", 0, 0, 10), ("B", 1, 5, 10), ("C", 0, 20, 10)]
+    assert bars == [("A", 1000, 0, 10), ("B", 1001, 5, 10), ("C", 1000, 20, 10)]
     assert timeline_events("X")[2]["args"] == {"name": "c", "op": "C", "input0": "a", "input1": "b"}
     arrows = [(x["ph"], x["id"], x["tid"], x["ts"]) for x in timeline_events("sf")]
-    assert arrows == [("s", 0, 0, 5), ("f", 0, 0, 25), ("s", 1, 1, 10), ("f", 1, 0, 25)]
+    assert arrows == [("s", 0, 1000, 5), ("f", 0, 1000, 25), ("s", 1, 1001, 10), ("f", 1, 1000, 25)]
     memory = [(x["ts"], x["args"]["cpu"]) for x in timeline_events("C", show_memory=True)]
     assert memory == [(0, 8), (20, 12), (30, 0)]
     assert timeline_events("sfC", show_dataflow=False) == []

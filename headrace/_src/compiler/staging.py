@@ -35,8 +35,8 @@ class Stage:
     @property
     def name(self) -> str:
         """What a profile calls it."""
-        others = len(self.instructions) - 1
-        return self.instructions[-1].op.name + (f" and {others} more ops" if others else "")
+        count = len(self.instructions)
+        return f"{count} ops, up to " * (count > 1) + self.instructions[-1].op.name
 
 
 def make_stages(schedule: Schedule, untraceable: Collection[Instruction] = ()) -> list[Stage]:

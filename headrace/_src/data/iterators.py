@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
-from headrace._src.core import dtypes, nest, tracebacks
+from headrace._src.core import activity, dtypes, nest, tracebacks
 from headrace._src.data import resources, structure
 from headrace._src.data.structure import ElementsSpec
 from headrace._src.frontend.tracking import Trackable
@@ -170,7 +170,11 @@ class Iterator(IteratorBase):
         if type(self._tensor) is not EagerTensor or not executing_eagerly():
             return self.get_next()
         try:
-            element = self._tensor.value.item().next()
+            if activity.listeners:
+                with activity.call(activity.Kind.INPUT, resources.GET_NEXT.name):
+                    element = self._tensor.value.item().next()
+            else:
+                element = self._tensor.value.item().next()
         except Exception as error:
             tracebacks.hide_library_frames(error)
             raise

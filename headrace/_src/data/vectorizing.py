@@ -98,11 +98,11 @@ class _Rewriter:
         return [values[x] for x in results]
 
     def _batched(self, value: _Value) -> Tensor:
-        return (
-            value.tensor
-            if value.is_batched
-            else make_op(_REPEAT, self._count, value.tensor).outputs[0]
-        )
+        if value.is_batched:
+            return value.tensor
+        repeated = make_op(_REPEAT, self._count, value.tensor)
+        repeated.line = value.tensor.op.line
+        return repeated.outputs[0]
 
     def _op(self, op: Operation, inputs: Sequence[_Value]) -> list[_Value]:
         tensors, flags = [x.tensor for x in inputs], [x.is_batched for x in inputs]
@@ -115,6 +115,7 @@ class _Rewriter:
                 raise _NoRuleError
             definition = _drawing(op.definition, op.attrs, self._strides[op])
             drawn = make_op(definition, self._count, self._streams.pop(op), *tensors)
+            drawn.line = op.line
             return [_Value(drawn.outputs[0], True)]
         definition, specs = op.definition, [x.spec for x in op.outputs]
         is_batched = any(flags) and not definition.reads_shape_only
@@ -138,7 +139,10 @@ class _Rewriter:
             return branches[0]
         index = self._batched(inputs[0])
         columns = ([self._batched(x) for x in choices] for choices in zip(*branches, strict=True))
-        return [_Value(make_op(_CHOOSE, index, choices).outputs[0], True) for choices in columns]
+        chosen = [make_op(_CHOOSE, index, choices) for choices in columns]
+        for made in chosen:
+            made.line = op.line
+        return [_Value(made.outputs[0], True) for made in chosen]
 
 
 def _on_rows(definition: OpDef, flags: Sequence[bool]) -> OpDef:

@@ -42,7 +42,8 @@ class EventLog:
         self._lock = locks.new_lock(threading.RLock)
 
     def __call__(self, span: Span) -> None:
-        entry = span, Thread(threading.get_native_id(), threading.current_thread().name)
+        thread = threading.current_thread()
+        entry = span, Thread(thread.native_id or threading.get_native_id(), thread.name)
         with self._lock:
             if self._room_first > 0:
                 self._first.append(entry)

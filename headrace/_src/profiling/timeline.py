@@ -14,6 +14,8 @@ from headrace._src.profiling.chrome import Event
 _OP_LABEL = re.compile(r".* = (\w+)\((.*)\)", re.S)
 _OP_TIMES = ("schedule", "gpu", "all")
 _ALLOCATORS_PID = 0
+_LANES = 1000
+"""Perfetto takes a thread numbered 0, or as its process is, for that process's main thread."""
 
 
 class _Bar(NamedTuple):
@@ -21,7 +23,7 @@ class _Bar(NamedTuple):
 
     node: Any
     pid: int
-    lane: int
+    tid: int
     start: int
     end: int
     op: str
@@ -52,6 +54,8 @@ class Timeline:
         zero = min((_interval(x)[0] for _, device in devices for x in device.node_stats), default=0)
         bars = [bar for pid, device in devices for bar in _place(device.node_stats, pid, zero)]
         events = [chrome.process_name(pid, f"{device.device} Compute") for pid, device in devices]
+        lanes = sorted({(bar.pid, bar.tid) for bar in bars})
+        events += (chrome.thread_name(pid, tid, "lane") for pid, tid in lanes)
         events += map(_slice, bars)
         if show_dataflow:
             events += _arrows(bars)
@@ -75,7 +79,8 @@ def _place(nodes: Any, pid: int, zero: int) -> Iterator[_Bar]:
         free_from[lane : lane + 1] = [end]
         label = _OP_LABEL.fullmatch(node.timeline_label)
         inputs = [name for name in label[2].split(", ") if name] if label else []
-        yield _Bar(node, pid, lane, start, end, label[1] if label else node.node_name, inputs)
+        tid = pid * _LANES + lane
+        yield _Bar(node, pid, tid, start, end, label[1] if label else node.node_name, inputs)
 
 
 def _slice(bar: _Bar) -> Event:
@@ -85,7 +90,7 @@ def _slice(bar: _Bar) -> Event:
         arguments["label"] = bar.node.timeline_label
     duration = (bar.end - bar.start) / 1000
     return chrome.event(
-        "X", "Op", bar.op, bar.pid, bar.lane, bar.start, dur=duration, args=arguments
+        "X", "Op", bar.op, bar.pid, bar.tid, bar.start, dur=duration, args=arguments
     )
 
 
@@ -104,7 +109,7 @@ def _arrows(bars: list[_Bar]) -> Iterator[Event]:
     for number, (producer, _, consumer) in enumerate(_edges(bars)):
         if producer.start < producer.end <= consumer.start < consumer.end:
             for phase, bar, more in (("s", producer, {}), ("f", consumer, {"bp": "e"})):
-                place = bar.pid, bar.lane, (bar.start + bar.end) // 2
+                place = bar.pid, bar.tid, (bar.start + bar.end) // 2
                 name = producer.node.node_name
                 yield chrome.event(phase, "DataFlow", name, *place, id=number, **more)
 

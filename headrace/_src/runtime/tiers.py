@@ -156,7 +156,7 @@ class TieredRunner:
     def _why_not_yet(self, instruction: Instruction) -> str:
         if self._is_steady:
             return "it had not yet run enough to repay compiling"
-        return "its shapes keep changing, and these had not come often enough to repay compiling"
+        return "its shapes change too often to repay compiling"
 
     def _is_due(self, variant: Variant, slots: list[Any]) -> bool:
         if variant.compile_at is not None:
