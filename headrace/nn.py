@@ -89,4 +89,11 @@ __getattr__, __dir__ = _namespaces.hooks(
     lrn="ops.neural.local_response:local_response_normalization",
     space_to_batch="ops.neural.space_to_batch",
     with_space_to_batch="ops.neural.space_to_batch",
+    compute_accidental_hits="ops.sampling.candidates",
+    ctc_beam_search_decoder="library.ctc",
+    ctc_greedy_decoder="library.ctc",
+    ctc_loss="library.ctc",
+    fixed_unigram_candidate_sampler="ops.sampling.candidates",
+    nce_loss="library.sampled_losses",
+    sampled_softmax_loss="library.sampled_losses",
 )

@@ -25,4 +25,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     stateless_gamma="ops.sampling.distributions",
     stateless_parameterized_truncated_normal="ops.sampling.distributions",
     stateless_poisson="ops.sampling.distributions",
+    fixed_unigram_candidate_sampler="ops.sampling.candidates",
+    log_uniform_candidate_sampler="ops.sampling.candidates",
+    uniform_candidate_sampler="ops.sampling.candidates",
 )

@@ -128,10 +128,10 @@ def test_unknown_ops_import_and_a_run_that_needs_them_names_them_all_before_it_s
 
 
 def test_a_dtype_that_we_lack_stops_only_what_needs_it():
-    quantized = node("q", "Const", dtype={"type": 12}, value={"tensor": {"dtype": 12}})
-    session = imported(quantized, const("c", 1))
+    narrow = node("q", "Const", dtype={"type": 29}, value={"tensor": {"dtype": 29}})
+    session = imported(narrow, const("c", 1))
     assert session.run("c:0") == 1
-    with pytest.raises(tf.errors.UnimplementedError, match="quint8 is not supported"):
+    with pytest.raises(tf.errors.UnimplementedError, match="int4 is not supported"):
         session.run("q:0")
 
 

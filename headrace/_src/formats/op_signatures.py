@@ -15,7 +15,11 @@ from headrace._src.formats.framework import DATA_TYPE
 
 MAX_OUTPUTS = 1 << 16
 
-_DTYPE_NUMBERS = {tensors.dtype_name(x.number): x.number for x in reversed(DATA_TYPE.values)}
+_DTYPE_NUMBERS = {
+    name: value.number
+    for value in reversed(DATA_TYPE.values)
+    for name in (tensors.dtype_name(value.number), value.name.removeprefix("DT_").lower())
+}
 
 
 class Port(NamedTuple):

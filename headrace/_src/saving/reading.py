@@ -32,6 +32,8 @@ def is_known(op_type: str) -> bool:
 def why_unknown(op_type: str) -> str:
     if op_type in CALLS_PYTHON:
         return "it calls Python, which a model file may not do"
+    if op_type == "XlaCallModule":
+        return "it holds a StableHLO program, as JAX exports, and only XLA can run that"
     return "this type of op is not implemented"
 
 

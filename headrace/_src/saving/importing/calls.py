@@ -88,6 +88,7 @@ def _symbolic_gradient(inline: Inline, inputs: list[Tensor], attrs: Attrs) -> Ma
 CALLS: dict[str, Callable[[Inline, list[Tensor], Attrs], Made]] = {
     "PartitionedCall": _call,
     "StatefulPartitionedCall": _call,
+    "BatchFunction": _call,  # Each request is a batch of its own.
     "If": _if,
     "StatelessIf": _if,
     "Case": _case,

@@ -137,6 +137,21 @@ def _conv(x: Tensor, filters: Tensor, *, batch_dims: int, groups: int, **attrs: 
     return shaping.reshape(y, joining.concat([batch, shaping.shape(y)[1:]], 0))
 
 
+@reads("ApproxTopK")
+def _approximate_top_k(
+    x: Tensor, *, k: int, reduction_dimension: int, is_max_k: bool, **attrs: Any
+) -> list[Tensor]:
+    """The result is exact, which meets any recall target."""
+    if not attrs["aggregate_to_topk"]:
+        raise NotImplementedError("it is not implemented for aggregate_to_topk=False")
+    if (rank := x.spec.rank) is None:
+        raise NotImplementedError("it needs an input of known rank")
+    order, axis = list(range(rank)), shapes.normalize_axis(reduction_dimension, rank)
+    order[axis], order[-1] = order[-1], order[axis]
+    values, indices = sorting.top_k(shaping.transpose(x if is_max_k else -x, order), k)
+    return [shaping.transpose(y, order) for y in (values if is_max_k else -values, indices)]
+
+
 @reads("FusedPadConv2D")
 def _pad_conv(x: Tensor, paddings: Tensor, filters: Tensor, *, mode: str, **attrs: Any) -> Tensor:
     return apply(FAMILIES[2].forward, joining.pad(x, paddings, mode), filters, **attrs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
@@ -32,6 +33,12 @@ def _stack(*limit: Tensor, elem_type: DType, stack_name: str) -> Tensor:
 @reads("StackCloseV2", "StackClose", "DisableCopyOnRead", "ConsumeMutexLock")
 def _nothing_to_do(handle: Tensor) -> None:
     return None
+
+
+@reads("DeviceIndex")
+def _device_index(*, device_names: Sequence[str]) -> Tensor:
+    """The branch after the last that is named is for any other device."""
+    return convert([*device_names, "CPU"].index("CPU"))
 
 
 @reads("PlaceholderV2")

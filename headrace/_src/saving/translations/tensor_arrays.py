@@ -2,6 +2,9 @@
 
 A handle is then only a constant that says what kind of array it is. To write to an array's gradient
 is to make a list of just that item, and the graph's own sums of flows add those lists up.
+
+Before V3 an array's first flow was a plain zero. Such an array grows from an empty list, and its
+handle also holds the size that it was made with.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply, convert
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import gathering, list_joining, lists
+from headrace._src.ops import binary, gathering, joining, list_joining, lists
 from headrace._src.ops.imported import list_editing
 from headrace._src.saving.translation import reads
 from headrace._src.saving.translations.lists import concat, get_item, item_shape, typed
@@ -26,14 +29,19 @@ class _Kind(enum.IntEnum):
     GRADIENT = enum.auto()
 
 
+def _versions(action: str) -> list[str]:
+    return [f"TensorArray{action}{version}" for version in ("", "V2", "V3")]
+
+
 def _handle(kind: _Kind) -> Tensor:
     return convert([kind.value, 0], dtypes.int32)
 
 
 def _kind(handle: Tensor) -> _Kind:
-    if handle.spec.constant is None or handle.spec.shape != (2,):
+    kind, _ = (handle.spec.shape == (2,) and handle.spec.items()) or (None, None)
+    if kind is None:
         raise NotImplementedError("it cannot be told which TensorArray it uses")
-    return _Kind(int(handle.spec.constant[0]))
+    return _Kind(kind)
 
 
 def _items(flow: Tensor, dtype: DType) -> Tensor:
@@ -72,17 +80,17 @@ def _size(handle: Tensor, flow: Tensor) -> Tensor:
     return lists.length(flow)
 
 
-@reads("TensorArrayCloseV3")
+@reads(*_versions("Close"))
 def _close(handle: Tensor) -> None:
     return None
 
 
-@reads("TensorArrayReadV3")
+@reads(*_versions("Read"))
 def _read(handle: Tensor, index: Tensor, flow: Tensor, *, dtype: DType) -> Tensor:
     return get_item(_items(flow, dtype), index, dtype, None)
 
 
-@reads("TensorArrayWriteV3")
+@reads(*_versions("Write"))
 def _write(handle: Tensor, index: Tensor, value: Tensor, flow: Tensor) -> Tensor:
     definition = {
         _Kind.FIXED: lists.SET_ITEM,
@@ -92,7 +100,7 @@ def _write(handle: Tensor, index: Tensor, value: Tensor, flow: Tensor) -> Tensor
     return apply(definition, _items(flow, value.dtype), index, value)
 
 
-@reads("TensorArrayGatherV3")
+@reads(*_versions("Gather"))
 def _gather(
     handle: Tensor, indices: Tensor, flow: Tensor, *, dtype: DType, element_shape: shapes.Shape
 ) -> Tensor:
@@ -100,14 +108,14 @@ def _gather(
     return gathering.gather(lists.stack(items, item_shape(items, element_shape)), indices)
 
 
-@reads("TensorArrayScatterV3")
+@reads(*_versions("Scatter"))
 def _scatter(handle: Tensor, indices: Tensor, value: Tensor, flow: Tensor) -> Tensor:
     grows = _kind(handle) is _Kind.GROWING
     definition = list_editing.SCATTER_GROWING if grows else list_editing.SCATTER
     return apply(definition, _to_write(handle, flow, value.dtype), value, indices)
 
 
-@reads("TensorArrayConcatV3")
+@reads(*_versions("Concat"))
 def _concat(
     handle: Tensor, flow: Tensor, *, dtype: DType, element_shape_except0: shapes.Shape
 ) -> Any:
@@ -115,6 +123,32 @@ def _concat(
     return concat(_items(flow, dtype), dtype, shape)
 
 
-@reads("TensorArraySplitV3")
+@reads(*_versions("Split"))
 def _split(handle: Tensor, value: Tensor, lengths: Tensor, flow: Tensor) -> Tensor:
     return list_joining.split(value, lengths)
+
+
+@reads("TensorArray", "TensorArrayV2")
+def _old_array(size: Tensor, **attrs: Any) -> Tensor:
+    return joining.stack([_Kind.GROWING.value, size])
+
+
+@reads("TensorArrayGrad", "TensorArrayGradV2")
+def _old_gradient(handle: Tensor, flow: Tensor, *, source: str) -> Tensor:
+    return _handle(_Kind.GRADIENT)
+
+
+@reads("TensorArraySize", "TensorArraySizeV2")
+def _old_size(handle: Tensor, flow: Tensor) -> Tensor:
+    return binary.maximum(handle[1], 0 if flow.spec.element is None else lists.length(flow))
+
+
+@reads("TensorArrayPack")
+def _pack(handle: Tensor, flow: Tensor, *, dtype: DType, element_shape: shapes.Shape) -> Tensor:
+    items = _items(flow, dtype)
+    return lists.stack(items, item_shape(items, element_shape), _old_size(handle, flow))
+
+
+@reads("TensorArrayUnpack")
+def _unpack(handle: Tensor, value: Tensor, flow: Tensor) -> Tensor:
+    return lists.from_tensor(value)

@@ -1,0 +1,1 @@
+"""Connectionist temporal classification: labelling a sequence of frames with fewer labels."""
