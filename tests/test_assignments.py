@@ -212,3 +212,11 @@ def test_count_up_to(resource, jit):
     with pytest.raises(tf.errors.OutOfRangeError, match="limit of 3"):
         session.run(count)
     assert session.run(v) == 3
+
+
+def test_batch_scatter_update():
+    with tf.Session() as session:
+        variable = tf.Variable(tf.zeros([2, 3]))
+        delta = tf.IndexedSlices(tf.constant([[1.0], [2.0]]), tf.constant([[2], [0]]))
+        session.run(variable.initializer)
+        assert session.run(variable.batch_scatter_update(delta)).tolist() == [[0, 0, 1], [2, 0, 0]]

@@ -14,7 +14,7 @@ def test_a_missing_member_says_so():
         tf.Graph().create_op()
     with pytest.raises(AttributeError, match=r"headrace does not have Session\.partial_run yet"):
         _ = tf.compat.v1.Session(graph=tf.Graph()).partial_run
-    assert not hasattr(tf.Variable(1), "batch_scatter_update")
+    assert not hasattr(tf.TensorShape([]), "as_proto")
 
 
 def test_an_eager_op_that_fails_names_the_users_line():

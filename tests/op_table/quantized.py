@@ -7,9 +7,9 @@ from tests.op_table.row import Row, draw
 WINDOW = {"strides": [1, 2, 2, 1], "padding": "SAME"}
 
 
-def row(name, build, *shapes, tolerance=1):
+def row(name, build, *shapes):
     inputs = tuple(draw(*shape) for shape in shapes)
-    return Row(name, build, inputs, ("float32",), 0, tolerance=tolerance)
+    return Row(name, build, inputs, ("float32",), 0)
 
 
 def round_trip(dtype, mode, low=-1.3, high=1.7, **attrs):
@@ -69,14 +69,14 @@ def combined(tf, op_type, x, y, **attrs):
     return call(tf, op_type, x[0], y[0], *x[1:], *y[1:], **attrs)
 
 
-def two_inputs(op_type, *shapes, tolerance=1, **attrs):
+def two_inputs(op_type, *shapes, **attrs):
     """A 32-bit level is dequantized in float32, which TensorFlow does coarsely. So it is cast."""
 
     def build(tf, x, y):
         levels, low, high = combined(tf, op_type, x, y, **attrs)
         return [tf.cast(tf.bitcast(levels, tf.int32), tf.float32) * (high / 2**31), low, high]
 
-    return row(op_type, build, *shapes, tolerance=tolerance)
+    return row(op_type, build, *shapes)
 
 
 def shrunk(tf, x, y):
@@ -105,9 +105,8 @@ ROWS = [
     two_inputs("QuantizedMatMul", (3, 4), (5, 4), transpose_b=True),
     two_inputs("QuantizedConv2D", (1, 4, 5, 2), (2, 3, 2, 3), **WINDOW),
     two_inputs("QuantizedMul", (3, 4), (4,)),
-    # TensorFlow's sums are off by up to a tenth of an input's step.
-    two_inputs("QuantizedAdd", (3, 4), (4,), tolerance=50),
-    two_inputs("QuantizedBiasAdd", (3, 4), (4,), tolerance=10, out_type="qint32"),
+    two_inputs("QuantizedAdd", (3, 4), (4,)),
+    two_inputs("QuantizedBiasAdd", (3, 4), (4,), out_type="qint32"),
     row("shrunk", shrunk, (3, 4), (4, 5)),
     row("joined", joined, (3, 4), (3, 2)),
 ]

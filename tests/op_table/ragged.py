@@ -20,7 +20,19 @@ def nested(tf, x):
     return tf.RaggedTensor.from_row_lengths(x, tf.gather(x.row_lengths(), [3, 1, 0]))
 
 
+def through_variants(tf, x):
+    splits = [np.array([0, 2, 2, 3]), np.array([0, 1, 1, 4])]
+    rows = tf.raw_ops.RaggedTensorToVariant(
+        rt_nested_splits=splits, rt_dense_values=x, batched_input=True
+    )
+    splits, values = tf.raw_ops.RaggedTensorFromVariant(
+        encoded_ragged=rows, input_ragged_rank=1, output_ragged_rank=2, Tvalues=x.dtype
+    )
+    return [*splits, values]
+
+
 ROWS = [
+    Row("variants", through_variants, (draw(4, 2),), ("float32",), 0, native=False),
     row("elementwise", lambda tf, x: tf.tanh(x) * x + 1, native=True),
     row("column", lambda tf, x, column: x * column, draw(4, 1)),
     row("inner_vector", lambda tf, x, vector: x * vector, draw(2), inner=(2,), native=True),

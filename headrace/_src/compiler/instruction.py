@@ -73,8 +73,11 @@ class Instruction:
     def _spec(self, position: int, value: Any) -> Spec:
         if isinstance(value, TensorList):
             return self.op.inputs[position].spec
-        known = value if self._arguments[position].is_static else None
-        return Spec(dtypes.as_dtype(value.dtype), value.shape, known)
+        dtype = dtypes.as_dtype(value.dtype)
+        declared = self.op.inputs[position : position + 1]
+        if dtype is dtypes.string and declared and declared[0].dtype is dtypes.variant:
+            dtype = dtypes.variant  # To NumPy, both are objects.
+        return Spec(dtype, value.shape, value if self._arguments[position].is_static else None)
 
     def failure(self, problem: Exception | str) -> errors.OpError:
         """The error to raise for what went wrong in this op."""

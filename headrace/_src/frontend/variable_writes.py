@@ -16,10 +16,16 @@ from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     assignments,
+    scattering,
     subscripts,
     variables,
 )
 from headrace._src.ops.assignments import Writer
+
+
+def _check_slices(sparse_delta: Any) -> None:
+    if not isinstance(sparse_delta, IndexedSlices):
+        raise TypeError(f"sparse_delta must be an IndexedSlices, but is {sparse_delta!r}.")
 
 
 def _scatter_method(writer: Writer) -> Callable[..., Any]:
@@ -30,8 +36,7 @@ def _scatter_method(writer: Writer) -> Callable[..., Any]:
         name: str | None = None,
     ) -> Any:
         """Combines the rows of an IndexedSlices into the variable, and gives its new value."""
-        if not isinstance(sparse_delta, IndexedSlices):
-            raise TypeError(f"sparse_delta must be an IndexedSlices, but is {sparse_delta!r}.")
+        _check_slices(sparse_delta)
         return write(writer, self, sparse_delta.indices, sparse_delta.values, name=name)
 
     return method
@@ -114,6 +119,14 @@ class WritableVariable(ReadableVariable):
     scatter_nd_sub = _scatter_nd_method(assignments.SCATTER_ND_SUB)
     scatter_nd_min = _scatter_nd_method(assignments.SCATTER_ND_MIN)
     scatter_nd_max = _scatter_nd_method(assignments.SCATTER_ND_MAX)
+
+    def batch_scatter_update(
+        self, sparse_delta: Any, use_locking: bool = False, name: str | None = None
+    ) -> Any:
+        """Each vector of indices picks from the part of the variable at the vector's own place."""
+        _check_slices(sparse_delta)
+        places = scattering.batch_coordinates(sparse_delta.indices)
+        return self.scatter_nd_update(places, sparse_delta.values, name)
 
     def _assign_part(
         self, select: Callable[[Tensor], Tensor], val: Any, name: str | None = None

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from headrace._src.core import dtypes, settings, shapes
-from headrace._src.core.namespaces import lacking
 from headrace._src.frontend import initial_values, variable_creation, variable_protos
 from headrace._src.frontend.tracking import VARIABLE_VALUE, Trackable
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
@@ -50,7 +49,6 @@ class _VariableClass(type):
         return type.__instancecheck__(Variable if cls is VariableV1 else cls, instance)
 
 
-@lacking("batch_scatter_update")
 class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
     """A tensor that can be updated. In a graph, run its `initializer` before using it.
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.graph.building import apply
+from headrace._src.graph.building import apply, convert
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import binary, casts, filling, gathering, logic
+from headrace._src.ops import binary, casts, filling, gathering, joining, logic, shaping
 
 
 def _infer(tensor: Spec, indices: Spec, updates: Spec, bad_indices_policy: str) -> Spec:
@@ -118,3 +118,16 @@ INVERT_PERMUTATION = define(
 def invert_permutation(x: Any, name: str | None = None) -> Tensor:
     """The permutation `y` for which `y[x[i]] == i`."""
     return apply(INVERT_PERMUTATION, x, name=name)
+
+
+def batch_coordinates(indices: Any) -> Tensor:
+    """For each index, its own place along all but the last axis, and then the index itself."""
+    indices = convert(indices, name="indices")
+    if not (rank := indices.spec.rank):
+        raise ValueError("indices must have a known rank of at least 1.")
+    dims = shaping.shape(indices, out_type=indices.dtype)
+    columns = [
+        shaping.reshape(filling.range(dims[axis]), [-1, *[1] * (rank - axis - 1)])
+        for axis in range(rank - 1)
+    ]
+    return joining.stack([*(shaping.broadcast_to(x, dims) for x in columns), indices], -1)

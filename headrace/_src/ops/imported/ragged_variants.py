@@ -32,7 +32,7 @@ class _Ragged:
         return [*(len(splits) - 1 for splits in self.splits), len(self.values)]
 
 
-def _infer_encode(parts: Sequence[Spec], batched_input: bool) -> Spec:
+def _infer_encode(*parts: Spec, batched_input: bool) -> Spec:
     dims = [shapes.with_rank(splits.shape, 1, "row splits")[0] for splits in parts[:-1]]
     if not batched_input:
         return Spec(dtypes.variant, ())
@@ -41,7 +41,7 @@ def _infer_encode(parts: Sequence[Spec], batched_input: bool) -> Spec:
     return Spec(dtypes.variant, (dims[0] and dims[0] - 1,))
 
 
-def _encode(parts: Sequence[np.ndarray], batched_input: bool) -> np.ndarray:
+def _encode(*parts: np.ndarray, batched_input: bool) -> np.ndarray:
     whole = _Ragged([np.array(splits) for splits in parts[:-1]], np.array(parts[-1]))
     if not batched_input:
         return np.array(whole, object)
@@ -88,7 +88,7 @@ def _stacked(rows: Sequence[_Ragged], dims: tuple[int, ...], depth: int) -> list
 ENCODE = define(
     OpDef(
         "RaggedTensorToVariant",
-        "parts: list any",
+        "rt_nested_splits: list index, rt_dense_values: any",
         _infer_encode,
         _encode,
         compiles=False,

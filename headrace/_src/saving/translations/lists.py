@@ -200,9 +200,15 @@ def _zeros_like_list(x: Tensor) -> Any:
 
 @reads("OptionalFromValue")
 def _optional(components: list[Tensor]) -> Tensor:
-    if len(components) != 1:
-        raise NotImplementedError("an optional of several tensors is not implemented")
-    return lists.set_item(lists.reserve(1, components[0].spec), 0, components[0])
+    """A list of the components. Several may differ in dtype, so their list stays on the host."""
+    if len(components) == 1:
+        return lists.set_item(lists.reserve(1, components[0].spec), 0, components[0])
+    return functools.reduce(_push, components, lists.reserve(0, Spec(dtypes.string, None)))
+
+
+@reads("OptionalHasValue")
+def _has_value(optional: Tensor) -> Tensor:
+    return lists.length(optional) > 0
 
 
 @reads("OptionalNone")
@@ -213,4 +219,4 @@ def _no_optional() -> Tensor:
 @reads("OptionalGetValue")
 def _optional_value(optional: Tensor, *, output_types: Any, output_shapes: Any) -> list[Tensor]:
     pairs = zip(output_types, output_shapes, strict=True)
-    return [get_item(optional, 0, dtype, shape) for dtype, shape in pairs]
+    return [get_item(optional, n, dtype, shape) for n, (dtype, shape) in enumerate(pairs)]

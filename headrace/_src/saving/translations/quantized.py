@@ -71,7 +71,10 @@ def _quantized(x: Tensor, low: Tensor, high: Tensor, dtype: DType) -> Quantized:
 def _requantized(x: Quantized, low: Tensor, high: Tensor, dtype: DType) -> Quantized:
     """Unlike `_quantized`, it leaves the grid where it is."""
     scale = logic.where(logic.equal(low, high), 0.0, _span(dtype) / (high - low))
-    levels = unary.floor((x.real() - low) * scale + 0.5) + float(dtype.min)
+    # Counting from the middle keeps the digits of 32-bit levels, which lie close to it.
+    middle = (x.levels.dtype.min + x.levels.dtype.max) / 2
+    real = (cast(x.levels, dtypes.float32) - middle) * x.step + (x.low + x.high) / 2
+    levels = unary.floor((real - low) * scale + 0.5) + float(dtype.min)
     return Quantized(_saturate(levels, dtype), low, high)
 
 
@@ -166,16 +169,27 @@ def _product(multiply: Callable[..., Tensor], inputs: Sequence[Tensor], dtype: D
     return Quantized(levels, step * float(dtype.min), step * float(dtype.max))
 
 
-def _sum(inputs: Sequence[Tensor], dtype: DType, headroom_bits: int) -> Quantized:
-    x, y = _operands(inputs)
-    high = functools.reduce(binary.maximum, map(abs, inputs[2:])) * 2.0**headroom_bits
-    total = (x.real() + y.real()) * (_span(dtype) / 2 / high)
-    return Quantized(_saturate(_round_away(total), dtype), -high, high)
+def _each_rounded(x: Quantized, scale: Tensor) -> Tensor:
+    return _round_away(x.real() * scale)
+
+
+def _in_whole_steps(x: Quantized, scale: Tensor) -> Tensor:
+    """The levels 0 and 1 are rounded, and the rest follow in line."""
+    first, second = (
+        _each_rounded(x._replace(levels=convert(level, x.levels.dtype)), scale) for level in (0, 1)
+    )
+    return first + cast(x.levels, dtypes.float32) * (second - first)
+
+
+def _sum(inputs: Sequence[Tensor], dtype: DType, headroom: float, rescaled: Any) -> Quantized:
+    high = functools.reduce(binary.maximum, map(abs, inputs[2:])) * headroom
+    x, y = (rescaled(operand, _span(dtype) / 2 / high) for operand in _operands(inputs))
+    return Quantized(_saturate(x + y, dtype), -high, high)
 
 
 reads("QuantizedMul")(lambda *inputs, Toutput: _product(binary.multiply, inputs, Toutput))  # noqa: N803
-reads("QuantizedAdd")(lambda *inputs, Toutput: _sum(inputs, Toutput, 14))  # noqa: N803
-reads("QuantizedBiasAdd")(lambda *inputs, out_type: _sum(inputs, out_type, 17))
+reads("QuantizedAdd")(lambda *inputs, Toutput: _sum(inputs, Toutput, 2**14, _in_whole_steps))  # noqa: N803
+reads("QuantizedBiasAdd")(lambda *inputs, out_type: _sum(inputs, out_type, 2**17, _each_rounded))
 reads("QuantizedReshape")(lambda x, shape, low, high: [shaping.reshape(x, shape), low, high])
 
 
