@@ -3,8 +3,11 @@
 Each engine has processes of its own, and they take turns. A time is the best of the rounds, and the
 memory that is needed beyond the variables is the worst. Headrace's save returns once the checkpoint
 is on the disk, and TensorFlow's once it is in the page cache, so a save is also timed together with
-a sync of its files. TensorFlow runs under the interpreter that TENSORFLOW_PYTHON names, or else
-under this one.
+a sync of its files. A restore is timed from the disk, and then from the page cache. TensorFlow runs
+under the interpreter that TENSORFLOW_PYTHON names, or else under this one.
+
+No synced save can beat the disk, whose own time is that of:
+dd if=/dev/zero of=FOLDER/zeros bs=8M count=128 oflag=direct conv=fsync
 """
 
 import argparse
@@ -80,11 +83,15 @@ def observed(function, *arguments):
     return result, time.perf_counter() - start, status_bytes("VmHWM") - before
 
 
-def sync(folder):
+def on_each_file(folder, action):
     for path in (*Path(folder).iterdir(), folder):
         descriptor = os.open(path, os.O_RDONLY)
-        os.fsync(descriptor)
+        action(descriptor)
         os.close(descriptor)
+
+
+def drop_from_cache(descriptor):
+    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def measure(engine, api, options):
@@ -95,7 +102,9 @@ def measure(engine, api, options):
     expected = sums()
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         path, saving, saving_bytes = observed(save, f"{folder}/model")
-        _, syncing, _ = observed(sync, folder)
+        _, syncing, _ = observed(on_each_file, folder, os.fsync)
+        on_each_file(folder, drop_from_cache)
+        _, restoring_cold, cold_bytes = observed(restore, path)
         randomize()
         _, restoring, restoring_bytes = observed(restore, path)
     if sums() != expected:
@@ -104,9 +113,10 @@ def measure(engine, api, options):
     return {
         f"{api} save (s)": saving,
         f"{api} save and sync (s)": saving + syncing,
+        f"{api} restore from the disk (s)": restoring_cold,
         f"{api} restore (s)": restoring,
         f"{api} save, extra memory (%)": saving_bytes * percent,
-        f"{api} restore, extra memory (%)": restoring_bytes * percent,
+        f"{api} restore, extra memory (%)": max(cold_bytes, restoring_bytes) * percent,
     }
 
 

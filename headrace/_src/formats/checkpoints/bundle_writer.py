@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.formats import crc32c, files, tensors
+from headrace._src.formats import bulk_writing, crc32c, tensors
 from headrace._src.formats.checkpoints import (
     bundle_files,
     bundle_index,
@@ -23,40 +20,19 @@ from headrace._src.formats.checkpoints.protos import BundleEntryProto
 from headrace._src.formats.checkpoints.stored import Item
 
 _CHUNK_BYTES = 1 << 20
-_SYNC_PAUSE_SECONDS = 0.01
 
 
 def write(prefix: str, items: Iterable[Item]) -> None:
     """Saves a bundle of one shard, atomically."""
     groups = stored.grouped(items)
     entries: dict[bytes, Any] = {}
+    arrays = (item.array for group in groups.values() for item in group)
+    least_size = sum(array.nbytes for array in arrays if not array.dtype.hasobject)
     with bundle_files.staging(prefix) as staged:
-        with _synced_writer(staged) as file:
+        with bulk_writing.synced_writer(staged, least_size) as file:
             for name, group in groups.items():
                 _write_tensor(file, stored.name_bytes(name), group, entries)
         bundle_files.publish(prefix, [staged], entries)
-
-
-@contextlib.contextmanager
-def _synced_writer(path: str) -> Iterator[IO[bytes]]:
-    """A file that is on the disk when the block ends. The disk works while it is being written."""
-    done = threading.Event()
-
-    def keep_syncing() -> None:
-        while not done.wait(_SYNC_PAUSE_SECONDS):
-            files.sync(path)
-
-    syncing = None
-    with files.opened(path, "wb") as file, ThreadPoolExecutor(1) as pool:
-        with contextlib.suppress(RuntimeError):  # No thread starts while Python is exiting.
-            syncing = pool.submit(keep_syncing)
-        try:
-            yield file
-        finally:
-            done.set()
-    if syncing is not None:
-        syncing.result()  # A disk reports each failure only once.
-    files.sync(path)
 
 
 def _write_tensor(
