@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,9 @@ from headrace._src.graph.operation import variable_behind
 from headrace._src.graph.scopes import GraphKeys, add_to_collection
 from headrace._src.library.queues.coordinator import Coordinator
 from headrace._src.ops.queues import queues
+
+_TURN, _PAUSE = 300e-6, 10e-6
+"""In seconds: how long a runner that is ahead keeps the GIL, and how long it then offers it."""
 
 
 def refuse_eager(what: str) -> None:
@@ -96,8 +100,7 @@ class QueueRunner:
         has_ended = False
         try:
             try:
-                while not (coord and coord.should_stop()):
-                    sess.run(op)
+                self._repeat(sess, op, coord)
             except self.queue_closed_exception_types:
                 has_ended = True
             finally:
@@ -108,6 +111,15 @@ class QueueRunner:
                 self._close(sess, self.close_op, coord and coord._failure)
         except Exception as error:
             self._report(error, sess, coord)
+
+    def _repeat(self, sess: Any, op: Any, coord: Coordinator | None) -> None:
+        """Python would make the training thread wait 5 ms for the GIL after each native call."""
+        store, turn_ends = self._store_in(sess), 0.0
+        while not (coord and coord.should_stop()):
+            sess.run(op)
+            if time.monotonic() > turn_ends and not (store and store.is_awaited):
+                time.sleep(_PAUSE)
+                turn_ends = time.monotonic() + _TURN
 
     def _report(self, error: Exception, sess: Any, coord: Coordinator | None) -> None:
         if _is_closed(sess):

@@ -39,9 +39,14 @@ def shown(text: bytes) -> str:
     return repr(text[:_SHOWN_BYTES].decode(errors="replace")) + "..." * (len(text) > _SHOWN_BYTES)
 
 
+def names_separator(row: bytes, other_than: bytes = b"") -> bool:
+    found = re.match(rb'"?sep=(.)', row, re.IGNORECASE)
+    return found is not None and found[1] != other_than
+
+
 def foreign_format(row: bytes, delimiter: bytes) -> str:
     """Why a row looks like something other than CSV with this delimiter, if it does."""
-    if re.match(rb'"?sep=', row, re.IGNORECASE):
+    if names_separator(row):
         return "Excel's line that names the separator. Remove it, and pass that as field_delim"
     if row.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "a zip archive or a workbook in place of CSV"
@@ -55,6 +60,12 @@ def foreign_format(row: bytes, delimiter: bytes) -> str:
 
 def has_comma_in_number(text: bytes) -> bool:
     return _NUMBER_WITH_COMMA.fullmatch(text) is not None
+
+
+def absence(field: bytes) -> str:
+    """The advice for a field that looks like a mark of a missing value, if it does."""
+    is_mark = field.strip().lower() in _MARKS_OF_ABSENCE
+    return f"a mark for a missing value: pass na_value={shown(field)}" if is_mark else ""
 
 
 def looks_like_title(fields: Sequence[bytes]) -> bool:
@@ -105,8 +116,8 @@ def bad_number(row: bytes, field: bytes, column: int, dtype: Any, delimiter: byt
     problem = f"{shown(field)} is not a valid {dtype.name}"
     if has_comma_in_number(field):
         cause = DECIMAL_COMMA
-    elif field.strip().lower() in _MARKS_OF_ABSENCE:
-        cause = f"a mark for a missing value: pass na_value={shown(field)}"
+    elif absence(field):
+        cause = absence(field)
     elif _WHOLE_NUMBER.fullmatch(field):
         cause = "a number that is too large for the column's type"
     elif dtype.kind == "i" and _FRACTION.fullmatch(field):
@@ -114,7 +125,9 @@ def bad_number(row: bytes, field: bytes, column: int, dtype: Any, delimiter: byt
     elif not (cause := foreign_format(row, delimiter)):
         is_mangled = re.match(rb"\W*[0-9]", field)
         cause = (
-            "a unit, a date or a space" if is_mangled else "a header or title row, or other text"
+            "a date, or a number with a unit or an unusual sign"
+            if is_mangled
+            else "a header or title row, or other text"
         )
     return CsvError(column, problem, cause)
 
@@ -129,6 +142,4 @@ def check_header(
     is_narrow = len(fields) < needed or (len(fields) < following and looks_like_title(fields))
     if is_narrow or is_padded or (cause and (is_lone or b"\0" in row)):
         problem = f"{shown(row)} does not name each column"
-        if not cause and following > len(fields) == len(row.split()):
-            cause = f"{TITLE}, or decimal commas"
         raise CsvError(min(len(fields), 1), problem, cause or TITLE)

@@ -66,6 +66,10 @@ class FifoStore:
             count = len(self._elements)
             return count - min(self._wanted, max(0, count - self._kept_back))
 
+    @property
+    def is_awaited(self) -> bool:
+        return bool(self._requests)
+
     def close(self, cancel_pending_enqueues: bool) -> None:
         with self._changed:
             self.is_closed = True
