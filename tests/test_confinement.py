@@ -83,3 +83,20 @@ def test_restoring_cannot_write_over_the_checkpoint(tmp_path):
     with pytest.raises(tf.errors.PermissionDeniedError, match="while it loads"):
         tf.train.import_meta_graph(meta).restore(tf.Session(), prefix)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("capture", [tf2.constant, tf2.saved_model.Asset])
+def test_what_a_loaded_function_captures_is_not_granted(capture, eager, tmp_path):
+    (victim := tmp_path / "victim").write_text("kept")
+    model = tf2.Module()
+    model.path = capture(str(victim))
+    write = WRITERS["WriteFile"]
+    model.own = tf2.function(lambda x: write(model.path), input_signature=[tf2.TensorSpec(())])
+    model.given = tf2.function(write, input_signature=[tf2.TensorSpec((), tf2.string)])
+    tf2.saved_model.save(model, tmp_path / "model")
+    loaded, before = tf2.saved_model.load(tmp_path / "model"), contents(tmp_path)
+    with pytest.raises(tf.errors.PermissionDeniedError, match="may not write"):
+        loaded.own(1.0)
+    assert contents(tmp_path) == before
+    loaded.given(str(victim))
+    assert victim.read_text() == "changed"

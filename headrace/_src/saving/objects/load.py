@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
-from headrace._src.core import errors
+from headrace._src.core import confinement, errors
 from headrace._src.formats import files, tensors
 from headrace._src.formats.checkpoints import locations
 from headrace._src.frontend.tracking import VARIABLE_VALUE, Trackable
@@ -23,7 +23,6 @@ from headrace._src.library.resources import Asset
 from headrace._src.ops import sources
 from headrace._src.saving.checkpoints import saveables
 from headrace._src.saving.checkpoints.saveables import Saveable
-from headrace._src.saving.importing.nodes import from_file
 from headrace._src.saving.objects import checks, load_v1, parameters, restored
 from headrace._src.saving.objects.functions import FlatFunction, Keywords, RestoredFunction
 from headrace._src.saving.objects.options import LoadOptions
@@ -44,7 +43,7 @@ def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) 
     meta = _meta_graph(folders.read_saved_model(export_dir), tags)
     folder = files.as_path(export_dir)
     folder = folder if "://" in folder else os.path.abspath(folder)
-    with init_scope(), from_file(folders.model_file(folder)):
+    with init_scope(), confinement.forbidding():
         if meta.HasField("object_graph_def"):
             root = _Loader(meta, folder, options).load()
         else:
