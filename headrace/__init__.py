@@ -309,6 +309,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "train",
     "types",
     "version",
+    OptionalSpec="data.iterators",
     as_string="ops.strings.numbers",
     batch_to_space="ops.neural.space_to_batch",
     edit_distance="library.sparse.sets",

@@ -2,4 +2,4 @@
 
 from headrace._src.core import namespaces as _namespaces
 
-__getattr__, __dir__ = _namespaces.hooks(__name__, "dlpack")
+__getattr__, __dir__ = _namespaces.hooks(__name__, "dlpack", Optional="data.iterators")

@@ -16,7 +16,7 @@ from tests import (
     saved_object_scenarios,
     session_models,
 )
-from tests.compat import composite_cases, queue_cases, summary_cases, training_graphs
+from tests.compat import composite_cases, dataset_cases, queue_cases, summary_cases, training_graphs
 from tests.row_graph import RowGraph, static_shape
 
 all_rows = functools.cache(op_table.all_rows)
@@ -90,6 +90,11 @@ def session_model(tf, question):
 
 
 composite = composite_cases.evaluate
+dataset, dataset_graph, dataset_graph_results = (
+    dataset_cases.eagerly,
+    dataset_cases.write,
+    dataset_cases.run,
+)
 summary_events, summary_meta_graph = summary_cases.events, summary_cases.meta_graph
 summary_results = summary_cases.run_meta_graph
 training_graph, training_results = training_graphs.write, training_graphs.train

@@ -6,7 +6,10 @@ of those may be variables, each op has an OpDef of its own, as control-flow ops 
 
 from __future__ import annotations
 
+import functools
+import importlib
 import itertools
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -26,8 +29,7 @@ from headrace._src.ops import casts
 
 VARIANT = Spec(dtypes.variant, ())
 
-STAGES: dict[str, type[Cursor]] = {}
-"""The cursor of each type of dataset op."""
+_STAGES: dict[str, type[Cursor]] = {}
 
 Kind = TypeVar("Kind", bound=type[Cursor])
 
@@ -36,10 +38,19 @@ def stage(*op_types: str) -> Callable[[Kind], Kind]:
     """Decorates the cursor of these op types."""
 
     def register(kind: Kind) -> Kind:
-        STAGES.update(dict.fromkeys(op_types, kind))
+        _STAGES.update(dict.fromkeys(op_types, kind))
         return kind
 
     return register
+
+
+@functools.cache
+def stages() -> Mapping[str, type[Cursor]]:
+    """The cursor of each type of dataset op."""
+    package = importlib.import_module("headrace._src.data.stages")
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+    return _STAGES
 
 
 def signature_of(op_type: str) -> Signature:
@@ -59,7 +70,7 @@ def make_dataset(
     op_type: str, components: Sequence[Spec], name: str | None = None, /, **arguments: Any
 ) -> Tensor:
     """A dataset op, from its inputs and attributes by name. Its elements have `components`."""
-    kind = STAGES[op_type]
+    kind = stages()[op_type]
 
     def run(**values: Any) -> list[np.ndarray]:
         return [boxed(Recipe(kind, specs=components, **values))]

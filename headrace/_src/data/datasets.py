@@ -16,14 +16,7 @@ from headrace._src.data.cursors import AUTOTUNE, INFINITE, UNKNOWN
 from headrace._src.data.dataset_ops import make_dataset
 from headrace._src.data.iterators import Iterator, NumpyIterator, Opaque
 from headrace._src.data.options import Options
-from headrace._src.data.stages import (  # noqa: F401
-    batching,
-    caching,
-    combining,
-    grouping,
-    selecting,
-    shuffling,
-)
+from headrace._src.data.stages import shuffling
 from headrace._src.data.structure import ElementsSpec
 from headrace._src.graph import seeds
 from headrace._src.graph.building import apply, convert, graph_of, is_tensor

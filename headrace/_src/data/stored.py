@@ -11,9 +11,9 @@ import numpy as np
 
 from headrace._src.core import dtypes, errors
 from headrace._src.data.chunks import Chunk, Loose
-from headrace._src.data.composites import RaggedParts
 from headrace._src.data.cursors import Recipe
 from headrace._src.data.stages.sources import Slices
+from headrace._src.ops.imported.ragged_variants import RaggedParts
 
 VERSION = 1
 
@@ -80,7 +80,7 @@ def _taken_apart(value: Any) -> list[Any]:
     if isinstance(value, Loose):
         return ["loose", value.rows]
     if isinstance(value, RaggedParts):
-        return ["ragged", value.values, value.splits]
+        return ["ragged", value.splits, value.values]
     if isinstance(value, Recipe) and value.kind is Slices:
         return ["slices", value.arguments["components"]]
     what = "a dataset other than a window" if isinstance(value, Recipe) else f"{value!r:.60}"

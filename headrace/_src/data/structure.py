@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, nest, shapes
 from headrace._src.core.tensor_shape import TensorShape, as_shape
-from headrace._src.data import composites
+from headrace._src.data import sparse_variants
 from headrace._src.graph.building import apply, convert, is_tensor
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.registry import Spec
@@ -22,6 +22,7 @@ from headrace._src.library.composite_specs import RaggedTensorSpec, SparseTensor
 from headrace._src.library.ragged.tensor import as_ragged_or_tensor
 from headrace._src.library.ragged.values import RaggedTensorValue
 from headrace._src.library.sparse.tensor import SparseTensor, SparseTensorValue
+from headrace._src.ops.imported import ragged_variants
 
 
 class NoneTensorSpec(TypeSpec):
@@ -156,12 +157,11 @@ def encode(element_spec: Any, element: Any, by_rows: bool = False) -> list[Tenso
 
 def _encode(spec: Any, leaf: Any, by_rows: bool) -> Tensor:
     if isinstance(spec, SparseTensorSpec):
-        packer = composites.PACK_SPARSE_ROWS if by_rows else composites.PACK_SPARSE
+        packer = sparse_variants.PACK_SPARSE_ROWS if by_rows else sparse_variants.PACK_SPARSE
         return apply(packer, *leaf._components())
     if isinstance(spec, RaggedTensorSpec):
         values, *splits = [leaf] if is_tensor(leaf) else leaf._components()
-        attrs = {"batched_input": by_rows, "Tsplits": spec.row_splits_dtype}
-        return apply(composites.PACK_RAGGED, splits, values, **attrs)
+        return apply(ragged_variants.ENCODE, splits, values, batched_input=by_rows)
     return leaf._components()[0] if isinstance(spec, ElementsSpec) else leaf
 
 
@@ -175,10 +175,10 @@ def decode(element_spec: Any, tensors: Sequence[Tensor]) -> Any:
 
 def _decode(spec: Any, tensor: Tensor) -> Any:
     if isinstance(spec, SparseTensorSpec):
-        parts = apply(composites.UNPACK_SPARSE, tensor, dtype=spec.dtype)
+        parts = apply(sparse_variants.UNPACK_SPARSE, tensor, dtype=spec.dtype)
     elif isinstance(spec, RaggedTensorSpec):
-        attrs = {"Tvalues": spec.dtype, "Tsplits": spec.row_splits_dtype}
-        made = apply(composites.UNPACK_RAGGED, tensor, output_ragged_rank=spec.ragged_rank, **attrs)
+        attrs = {"input_ragged_rank": -1, "Tvalues": spec.dtype, "Tsplits": spec.row_splits_dtype}
+        made = apply(ragged_variants.DECODE, tensor, output_ragged_rank=spec.ragged_rank, **attrs)
         parts = [made[-1], *made[:-1]] if spec.ragged_rank else [made]
     else:
         return spec._assemble([tensor])

@@ -9,7 +9,6 @@ import numpy as np
 
 from headrace._src.core import errors, shapes
 from headrace._src.data.chunks import NOTHING, Chunk, Column, Element, Loose, rows_of
-from headrace._src.data.composites import pack_sparse
 from headrace._src.data.cursors import (
     ALL,
     INFINITE,
@@ -23,6 +22,7 @@ from headrace._src.data.cursors import (
     require_positive,
 )
 from headrace._src.data.dataset_ops import stage
+from headrace._src.data.sparse_variants import pack_sparse
 
 _UNEVEN_AT_ONCE = 16
 

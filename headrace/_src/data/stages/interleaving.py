@@ -86,7 +86,8 @@ def state_of(inner: Any) -> Any:
 
 
 @stage(
-    *("FlatMapDataset", "InterleaveDataset", "ParallelInterleaveDatasetV2"),
+    *("FlatMapDataset", "InterleaveDataset", "ParallelInterleaveDataset"),
+    *("LegacyParallelInterleaveDatasetV2", "ParallelInterleaveDatasetV2"),
     *("ParallelInterleaveDatasetV3", "ParallelInterleaveDatasetV4"),
 )
 class Interleave(Stage):

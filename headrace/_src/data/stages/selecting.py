@@ -190,10 +190,12 @@ class AssertCardinality(Stage):
 
 @stage(
     *("OptionsDataset", "ModelDataset", "OptimizeDataset", "OptimizeDatasetV2", "FinalizeDataset"),
-    *("MaxIntraOpParallelismDataset", "PrivateThreadPoolDataset"),
+    *("MaxIntraOpParallelismDataset", "PrivateThreadPoolDataset", "RewriteDataset"),
 )
 class Unchanged(Stage):
     """The op types that only tune TensorFlow's runtime."""
+
+    vectors = ("optimizations", *(f"optimizations_{x}" for x in ("enabled", "disabled", "default")))
 
     cardinality = staticmethod(same_cardinality)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
+from headrace._src.core.namespaces import deferred
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import windowing
@@ -16,6 +18,18 @@ _FEW_CHANNELS = 8
 _MOST_UNROLLED_TAPS = 16
 
 Combine = Callable[[Array, Taps, int], Array]
+
+
+def _natively(combine: Combine, x: Array, taps: Taps, axis: int) -> Array | None:
+    """For a plain array, the same bits from a loop that is compiled once for all sizes."""
+    if not isinstance(x, np.ndarray):
+        return None
+    return _native_loops()(x, *taps, axis, combine is _interpolated)
+
+
+@functools.cache
+def _native_loops() -> Callable[..., Array | None]:
+    return deferred("backends.cpu.resampling:along_axis")
 
 
 def _tap(x: Array, taps: Taps, k: int, axis: int) -> Array:
@@ -51,6 +65,8 @@ def _interpolated(x: Array, taps: Taps, axis: int) -> Array:
 
 
 def _along_width(combine: Combine, x: Array, taps: Taps) -> Array:
+    if (result := _natively(combine, x, taps, 2)) is not None:
+        return result
     channels = x.shape[3]
     if not 0 < channels < _FEW_CHANNELS:
         return combine(x, taps, 2)
@@ -60,11 +76,16 @@ def _along_width(combine: Combine, x: Array, taps: Taps) -> Array:
     return windowing.split_axis(rows, 2, len(taps.sources), channels)
 
 
+def _along_height(combine: Combine, x: Array, taps: Taps) -> Array:
+    result = _natively(combine, x, taps, 1)
+    return combine(x, taps, 1) if result is None else result
+
+
 def resample(x: Array, rows: Taps, columns: Taps) -> Array:
     """In float32. The pass along the width costs more, so it runs where there are fewer rows."""
     if len(rows.sources) > x.shape[1]:
-        return _weighted_sum(_along_width(_weighted_sum, x, columns), rows, 1)
-    return _along_width(_weighted_sum, _weighted_sum(x, rows, 1), columns)
+        return _along_height(_weighted_sum, _along_width(_weighted_sum, x, columns), rows)
+    return _along_width(_weighted_sum, _along_height(_weighted_sum, x, rows), columns)
 
 
 def interpolate(x: Array, rows: Taps, columns: Taps) -> Array:
@@ -72,7 +93,7 @@ def interpolate(x: Array, rows: Taps, columns: Taps) -> Array:
     if rows.sources.size < x.shape[1]:
         x = primitives.gather(x, rows.sources.ravel(), 1)
         rows = rows._replace(sources=np.arange(x.shape[1], dtype=np.int32).reshape(-1, 2))
-    return _interpolated(_along_width(_interpolated, x, columns), rows, 1)
+    return _along_height(_interpolated, _along_width(_interpolated, x, columns), rows)
 
 
 def choose(x: Array, rows: Taps, columns: Taps) -> Array:

@@ -15,7 +15,7 @@ _CUBIC_STEPS = 1024
 """Bicubic weights are those of the nearest of this many places between two pixels."""
 _NEGLIGIBLE = 1000 * np.finfo(np.float32).tiny
 
-_remembered = lru_cache(64)
+_remembered = lru_cache(512)
 
 
 class Taps(NamedTuple):

@@ -1,4 +1,4 @@
-"""Ragged tensors as the elements of a variant tensor, which is how a loop maps over their rows."""
+"""Ragged tensors as the elements of a variant tensor, as loops and datasets hold their rows."""
 
 from __future__ import annotations
 
@@ -15,17 +15,21 @@ from headrace._src.graph.registry import OpDef, Spec, define
 
 
 @dataclass(frozen=True)
-class _Ragged:
+class RaggedParts:
     splits: Sequence[np.ndarray]
     values: np.ndarray
 
-    def row(self, index: int) -> _Ragged:
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    def row(self, index: int) -> RaggedParts:
         start, end = self.splits[0][index : index + 2]
         inner = []
         for splits in self.splits[1:]:
             inner.append(splits[start : end + 1] - splits[start])
             start, end = splits[start], splits[end]
-        return _Ragged(inner, self.values[start:end])
+        return RaggedParts(inner, self.values[start:end])
 
     def sizes(self) -> list[int]:
         """How many items there are at each depth."""
@@ -42,7 +46,7 @@ def _infer_encode(*parts: Spec, batched_input: bool) -> Spec:
 
 
 def _encode(*parts: np.ndarray, batched_input: bool) -> np.ndarray:
-    whole = _Ragged([np.array(splits) for splits in parts[:-1]], np.array(parts[-1]))
+    whole = RaggedParts([np.array(splits) for splits in parts[:-1]], np.array(parts[-1]))
     if not batched_input:
         return np.array(whole, object)
     for splits, size in zip(whole.splits, whole.sizes()[1:], strict=True):
@@ -68,7 +72,7 @@ def _decode(encoded: np.ndarray, output_ragged_rank: int, **attrs: Any) -> Any:
     depth, dtype, rows = output_ragged_rank - encoded.ndim, attrs["Tvalues"], list(encoded.flat)
     wanted = depth, dtype.numpy
     for row in rows:
-        if not isinstance(row, _Ragged) or (len(row.splits), row.values.dtype) != wanted:
+        if not isinstance(row, RaggedParts) or (len(row.splits), row.values.dtype) != wanted:
             raise ValueError(f"each element must be a {dtype.name} tensor of ragged rank {depth}")
     parts = _stacked(rows, encoded.shape, depth) if encoded.ndim else list(rows[0].splits)
     values = [row.values for row in rows] or [np.zeros(0, dtype.numpy)]
@@ -76,7 +80,7 @@ def _decode(encoded: np.ndarray, output_ragged_rank: int, **attrs: Any) -> Any:
     return parts if output_ragged_rank else parts[0]
 
 
-def _stacked(rows: Sequence[_Ragged], dims: tuple[int, ...], depth: int) -> list[np.ndarray]:
+def _stacked(rows: Sequence[RaggedParts], dims: tuple[int, ...], depth: int) -> list[np.ndarray]:
     """The nested splits of an array of ragged tensors."""
     lengths = [np.full(math.prod(dims[:axis]), dims[axis]) for axis in range(1, len(dims))]
     lengths.append(np.array([row.sizes()[0] for row in rows], np.int64))

@@ -27,7 +27,7 @@ def stored_attrs(op: Operation, name: str, inputs: Sequence[DType]) -> dict[str,
     if op.type == "VarHandleOp":
         given.setdefault("shared_name", name)
     outputs = [tensor.dtype for tensor in op.outputs]
-    unsized = sum(_size(signature, port, given) is None for port in signature.inputs)
+    unsized = sum(size_of(signature, port, given) is None for port in signature.inputs)
     if unsized > max(1, sum(argument.is_list for argument in op.definition.arguments)):
         raise ValueError("it cannot be told which of its inputs are in which list")
     from_outputs = _implied(signature, signature.outputs, outputs, given)
@@ -49,7 +49,7 @@ def _implied(
     signature: Signature, ports: Sequence[Port], types: Sequence[DType], given: dict[str, Any]
 ) -> dict[str, Any]:
     """Lists whose lengths no attribute gives share the tensors that are left over."""
-    sizes = [_size(signature, port, given) for port in ports]
+    sizes = [size_of(signature, port, given) for port in ports]
     share = (len(types) - sum(filter(None, sizes))) // max(1, sizes.count(None))
     counts = [share if size is None else size for size in sizes]
     if sum(counts) != len(types) or share < 0:
@@ -59,7 +59,7 @@ def _implied(
     return translation.implied_attrs(signature._replace(inputs=ports), groups)
 
 
-def _size(signature: Signature, port: Port, given: dict[str, Any]) -> int | None:
+def size_of(signature: Signature, port: Port, given: dict[str, Any]) -> int | None:
     if not signature.is_list(port):
         return 1
     if port.count_attr:

@@ -28,9 +28,9 @@ def write(writer: Writer, op: Operation, name: str, inputs: list[Ref], after: li
         parameters = [x for x in _parameters(op, position) if x.is_handle]
         if parameters and ref.dtype is dtypes.resource:
             specs[position] = parameters[0].spec
-        elif not all(map(_is_only_read, parameters)):
+        elif not all(map(is_only_read, parameters)):
             copies[position], specs[position] = ref, parameters[0].spec
-            inputs[position], assigned = _resource_copy(sink, name, ref, specs[position], after)
+            inputs[position], assigned = resource_copy(sink, name, ref, specs[position], after)
             after = [*after, assigned]
         elif parameters:
             specs[position] = parameters[0].spec.content
@@ -46,17 +46,17 @@ def _parameters(op: Operation, position: int) -> list[Tensor]:
     return [body.parameters[position] for body in bodies if position in body.parameters]
 
 
-def _is_only_read(handle: Tensor) -> bool:
+def is_only_read(handle: Tensor) -> bool:
     def only_reads(op: Operation) -> bool:
         if "bodies" not in op.attrs:
             return op.definition is variables.READ
         inner = (_parameters(op, n) for n, x in enumerate(op.inputs) if x is handle)
-        return all(_is_only_read(x) for parameters in inner for x in parameters)
+        return all(is_only_read(x) for parameters in inner for x in parameters)
 
     return all(map(only_reads, handle.consumers()))
 
 
-def _resource_copy(sink: Sink, scope: str, value: Ref, spec: Spec, after: Any) -> tuple[Ref, str]:
+def resource_copy(sink: Sink, scope: str, value: Ref, spec: Spec, after: Any) -> tuple[Ref, str]:
     attrs = {"dtype": value.dtype, "shape": spec.content.shape}
     handle = sink.inner("VarHandleOp", scope, shared_name=translation.ANONYMOUS, **attrs)
     return handle, sink.inner("AssignVariableOp", scope, handle, value, after=after).node
@@ -86,7 +86,7 @@ def _function(
     return writer.function(body.graph.name, specs, write_body, taken)
 
 
-def _result(writer: Writer, tensor: Tensor) -> Ref:
+def result(writer: Writer, tensor: Tensor) -> Ref:
     """TensorFlow's gradients need each result to be a node of its own."""
     return writer.sink.inner("Identity", "result", writer.refs[tensor])
 
@@ -105,7 +105,7 @@ def _case(
     def branch(body: Body) -> str:
         def results(inner: Writer, arguments: list[Ref]) -> list[Ref]:
             lists = [_one_item(inner, x, x.graph is body.graph) for x in histories]
-            return [*(_result(inner, x) for x in body.results), *lists]
+            return [*(result(inner, x) for x in body.results), *lists]
 
         kept = [tensor for tensor in histories if tensor.graph is body.graph]
         return _function(writer, body, specs[1:], lambda position: position - 1, kept, results)
@@ -149,10 +149,10 @@ def _while(
         return position and position + 1 + (len(lists) if position >= carried else 0)
 
     def holds(inner: Writer, arguments: list[Ref]) -> list[Ref]:
-        return [_result(inner, condition.results[0])]
+        return [result(inner, condition.results[0])]
 
     def following(inner: Writer, arguments: list[Ref]) -> list[Ref]:
-        counter, *others = (_result(inner, tensor) for tensor in body.results)
+        counter, *others = (result(inner, tensor) for tensor in body.results)
         pushed = [
             inner.sink.inner("TensorListPushBack", "history", items, inner.refs[tensor])
             for items, tensor in zip(arguments[carried + 1 :], histories, strict=False)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace._src.core import dtypes
+from headrace._src.core.namespaces import deferred
 from headrace._src.formats import attr_values, tensors
 from headrace._src.formats.framework import FunctionDef
 from headrace._src.graph.operation import Operation, describe_failure, needed_by, variable_behind
@@ -83,6 +84,8 @@ class Writer:
         if "stored" in op.attrs:
             self.sink.functions.update((x.signature.name, x) for x in op.attrs["functions"])
             return self.sink.add(op.type, name, inputs, op.attrs["stored"], after, outputs)
+        if any(hasattr(value, "captured") for value in op.attrs.values()):
+            return deferred("saving.exporting.datasets:write")(self, op, name, inputs, after)
         if op.definition.renames:
             return self.close(name, inputs, after)
         if op.definition is variables.READ and not handles[0]:

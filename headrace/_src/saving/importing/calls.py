@@ -27,7 +27,7 @@ def _call(inline: Inline, inputs: list[Tensor], attrs: Attrs) -> Made:
     return inline(attrs["f"].func, inputs)
 
 
-def _as_body(inline: Inline, function: Any, arguments: Sequence[Tensor]) -> list[Tensor]:
+def as_body(inline: Inline, function: Any, arguments: Sequence[Tensor]) -> list[Tensor]:
     results, effects = inline(function, arguments)
     graph: Any = get_default_graph()
     graph.effects += filter(None, map(graph._awaited, effects))
@@ -35,7 +35,7 @@ def _as_body(inline: Inline, function: Any, arguments: Sequence[Tensor]) -> list
 
 
 def _branch(inline: Inline, index: Tensor, functions: Sequence[Any], inputs: list[Tensor]) -> Made:
-    branches = [partial(_as_body, inline, function, inputs) for function in functions]
+    branches = [partial(as_body, inline, function, inputs) for function in functions]
     op, outputs = control.make_case(index, branches, "Case")
     return outputs, [op]
 
@@ -53,10 +53,10 @@ def _case(inline: Inline, inputs: list[Tensor], attrs: Attrs) -> Made:
 
 def _while(inline: Inline, inputs: list[Tensor], attrs: Attrs) -> Made:
     def condition(arguments: list[Tensor], counter: Tensor) -> list[Tensor]:
-        return [predicates.to_bool(x) for x in _as_body(inline, attrs["cond"].func, arguments)]
+        return [predicates.to_bool(x) for x in as_body(inline, attrs["cond"].func, arguments)]
 
     def body(arguments: list[Tensor], counter: Tensor) -> list[Tensor]:
-        return _as_body(inline, attrs["body"].func, arguments)
+        return as_body(inline, attrs["body"].func, arguments)
 
     op, outputs = control.make_loop(inputs, condition, body, "While")
     return outputs, [op]
@@ -70,7 +70,7 @@ def _for(inline: Inline, inputs: list[Tensor], attrs: Attrs) -> Made:
         return [logic.where(delta > 0, index < limit, index > limit)]
 
     def body(arguments: list[Tensor], counter: Tensor) -> list[Tensor]:
-        return _as_body(inline, attrs["body"].func, [start + counter * delta, *arguments])
+        return as_body(inline, attrs["body"].func, [start + counter * delta, *arguments])
 
     op, outputs = control.make_loop(initial, condition, body, "While")
     return outputs, [op]

@@ -17,13 +17,14 @@ from headrace._src.graph.scopes import init_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import grouping
 from headrace._src.saving import reading, translation
+from headrace._src.saving.importing import datasets
 from headrace._src.saving.importing.calls import CALLS, Inline, Made
 from headrace._src.saving.importing.frames import OLD_TYPES
 from headrace._src.saving.importing.library import Library
 from headrace._src.saving.importing.nodes import BadGraphError, Node
 
 STRUCTURAL_TYPES = frozenset(
-    {*CALLS, *OLD_TYPES, *OLD_TYPES.values(), "LoopCond", "ControlTrigger"}
+    {*CALLS, *datasets.TYPES, *OLD_TYPES, *OLD_TYPES.values(), "LoopCond", "ControlTrigger"}
 )
 """The op types that the importer sees to itself."""
 _FIRST_WITH_SCALAR_SHAPES = 22
@@ -68,6 +69,8 @@ class NodeBuilder:
         node = self._node
         if node.op in CALLS:
             return CALLS[node.op](inline, inputs, _Required(node))
+        if node.op in datasets.TYPES:
+            return datasets.build(self._library, node, inputs, inline)
         if node.op in self._library.functions and node.op not in OPS:
             return inline(NameAttrList(name=node.op, attr=node.attrs), inputs)
         if node.was == "RefIdentity" or (

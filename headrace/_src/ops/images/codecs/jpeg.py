@@ -1,8 +1,10 @@
-"""JPEG, through Pillow's libjpeg."""
+"""JPEG, through libjpeg: simplejpeg's for sound files at full size, and Pillow's for the rest."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import io
 import struct
 from typing import Any
@@ -128,6 +130,29 @@ def _pixels(file: _File, channels: int, fast: bool, smooth: bool) -> np.ndarray:
     return (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
 
 
+@functools.cache
+def _simplejpeg() -> Any:
+    try:
+        return importlib.import_module("simplejpeg")
+    except ImportError:
+        return None
+
+
+def _plain_pixels(data: bytes, channels: int, fast: bool, smooth: bool) -> np.ndarray | None:
+    """The same as `_pixels` in a fifth of the time, or None for a file that is at all unusual."""
+    if (library := _simplejpeg()) is None or channels not in (0, 1, 3):
+        return None
+    try:
+        height, width, space, _ = library.decode_jpeg_header(data)
+        if space not in ("Gray", "YCbCr"):
+            return None
+        is_gray = channels == 1 or (channels == 0 and space == "Gray")
+        common.check_size(height, width, 1 if is_gray else 3)
+        return library.decode_jpeg(data, "GRAY" if is_gray else "RGB", fast, not smooth)
+    except (KeyError, ValueError):
+        return None
+
+
 def decode(
     data: bytes,
     channels: int,
@@ -138,6 +163,8 @@ def decode(
     dct_method: str = "",
 ) -> np.ndarray:
     options = channels, dct_method != "INTEGER_ACCURATE", fancy_upscaling
+    if ratio == 1 and (plain := _plain_pixels(data, *options)) is not None:
+        return plain
     file = _File(data + _END if try_recover_truncated else data, ratio)
     try:
         return _pixels(file, *options)
