@@ -121,12 +121,6 @@ def test_bad_variables(options):
         tf.get_variable("v", **options)
 
 
-def test_partitioners_are_refused():
-    with tf.variable_scope("a", partitioner=lambda shape, dtype: [2]):
-        with pytest.raises(NotImplementedError, match="partitioned"):
-            tf.get_variable("v", [4])
-
-
 def test_initializers():
     made = [
         tf.get_variable("a", initializer=np.array([1, 2])),

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from tests import (
+    cluster_graphs,
     graph_files,
     op_table,
     random_control_flow,
@@ -97,6 +98,8 @@ dataset, dataset_graph, dataset_graph_results = (
 )
 summary_events, summary_meta_graph = summary_cases.events, summary_cases.meta_graph
 summary_results = summary_cases.run_meta_graph
+classic_devices, partitions = cluster_graphs.classic_devices, cluster_graphs.partitions
+train_table = cluster_graphs.train_table
 training_graph, training_results = training_graphs.write, training_graphs.train
 
 

@@ -25,6 +25,14 @@ def as_tensor(value: Any, dtype: Any, use_resource: bool) -> Tensor:
         return convert(value() if callable(value) else value, dtype, "initial_value")
 
 
+def keep_beside(variable: Operation, new_ops: list[Operation]) -> None:
+    """Colocates the ops that were made for a variable's initial value, so that it is never sent."""
+    for op in new_ops:
+        is_free = not (op.device or op.colocated_with or op.definition.effect is Effect.VARIABLE)
+        if is_free and op.name.startswith(f"{variable.name}/"):
+            op.colocate([variable])
+
+
 def lifted(value: Any, dtype: Any) -> Any:
     """An initial value that can be used outside all functions.
 

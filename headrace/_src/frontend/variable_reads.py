@@ -35,6 +35,8 @@ class ReadableVariable(Operand):
     _shared_name: str
     _initial_value: Tensor
     _snapshot: Tensor
+    _cached: Tensor | None = None
+    """A resource variable's copy on its `caching_device`."""
     _written_by: list[Operation]
     """The update that this is the result of, if any. Reads wait for it."""
 
@@ -102,6 +104,8 @@ class ReadableVariable(Operand):
     # Reading
 
     def _as_tensor(self) -> Tensor:
+        if self._cached is not None and not self._written_by:
+            return self._cached
         return self.read_value() if self.handle.is_handle else self._snapshot
 
     def _as_graph_element(self) -> Tensor:

@@ -76,10 +76,11 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
         if variable_def is not None:
             self._adopt(variable_def, import_scope, initial_value)
             return
-        self._build(initial_value, name, dtype, shape, validate_shape, use_resource=True)
+        self._build(initial_value, name, dtype, shape, validate_shape, True, caching_device)
         self._join(None)
 
     SaveSliceInfo = variable_protos.SaveSliceInfo
+    _save_slice_info: variable_protos.SaveSliceInfo | None = None
 
     def to_proto(self, export_scope: str | None = None) -> Any:
         """The VariableDef, with names that start from `export_scope`. None if it is outside."""
@@ -120,6 +121,7 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
         shape: Any,
         validate_shape: bool,
         use_resource: bool,
+        caching_device: Any,
     ) -> None:
         if initial_value is None:
             raise ValueError("A variable needs an initial_value.")
@@ -128,13 +130,17 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
         initial_value = initial_values.lifted(initial_value, dtype)
         use_resource = use_resource or executing_eagerly_outside_functions()
         with _scope_for(name, initial_value) as (graph, self._shared_name):
-            value = graph.capture(initial_values.as_tensor(initial_value, dtype, use_resource))
+            version = graph.version
+            with graph.device(None):
+                value = graph.capture(initial_values.as_tensor(initial_value, dtype, use_resource))
             dims = initial_values.declared_shape(value, shape, validate_shape, use_resource)
             self._validate_shape = validate_shape and shapes.is_known(dims)
             if isinstance(value, EagerTensor):
                 self._own(value.value, Spec(value.dtype, dims))
             else:
-                self._add_ops(value, dims, use_resource)
+                initializing = graph.ops_since(version)
+                self._add_ops(value, dims, use_resource, caching_device)
+                initial_values.keep_beside(self.op, initializing)
 
     def _own(self, value: Any, spec: Spec) -> None:
         cell = Cell(self._shared_name, spec.dtype.numpy, spec.shape, EagerTensor.device)
@@ -144,7 +150,9 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
         self.handle.owner = weakref.ref(self)
         self.initializer = None
 
-    def _add_ops(self, value: Tensor, dims: shapes.Shape, use_resource: bool) -> None:
+    def _add_ops(
+        self, value: Tensor, dims: shapes.Shape, use_resource: bool, caching_device: Any
+    ) -> None:
         definition = variables.VARIABLE_HANDLE if use_resource else variables.VARIABLE
         self._initial_value = value
         self.handle = apply(definition, name=f"{self._shared_name}/", dtype=value.dtype, shape=dims)
@@ -159,6 +167,16 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
             self.initializer = getattr(assigned, "op", assigned)
             if use_resource:
                 self._snapshot = variables.read(self.handle, "Read/ReadVariableOp")
+            elif caching_device is None:
+                self._snapshot = sources.identity(self.handle, "read")
+        if caching_device is not None:
+            self._cache_on(caching_device)
+
+    def _cache_on(self, device: Any) -> None:
+        """Makes all uses of the variable in a step share one copy of it on `device`."""
+        with self.graph.colocate_with(None, ignore_existing=True), self.graph.device(device):
+            if self.handle.is_handle:
+                self._cached = sources.identity(self._snapshot, "Read/Identity")
             else:
                 self._snapshot = sources.identity(self.handle, "read")
 
@@ -215,7 +233,7 @@ class VariableV1(Variable):
         if variable_def is not None:
             self._adopt(variable_def, import_scope, initial_value)
             return
-        self._build(initial_value, name, dtype, shape, validate_shape, use_resource)
+        self._build(initial_value, name, dtype, shape, validate_shape, use_resource, caching_device)
         self._join(collections)
 
 

@@ -67,7 +67,7 @@ class FunctionGraph(Graph):
         return self._source("VarHandleOp" if spec.held else "Placeholder", name, attrs, spec)
 
     def _source(self, op_type: str, name: str, attrs: Mapping[str, Any], spec: Spec) -> Tensor:
-        with self._setting(control_inputs=()):
+        with self._setting(control_inputs=(), devices=()):  # It only stands for another op.
             return self.add_op(self.unique_name(name), OPS[op_type], (), attrs, [spec]).outputs[0]
 
     # Capturing

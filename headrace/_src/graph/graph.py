@@ -14,7 +14,7 @@ from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.graph import defaults, recording
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.eager_tensor import EagerTensor
-from headrace._src.graph.operation import Operation
+from headrace._src.graph.operation import Operation, variable_behind
 from headrace._src.graph.registry import OPS, OpDef, Spec
 from headrace._src.graph.tensor import Tensor
 
@@ -28,7 +28,7 @@ class _Scopes(threading.local):
     name = ""
     control_inputs: tuple[Operation, ...] = ()
     devices: tuple[str | Callable[[Operation], Any], ...] = ()
-    colocated_with: Operation | None = None
+    colocated_with: tuple[Operation, ...] = ()
     gradient_overrides: Mapping[str, str] = {}
 
 
@@ -137,13 +137,16 @@ class Graph:
         return self.as_graph_element(op)
 
     def _assign_device(self, op: Operation) -> None:
+        if (variable := _variable_used(op)) and not self.building_function:
+            op.colocate([variable])
+            return
         for request in reversed(self._scopes.devices):
             if isinstance(request, str):
                 op.device = devices.merge(request, op.device)
             else:
                 op.device = _device_name(request(op) or "")
-        if self._scopes.colocated_with is not None:
-            op.device = self._scopes.colocated_with.device or op.device
+        if self._scopes.colocated_with:
+            op.colocate(self._scopes.colocated_with)
 
     def get_operations(self) -> list[Operation]:
         return list(self._ops.values())
@@ -299,11 +302,13 @@ class Graph:
 
     @contextmanager
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> Iterator[None]:
-        """Gives new ops the device of `op`."""
+        """Ties new ops to the device of `op`, whatever the enclosing device scopes ask for."""
         if op is None and not ignore_existing:
             raise ValueError("colocate_with(None) needs ignore_existing=True.")
-        target = None if op is None or _is_eager(op) else _op_behind(op)
-        with self._setting(colocated_with=target, devices=()):
+        others = () if ignore_existing else self._scopes.colocated_with
+        if op is not None and not _is_eager(op):
+            others = (*others, _op_behind(op))
+        with self._setting(colocated_with=others, devices=()):
             yield
 
     @contextmanager
@@ -344,6 +349,13 @@ class Graph:
     def clear_collection(self, name: Any) -> None:
         self._check_not_finalized()
         self._collections.pop(name, None)
+
+
+def _variable_used(op: Operation) -> Operation | None:
+    """The variable, table or queue that `op` acts on, and so can only run beside."""
+    if op.inputs and "bodies" not in op.attrs and op.definition.arguments[0].is_variable:
+        return variable_behind(op.inputs[0])
+    return None
 
 
 def _is_eager(value: Any) -> bool:

@@ -20,12 +20,14 @@ differentiated: ContextVar[Operation | None] = ContextVar("differentiated", defa
 """The op whose gradient is being made."""
 
 
-@lacking("colocation_groups", "op_def", "traceback")
+@lacking("op_def", "traceback")
 class Operation:
     """A node of a graph."""
 
     gradient_of: tuple[str, user_line.UserLine] | None = None
     """For part of a gradient, the type and the line of the forward op."""
+    colocated_with: tuple[Operation, ...] = ()
+    """The ops whose device it must share. None of them is colocated with a further one."""
 
     def __init__(
         self,
@@ -59,6 +61,16 @@ class Operation:
     def node_def(self) -> Any:
         """The node that has this op's name when its graph is written."""
         return deferred("saving.exporting.graphs:node_def")(self)
+
+    def colocate(self, others: Sequence[Operation]) -> None:
+        """Ties this op to others. It takes the device of the last of them that has one."""
+        leaders = (leader for op in others for leader in op.colocated_with or (op,))
+        self.colocated_with = tuple(dict.fromkeys([*self.colocated_with, *leaders]))
+        self.device = next((op.device for op in reversed(others) if op.device), self.device)
+
+    def colocation_groups(self) -> list[bytes]:
+        """The ops that it is colocated with, or else itself, as the `_class` attribute has them."""
+        return sorted(f"loc:@{op.name}".encode() for op in self.colocated_with or (self,))
 
     def needs_gradient(self, position: int) -> bool:
         """For gradient functions: False if that of an input would be computed and thrown away."""
@@ -141,7 +153,9 @@ def is_alias(op: Operation) -> bool:
     """Whether `op` is a reference variable's `read`, which shares the variable's memory."""
     if op.type != "Identity" or op.control_inputs:
         return False
-    return op.inputs[0].op.definition.effect is Effect.VARIABLE
+    source = op.inputs[0].op
+    # On another device it is a copy, which is what `caching_device` asks for.
+    return source.definition.effect is Effect.VARIABLE and op.device in ("", source.device)
 
 
 def variable_behind(tensor: Tensor) -> Operation | None:

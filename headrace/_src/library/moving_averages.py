@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from headrace._src.core import dtypes
@@ -68,7 +68,7 @@ class ExponentialMovingAverage:
 
     def _update(self, value: Any, rate: Any) -> Any:
         average = self._averages[value]
-        with op_scope(None, "AssignMovingAvg"):
+        with op_scope(None, "AssignMovingAvg"), graph_of(average).colocate_with(average):
             rate = casts.cast(rate, average.dtype)
             if isinstance(value, Variable) or not self._zero_debias:
                 return average.assign_sub((average - value) * rate, read_value=False)
@@ -91,22 +91,37 @@ class ExponentialMovingAverage:
 
     def variables_to_restore(
         self, moving_avg_variables: Iterable[Variable] | None = None
-    ) -> dict[str, Variable]:
+    ) -> dict[str, Any]:
         """Checkpoint names to variables, such that each averaged variable gets its average."""
         if moving_avg_variables is None:
             trainable = variable_functions.trainable_variables()
             moving_avg_variables = trainable + variable_functions.moving_average_variables()
         averaged = dict.fromkeys(moving_avg_variables)
-        by_name = {self.average_name(variable): variable for variable in averaged}
-        for variable in variable_functions.global_variables():
-            if variable not in averaged:
-                by_name.setdefault(variable.op.name, variable)
-        return by_name
+        others = [x for x in variable_functions.global_variables() if x not in averaged]
+        plain = _by_saved_name(others, lambda variable: variable.op.name, "")
+        return plain | _by_saved_name(averaged, self.average_name, f"/{self.name}")
+
+
+def _by_saved_name(
+    variables: Iterable[Variable], name_of: Callable[[Variable], str], suffix: str
+) -> dict[str, Any]:
+    """The parts of a partitioned variable are listed under its whole name and `suffix`."""
+    by_name: dict[str, Any] = {}
+    for variable in variables:
+        if part := variable._save_slice_info:
+            by_name.setdefault(part.full_name + suffix, []).append(variable)
+        else:
+            by_name[name_of(variable)] = variable
+    return by_name
 
 
 def _debiasing_variables(average: Variable) -> tuple[Variable, Variable]:
     """The average before it is corrected, and the number of updates."""
-    with variable_scope(slots.base_name(average)), graph_of(average).colocate_with(average):
+    with (
+        variable_scope(slots.base_name(average)) as scope,
+        graph_of(average).colocate_with(average),
+    ):
+        scope.set_partitioner(None)
         options: dict[str, Any] = {"initializer": Zeros(), "trainable": False}
         biased = get_variable("biased", average.shape, average.dtype, **options)
         return biased, get_variable("local_step", [], average.dtype, **options)

@@ -19,6 +19,7 @@ from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.library import slots
+from headrace._src.library.partitioned_variables import parts_in
 from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import grouping, partitions, segments, shaping, variables
 
@@ -95,7 +96,7 @@ class Optimizer(Trackable):
         self._assert_valid_dtypes([loss] if grad_loss is None else [loss, grad_loss])
         if var_list is None:
             var_list = graph_of(loss).get_collection(GraphKeys.TRAINABLE_VARIABLES)
-        targets = nest.leaves(var_list)
+        targets = parts_in(var_list)
         if not targets:
             raise ValueError("No variables to optimize.")
         grads = gradients_v1(
@@ -129,7 +130,8 @@ class Optimizer(Trackable):
             if global_step is None:
                 step = self._finish(updates, scope)
             else:
-                with graph.control_dependencies([self._finish(updates, "update")]):
+                finished = self._finish(updates, "update")
+                with graph.control_dependencies([finished]), graph.colocate_with(global_step):
                     step = global_step.assign_add(1, name=scope, read_value=False)
         op = getattr(step, "op", step)
         if executing_eagerly_outside_functions():

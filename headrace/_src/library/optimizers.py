@@ -151,8 +151,9 @@ class AdamOptimizer(FusedOptimizer):
         return updates.ADAM(*self._with_slots(var, "m", "v"), *scalars, grad)
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
-        pairs = zip(self._get_beta_accumulators(), (self._beta1_t, self._beta2_t), strict=True)
-        with get_default_graph().control_dependencies(update_ops):
+        graph, powers = get_default_graph(), self._get_beta_accumulators()
+        pairs = zip(powers, (self._beta1_t, self._beta2_t), strict=True)
+        with graph.control_dependencies(update_ops), graph.colocate_with(powers[0]):
             decays = [power.assign(power * beta, read_value=False) for power, beta in pairs]
         return grouping.group(*update_ops, *decays, name=name_scope)
 

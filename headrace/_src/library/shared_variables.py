@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import as_shape
@@ -18,10 +20,11 @@ from headrace._src.frontend.variable_scope import (
     variable_scope,
 )
 from headrace._src.frontend.variables import Variable, VariableV1
-from headrace._src.graph.building import convert
+from headrace._src.graph.building import convert, is_tensor
 from headrace._src.graph.default_graph import executing_eagerly_outside_functions, get_default_graph
 from headrace._src.graph.scopes import GraphKeys
-from headrace._src.library import initializers
+from headrace._src.library import initializers, partitioned_variables
+from headrace._src.library.partitioned_variables import PartitionedVariable
 from headrace._src.ops import filling
 
 
@@ -136,29 +139,98 @@ def _find_or_create(
     caching_device: Any = None,
     partitioner: Any = None,
     **options: Any,
-) -> Variable:
+) -> Any:
     """The getter that custom getters are given. `name` is whole."""
-    if partitioner is not None:
-        raise NotImplementedError(
-            f"Cannot partition {name}: headrace has no partitioned variables."
-        )
-    from_value = initializer is not None and not callable(initializer)
-    if from_value and shape is not None:
-        raise ValueError(f"The initializer of {name} is a value, so do not also give a shape.")
+    options.update(
+        regularizer=regularizer,
+        trainable=trainable,
+        collections=collections,
+        caching_device=caching_device,
+    )
     dims, dtype = as_shape(shape), dtypes.as_dtype(dtype)
-    store: dict[str, Variable] = graph_store("variables_by_name", dict)
+    if partitioner is not None and initializer is not None and not callable(initializer):
+        given = initializer.shape if is_tensor(initializer) else np.shape(initializer)
+        dims = shapes.merge(dims, as_shape(given), f"The shapes of {name} and its initializer")
+    store: dict[str, PartitionedVariable] = graph_store("partitioned_variables_by_name", dict)
+    if _is_claimed(name, store, reuse):
+        return _shared_parts(store[name], dims, dtype, reuse, partitioner)
+    if partitioner is None or dims == ():
+        return _single(name, shape, dtype, initializer, reuse, **options)
+    if _is_claimed(name, graph_store("variables_by_name", dict), reuse):
+        raise ValueError(f"Variable {name} already exists, and is not partitioned.")
+    _check_new(name, reuse)
+    store[name] = _partitioned(name, dims, dtype, initializer, partitioner, reuse, options)
+    return store[name]
+
+
+def _is_claimed(name: str, store: dict[str, Any], reuse: Any) -> bool:
     # In eager mode a name is no claim: without reuse, each call makes a variable.
-    if name in store and (reuse or not executing_eagerly_outside_functions()):
-        return _shared(store[name], name, dims, dtype, reuse)
+    return name in store and bool(reuse or not executing_eagerly_outside_functions())
+
+
+def _check_new(name: str, reuse: Any) -> None:
     if reuse is True:
         raise ValueError(
             f"Variable {name} does not exist, or was not created with tf.get_variable(). "
             "To create it, open its variable scope with reuse=tf.AUTO_REUSE."
         )
+
+
+def _partitioned(
+    name: str,
+    dims: shapes.Shape,
+    dtype: DType,
+    initializer: Any,
+    partitioner: Any,
+    reuse: Any,
+    options: dict[str, Any],
+) -> PartitionedVariable:
+    counts = partitioned_variables.partition_counts(name, dims, dtype, partitioner)
+    parts = []
+    for number, box in enumerate(partitioned_variables.boxes(name, dims, counts)):
+        part_name = f"{name}/part_{number}"
+        if initializer is None or callable(initializer):
+            start = _bound(initializer, part_name, tuple(box.var_shape), dtype, box)
+        else:
+            start = partial(partitioned_variables.cut, initializer, dtype, box)
+        parts.append(_single(part_name, None, dtype, start, reuse, **options))
+        parts[-1]._save_slice_info = box
+    return PartitionedVariable(name, dims, dtype, parts, counts)
+
+
+def _shared_parts(
+    variable: PartitionedVariable, dims: shapes.Shape, dtype: DType, reuse: Any, partitioner: Any
+) -> PartitionedVariable:
+    name, own = variable.name, variable._get_partitions()
+    _shared(variable, name, dims, dtype, reuse)
+    if partitioner is not None:
+        whole = as_shape(variable.shape)
+        if (
+            counts := partitioned_variables.partition_counts(name, whole, dtype, partitioner)
+        ) != own:
+            raise ValueError(f"Cannot share variable {name}, which is split {own}, as {counts}.")
+    return variable
+
+
+def _single(
+    name: str,
+    shape: Any,
+    dtype: DType,
+    initializer: Any,
+    reuse: Any,
+    regularizer: Any,
+    **options: Any,
+) -> Variable:
+    from_value = initializer is not None and not callable(initializer)
+    if from_value and shape is not None:
+        raise ValueError(f"The initializer of {name} is a value, so do not also give a shape.")
+    dims = as_shape(shape)
+    store: dict[str, Variable] = graph_store("variables_by_name", dict)
+    if _is_claimed(name, store, reuse):
+        return _shared(store[name], name, dims, dtype, reuse)
+    _check_new(name, reuse)
     store[name] = variable = VariableV1(
         initializer if from_value else _bound(initializer, name, dims, dtype),
-        trainable,
-        collections,
         name=name,
         dtype=None if from_value else dtype,
         shape=dims,
@@ -167,6 +239,7 @@ def _find_or_create(
     if regularizer is not None and not executing_eagerly_outside_functions():
         with (
             variable.graph.as_default(),
+            variable.graph.colocate_with(variable),
             variable.graph.name_scope(f"{name.rstrip('/')}/Regularizer/"),
         ):
             if (loss := regularizer(variable)) is not None:
@@ -174,13 +247,14 @@ def _find_or_create(
     return variable
 
 
-def _shared(
-    variable: Variable, name: str, dims: shapes.Shape, dtype: DType, reuse: Any
-) -> Variable:
+def _shared(variable: Any, name: str, dims: shapes.Shape, dtype: DType, reuse: Any) -> Any:
     if reuse is False:
+        first = (
+            variable._variable_list[0] if isinstance(variable, PartitionedVariable) else variable
+        )
         raise ValueError(
             f"Variable {name} already exists. To share it, open its variable scope with "
-            f"reuse=True or reuse=tf.AUTO_REUSE.\n  Made at {variable.op.line}"
+            f"reuse=True or reuse=tf.AUTO_REUSE.\n  Made at {first.op.line}"
         )
     if dtype is not variable.dtype or not shapes.compatible(dims, as_shape(variable.shape)):
         raise ValueError(
@@ -190,8 +264,10 @@ def _shared(
     return variable
 
 
-def _bound(initializer: Any, name: str, dims: shapes.Shape, dtype: DType) -> Callable[[], Any]:
-    """A function of no arguments that gives the initial value."""
+def _bound(
+    initializer: Any, name: str, dims: shapes.Shape, dtype: DType, box: Any = None
+) -> Callable[[], Any]:
+    """A function of no arguments that gives the initial value, or that of one part's `box`."""
     if initializer is None:
         if dtype.is_complex:
             raise ValueError(f"Variable {name} is {dtype.name}, so it needs an initializer.")
@@ -199,7 +275,7 @@ def _bound(initializer: Any, name: str, dims: shapes.Shape, dtype: DType) -> Cal
     if isinstance(initializer, type):
         initializer = initializer()
     if shapes.is_known(dims):
-        extra = {"partition_info": None} if _takes(initializer, "partition_info") else {}
+        extra = {"partition_info": box} if _takes(initializer, "partition_info") else {}
         return partial(initializer, list(dims), dtype=dtype, **extra)
     try:
         inspect.signature(initializer).bind()
@@ -212,6 +288,34 @@ def _bound(initializer: Any, name: str, dims: shapes.Shape, dtype: DType) -> Cal
 def _takes(function: Callable[..., Any], keyword: str) -> bool:
     parameters = inspect.signature(function).parameters
     return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def create_partitioned_variables(
+    shape: Any,
+    slicing: Any,
+    initializer: Any,
+    dtype: Any = dtypes.float32,
+    trainable: bool = True,
+    collections: Any = None,
+    name: str | None = None,
+    reuse: Any = None,
+) -> list[Variable]:
+    """The parts of a variable that has `slicing[axis]` of them along each axis."""
+    with variable_scope(name, "PartitionedVariable", reuse=reuse) as scope:
+        with get_default_graph().name_scope(None):
+            options = {"trainable": trainable, "collections": collections, "reuse": scope.reuse}
+            partitioner = lambda shape, dtype: slicing  # noqa: E731
+            return list(
+                _find_or_create(
+                    scope.name,
+                    shape,
+                    dtype,
+                    initializer,
+                    partitioner=partitioner,
+                    use_resource=scope.use_resource,
+                    **options,
+                )
+            )
 
 
 def no_regularizer(_: Any) -> None:

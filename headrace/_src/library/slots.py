@@ -35,8 +35,9 @@ def create_slot(
     """An untrainable variable of `primary`'s kind. `initializer` is as for `get_variable`."""
     with beside(primary) as graph, graph.colocate_with(primary):
         # Checkpoints depend on the name: the current variable scope's, the primary's, then `name`.
-        with variable_scope(None, f"{base_name(primary)}/{name}"):
-            return get_variable(
+        with variable_scope(None, f"{base_name(primary)}/{name}") as scope:
+            scope.set_partitioner(None)
+            slot = get_variable(
                 "",
                 shape,
                 dtype,
@@ -49,6 +50,11 @@ def create_slot(
                 if isinstance(primary, Variable)
                 else None,
             )
+    if (part := getattr(primary, "_save_slice_info", None)) and slot.shape.rank != 0:
+        ending = base_name(slot)[len(base_name(primary)) + 1 :]
+        boxes = (sizes[: slot.shape.rank] for sizes in part[1:])
+        slot._save_slice_info = Variable.SaveSliceInfo(f"{part.full_name}/{ending}", *boxes)
+    return slot
 
 
 def create_filled_slot(primary: Any, value: float, name: str) -> Variable:
@@ -59,7 +65,7 @@ def create_filled_slot(primary: Any, value: float, name: str) -> Variable:
 
     if shapes.is_known(as_shape(primary.shape)):
         return create_slot(primary, initializer, name, primary.shape, primary.dtype)
-    with beside(primary):
+    with beside(primary) as graph, graph.colocate_with(primary):
         return create_slot(
             primary, initializer(shaping.shape(primary), primary.dtype), name, None, primary.dtype
         )

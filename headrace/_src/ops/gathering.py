@@ -90,9 +90,17 @@ def _gather_grad(
     return np.moveaxis(table.reshape(lead + rest), batch, at)
 
 
+def _shape_beside(params: Tensor) -> Tensor:
+    """A table's shape, taken on its own device so that the table is not sent."""
+    if shapes.is_known(params.spec.shape):
+        return shaping.shape(params)
+    with graph_of(params).colocate_with(params, ignore_existing=True):
+        return shaping.shape(params)
+
+
 def _rows_gradient(params: Tensor, indices: Tensor, grad: Tensor) -> IndexedSlices:
     """The gradient of reading the rows `indices` of `params`."""
-    dims = shaping.shape(params)
+    dims = _shape_beside(params)
     if indices.spec.rank == 1:
         return IndexedSlices(grad, indices, dims)
     flat = shaping.reshape(indices, [-1])

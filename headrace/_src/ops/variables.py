@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.graph.building import apply, convert
+from headrace._src.graph.building import apply, convert, graph_of
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
@@ -112,11 +112,17 @@ def _gather(variable: State, indices: Any) -> Any:
     return primitives.gather(table, indices)
 
 
+def shape_of(handle: Tensor) -> Tensor:
+    """A variable's shape, taken on its own device so that its value is not sent."""
+    if shapes.is_known(shape := (handle.spec.held or handle.spec).shape):
+        return convert(shape, dtypes.int32)
+    with graph_of(handle).colocate_with(handle, ignore_existing=True):
+        return shaping.shape(read(handle))
+
+
 def _gather_gradient(op: Operation, grad: Any) -> list[Any]:
     handle, indices = op.inputs
-    shape = (handle.spec.held or handle.spec).shape
-    known = shapes.is_known(shape)
-    dense_shape = convert(shape, dtypes.int32) if known else shaping.shape(read(handle))
+    dense_shape = shape_of(handle)
     values = shaping.reshape(grad, joining.concat([[shaping.size(indices)], dense_shape[1:]], 0))
     return [IndexedSlices(values, shaping.reshape(indices, [-1]), dense_shape), None]
 

@@ -156,6 +156,15 @@ def _keep_nodes(meta: Any, nodes: list[Any]) -> None:
     meta.graph_def.CopyFrom(GraphDef(node=nodes, library=old.library, versions=old.versions))
 
 
+def _keep_groups(node: Any, prefix: str) -> None:
+    """Keeps a node's colocation with the nodes under `prefix`, which lose that."""
+    if "_class" in node.attr:
+        start, groups = f"loc:@{prefix}".encode(), node.attr["_class"].list.s
+        groups[:] = [b"loc:@" + x.removeprefix(start) for x in groups if x.startswith(start)]
+        if not groups:
+            del node.attr["_class"]
+
+
 def _keep_scope(meta: Any, prefix: str) -> None:
     unbound: dict[str, None] = {}
 
@@ -170,6 +179,7 @@ def _keep_scope(meta: Any, prefix: str) -> None:
     for node in meta.graph_def.node:
         node.name = node.name.removeprefix(prefix)
         node.input[:] = list(map(inside, node.input))
+        _keep_groups(node, prefix)
     if unbound:
         meta.collection_def[UNBOUND_KEY].bytes_list.value.extend(map(str.encode, unbound))
     if meta.HasField("saver_def"):

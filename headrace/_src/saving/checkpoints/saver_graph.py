@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from headrace._src.core import nest
 from headrace._src.formats.meta_graph import SaverDef
 from headrace._src.frontend import tracking
 from headrace._src.frontend.variables import Variable
@@ -13,6 +12,7 @@ from headrace._src.graph.building import apply, convert
 from headrace._src.graph.registry import Effect
 from headrace._src.graph.scopes import control_dependencies
 from headrace._src.graph.tensor import Tensor
+from headrace._src.library.partitioned_variables import parts_in
 from headrace._src.ops import grouping, sources
 from headrace._src.ops.checkpoints import files
 from headrace._src.saving.checkpoints import saveables
@@ -51,9 +51,9 @@ def collect(var_list: Any) -> list[Saveable]:
     if isinstance(var_list, Mapping):
         if not all(isinstance(name, str) for name in var_list):
             raise TypeError(f"var_list needs strings for keys, but has {list(var_list)}.")
-        pairs = [(name, x) for name, value in var_list.items() for x in nest.leaves(value)]
+        pairs = [(name, x) for name, value in var_list.items() for x in parts_in(value)]
     elif isinstance(var_list, (list, tuple, set)):
-        distinct = {id(x): x for x in nest.leaves(list(var_list))}
+        distinct = {id(x): x for x in parts_in(list(var_list))}
         pairs = [(name_of(value), value) for value in distinct.values()]
     else:
         raise TypeError(f"var_list must be a list or a dict, but is {var_list!r}.")

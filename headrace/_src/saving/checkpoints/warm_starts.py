@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.core import nest, shapes
+from headrace._src.core import shapes
 from headrace._src.formats import files
 from headrace._src.formats.checkpoints import locations, slices
 from headrace._src.formats.checkpoints.stored import Reader
@@ -18,6 +18,7 @@ from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.scopes import GraphKeys, get_collection, init_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import slots
+from headrace._src.library.partitioned_variables import parts_in
 from headrace._src.ops import assignments, filling, gathering, joining
 from headrace._src.saving.checkpoints import reading, saveables, saver, saver_graph
 
@@ -35,10 +36,12 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Any) -> None:
 
 def _matches(key: str, target: Any) -> list[tuple[str, Variable]]:
     if not isinstance(target, str):
-        return [(key, variable) for variable in nest.leaves(target)]
+        return [(key, variable) for variable in parts_in(target)]
     store = graph_store("variables_by_name", dict)
     if target in store:
         return [(key, store[target])]
+    if target in (partitioned := graph_store("partitioned_variables_by_name", dict)):
+        return _matches(key, partitioned[target])
     if not key.endswith("/"):
         raise ValueError(
             f"get_variable has made no variable {target!r}. To map a scope, give a scope in the "
@@ -46,8 +49,11 @@ def _matches(key: str, target: Any) -> list[tuple[str, Variable]]:
         )
     scope, start = target.rpartition("/")[0], "" if key == "/" else key
     inside = f"{scope}/" if scope else ""
-    names = [name for name in store if name.startswith(inside)]
-    return [((start + name.removeprefix(inside)).rstrip("/"), store[name]) for name in names]
+    named = [
+        (x._save_slice_info.full_name if x._save_slice_info else n, x) for n, x in store.items()
+    ]
+    found = [(name, variable) for name, variable in named if name.startswith(inside)]
+    return [((start + name.removeprefix(inside)).rstrip("/"), variable) for name, variable in found]
 
 
 def _start_all(reader: Reader, pairs: Sequence[tuple[str, Variable]]) -> None:

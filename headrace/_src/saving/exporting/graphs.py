@@ -35,7 +35,8 @@ def graph_def(graph: Graph, from_version: int = 0, add_shapes: bool = False) -> 
     writer = new_writer(result, (op.name for op in ops))
     writer.adds_shapes = add_shapes
     _take_as_written(writer, ops[:from_version])
-    writer.write_all(ops[from_version:])
+    for op in ops[from_version:]:
+        _write(writer, op)
     finish(result, writer)
     if isinstance(graph, FunctionGraph):
         _fill_in_captures(result, graph)
@@ -48,6 +49,14 @@ def _fill_in_captures(result: Any, graph: FunctionGraph) -> None:
     for node in result.node:
         if (value := values.get(node.name)) is not None:
             graph_edits.make_constant(node, value)
+
+
+def _write(writer: Writer, op: Operation) -> None:
+    """Only a whole graph says what is colocated, since a part may lack the ops that that names."""
+    start = len(writer.sink.nodes)
+    writer.write(op, op.name)
+    for node in writer.sink.nodes[start:] if op.colocated_with else ():
+        node.attr["_class"].list.s[:] = op.colocation_groups()
 
 
 def _take_as_written(writer: Writer, ops: Iterable[Operation]) -> None:
@@ -65,7 +74,7 @@ def node_def(op: Operation) -> Any:
     writer = new_writer(result, [op.name])
     variables = filter(None, map(variable_behind, op.inputs))
     _take_as_written(writer, [*(x.op for x in op.inputs), *op.control_inputs, *variables])
-    writer.write(op, op.name)
+    _write(writer, op)
     return result.node[-1]
 
 
@@ -77,5 +86,7 @@ def stored_attr(op: Operation, name: str) -> Any:
     field = attrs[name].WhichOneof("value")
     if field in ("s", "shape", "tensor"):
         return getattr(attrs[name], field)
+    if field == "list" and attrs[name].list.s:
+        return list(attrs[name].list.s)
     value = attr_values.decode(attrs[name])
     return list(value) if isinstance(value, tuple) else value

@@ -83,6 +83,17 @@ class Imported:
         for node, op_name in self._builder.names.items():
             if op_name not in self.graph._ops:
                 self.graph._unbuilt[op_name] = partial(self._build_late, node)
+            elif "_class" in node.attrs:
+                self.graph._ops[op_name].colocate(self._colocated_with(node))
+
+    def _colocated_with(self, node: Node) -> list[Operation]:
+        """Nodes that have no op here, such as Switch nodes, are left out."""
+        names = (
+            x.decode(errors="replace").removeprefix("loc:@") for x in node.attrs["_class"].list.s
+        )
+        others = (self._source.nodes.by_name.get(name) for name in names if name != node.name)
+        ops = (self.graph._ops.get(self._builder.names.get(x, "")) for x in others if x)
+        return [op for op in ops if op is not None]
 
     def _reserve_names(self, prefix: str) -> dict[Node, str]:
         """Names that are free go first, so that no substitute for a taken one is among them."""

@@ -88,6 +88,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     slice_input_producer="library.queues.producers",
     start_queue_runners="library.queues.runners",
     string_input_producer="library.queues.producers",
+    replica_device_setter="library.device_setter",
     summary_iterator="formats.event_files",
     update_checkpoint_state="saving.checkpoints.state",
     warm_start="saving.checkpoints.warm_starts",
