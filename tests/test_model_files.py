@@ -141,9 +141,9 @@ def test_a_file_that_parses_but_has_a_wrong_name_is_damaged(name, tmp_path):
         for spelling in (name, name.replace(b"save/", b"save_1/")):
             data = data.replace(spelling, spelling.upper(), 1)
         path.write_bytes(data)
-    with pytest.raises(tf.errors.DataLossError, match=r"model\.meta: .*save"):
+    with pytest.raises(tf.errors.DataLossError, match=r"model\.meta has a bad graph: .*save"):
         tf.train.import_meta_graph(folder / "model.meta")
-    with pytest.raises(tf.errors.DataLossError, match=r"saved_model\.pb: .*save"):
+    with pytest.raises(tf.errors.DataLossError, match=r"saved_model\.pb has a bad graph: .*save"):
         tf.saved_model.load(tf.Session(), ["serve"], folder / "export")
 
 

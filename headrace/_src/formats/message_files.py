@@ -5,6 +5,8 @@ from __future__ import annotations
 import codecs
 import functools
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from google.protobuf import message as protobuf, message_factory, text_format
@@ -58,6 +60,16 @@ def parse_binary(data: bytes, message_class: Any, path: str) -> Any:
         fault = _binary_fault(data, 0, len(data), message_class.DESCRIPTOR, 0)
         raise _damaged(path, message_class, *fault)
     return message
+
+
+@contextmanager
+def blaming(path: str, fault: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turns errors of these kinds into a DataLossError that names the file."""
+    try:
+        yield
+    except kinds as error:
+        problem = f"{path} {fault}: {str(error).rstrip('.')}."
+        raise errors.DataLossError(None, None, problem) from None
 
 
 def _damaged(path: str, message_class: Any, offset: int, problem: str) -> errors.DataLossError:

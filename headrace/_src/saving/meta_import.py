@@ -20,7 +20,7 @@ from headrace._src.graph.scopes import GraphKeys
 from headrace._src.library.queues.runners import QueueRunner
 from headrace._src.saving.checkpoints.saver import Saver
 from headrace._src.saving.importing.graphs import Imported, as_message
-from headrace._src.saving.importing.nodes import BadGraphError, from_file
+from headrace._src.saving.importing.nodes import BadGraphError
 from headrace._src.saving.meta_graphs import UNBOUND_KEY, UNBOUND_PREFIX, VARIABLE_KEYS
 
 _LEFT_OUT = (GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT, UNBOUND_KEY)
@@ -45,7 +45,7 @@ def import_meta_graph(
         meta = as_message(meta_graph_or_file, MetaGraphDef)
         return ImportedMeta(meta, clear_devices, import_scope, **kwargs).saver()
     meta = message_files.read(meta_graph_or_file, MetaGraphDef)
-    with from_file(meta_graph_or_file):
+    with message_files.blaming(os.fsdecode(meta_graph_or_file), "has a bad graph", BadGraphError):
         return ImportedMeta(meta, clear_devices, import_scope, **kwargs).saver()
 
 

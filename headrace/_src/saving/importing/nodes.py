@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import heapq
-import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from headrace._src.core import errors
 from headrace._src.formats import op_signatures
 from headrace._src.formats.op_signatures import MAX_OUTPUTS, Signature
 
@@ -24,15 +21,6 @@ FindSignature = Callable[[str], Signature | None]
 
 class BadGraphError(ValueError):
     """The graph as a whole is malformed, or is past a limit."""
-
-
-@contextmanager
-def from_file(path: Any) -> Iterator[None]:
-    """Takes a malformed graph in the block for damage to the file that it was read from."""
-    try:
-        yield
-    except BadGraphError as error:
-        raise errors.DataLossError(None, None, f"Cannot use {os.fsdecode(path)}: {error}") from None
 
 
 class Edge(NamedTuple):

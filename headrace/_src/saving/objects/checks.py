@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Any
 
-from headrace._src.core import errors
 from headrace._src.saving.objects.restored import DICT, LIST, TUPLE
 
 MAX_NESTING = 100
@@ -16,16 +14,6 @@ MAX_GAPS = 1 << 22
 
 FUNCTIONS = ("function", "bare_concrete_function")
 _CAPTURABLE = ("variable", "asset", "constant", "resource", "captured_tensor")
-
-
-@contextmanager
-def blaming(path: str, fault: str, *kinds: type[Exception]) -> Iterator[None]:
-    """Turns errors of these kinds into a DataLossError that names the file."""
-    try:
-        yield
-    except kinds as error:
-        problem = f"{path} {fault}: {str(error).rstrip('.')}."
-        raise errors.DataLossError(None, None, problem) from None
 
 
 def check(meta: Any) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from headrace._src.core import confinement, errors
-from headrace._src.formats import files, tensors
+from headrace._src.formats import files, message_files, tensors
 from headrace._src.formats.checkpoints import locations
 from headrace._src.frontend.tracking import VARIABLE_VALUE, Trackable
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
@@ -75,7 +75,7 @@ class _Loader:
         self._creating: set[int] = set()
 
     def _reading(self, fault: str = "has a malformed object graph") -> Any:
-        return checks.blaming(self._path, fault, TypeError, ValueError)
+        return message_files.blaming(self._path, fault, TypeError, ValueError)
 
     def load(self) -> Any:
         with self._reading():

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from headrace._src.formats import files
+from headrace._src.formats import files, message_files
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import apply
 from headrace._src.graph.defaults import executing_eagerly
@@ -20,7 +20,7 @@ from headrace._src.ops import sources
 from headrace._src.ops.lookup import access, creation
 from headrace._src.saving.importing.nodes import BadGraphError
 from headrace._src.saving.meta_import import ImportedMeta
-from headrace._src.saving.objects import checks, restored, structures
+from headrace._src.saving.objects import restored, structures
 from headrace._src.saving.objects.functions import FlatFunction
 from headrace._src.saving.objects.options import LoadOptions
 from headrace._src.saving.objects.wrapping import Pruner
@@ -58,7 +58,9 @@ class _MutableTable(_Table):
 
 
 def load(meta: Any, folder: str, options: LoadOptions) -> restored.LoadedObject:
-    with checks.blaming(folders.model_file(folder) or folder, "has a bad graph", BadGraphError):
+    with message_files.blaming(
+        folders.model_file(folder) or folder, "has a bad graph", BadGraphError
+    ):
         model = _Model(meta)
     root: Any = restored.LoadedObject()
     root.graph, root.prune = model.graph, model.pruner.prune

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from headrace._src.core import errors, nest
+from headrace._src.formats import message_files
 from headrace._src.formats.framework import NameAttrList
 from headrace._src.frontend.function_calls import TracedGraph
 from headrace._src.graph.building import convert
@@ -20,7 +21,7 @@ from headrace._src.saving import translation
 from headrace._src.saving.importing import builder, frames
 from headrace._src.saving.importing.library import Library
 from headrace._src.saving.importing.nodes import BadGraphError
-from headrace._src.saving.objects import checks, structures
+from headrace._src.saving.objects import structures
 from headrace._src.saving.objects.functions import FlatFunction, Keywords
 from headrace._src.saving.objects.parameters import Parameters
 
@@ -31,7 +32,7 @@ class SavedTraces:
     def __init__(self, meta: Any, path: str, captured: Callable[[int], Tensor]) -> None:
         """`captured` gives the tensor that stands for a node in a function."""
         self._meta, self._captured = meta, captured
-        self._reading = partial(checks.blaming, path, "has a bad function", BadGraphError)
+        self._reading = partial(message_files.blaming, path, "has a bad function", BadGraphError)
         self._objects = meta.object_graph_def
         self._root = outside_functions()
         self._resources: dict[Any, Tensor] = {}

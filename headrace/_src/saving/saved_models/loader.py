@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace._src.core import confinement
-from headrace._src.formats import files
+from headrace._src.formats import files, message_files
 from headrace._src.frontend.session import Session
 from headrace._src.graph.default_graph import get_default_graph
-from headrace._src.saving.importing.nodes import from_file
+from headrace._src.saving.importing.nodes import BadGraphError
 from headrace._src.saving.meta_import import ImportedMeta
 from headrace._src.saving.saved_models import folders
 
@@ -26,8 +26,9 @@ def load(
     It gives the MetaGraphDef. `saver_kwargs` are those of `import_meta_graph`.
     """
     meta = folders.find_meta_graph(folders.read_saved_model(export_dir), tags)
+    path = folders.model_file(export_dir) or files.as_path(export_dir)
     graph = sess.graph if sess else get_default_graph()
-    with graph.as_default(), from_file(folders.model_file(export_dir)):
+    with graph.as_default(), message_files.blaming(path, "has a bad graph", BadGraphError):
         imported = ImportedMeta(meta, import_scope=import_scope, **saver_kwargs)
         saver, prefix = imported.saver(), folders.variables_prefix(export_dir)
         # A model with no variables may still have a saver, and no checkpoint for it.
