@@ -1,6 +1,7 @@
 """TF2 SavedModels: those that TensorFlow wrote, our own, and the recorded public ones."""
 
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
+from headrace._src.formats.meta_graph import SavedModel
 from headrace.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tests import saved_object_cases as cases, saved_object_scenarios as scenarios
 
@@ -65,6 +67,30 @@ def test_a_function_by_itself(tmp_path):
     for root in (function, function.get_concrete_function()):
         model = scenarios.reloaded(tf, root, tmp_path, root)
         assert model(3.0) == model.signatures["serving_default"](x=3.0)["output_0"] == 6.0
+
+
+def test_a_tf1_model_that_names_no_initializer_has_its_tables_filled(tmp_path):
+    v1 = tf.compat.v1
+    with v1.Graph().as_default(), v1.Session() as session:
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [5]), 0)
+        key = v1.placeholder(tf.int32, [])
+        signature = v1.saved_model.predict_signature_def({"key": key}, {"y": table.lookup(key)})
+        builder = v1.saved_model.Builder(str(tmp_path))
+        builder.add_meta_graph_and_variables(session, ["serve"], {"find": signature})
+        builder.save()
+    assert tf.saved_model.load(tmp_path).signatures["find"](key=1)["y"] == 5
+
+
+def test_a_trace_of_a_type_that_we_lack_is_left_out_of_a_new_save(tmp_path):
+    path = shutil.copytree(FILES / "composites", tmp_path / "first") / "saved_model.pb"
+    saved = SavedModel.FromString(path.read_bytes())
+    objects = saved.meta_graphs[0].object_graph_def
+    (name,) = (name for node in objects.nodes for name in node.function.concrete_functions)
+    outputs = objects.concrete_functions[name].output_signature.dict_value.fields
+    outputs["rows"].type_spec_value.type_spec_class = 0
+    path.write_bytes(saved.SerializeToString())
+    model = scenarios.reloaded(tf, tf.saved_model.load(path.parent), tmp_path / "again")
+    assert (model.twice.concrete_functions, list(model.signatures)) == ([], ["serving_default"])
 
 
 def test_second_gradients_through_a_loop_that_tensorflow_wrote(tmp_path):

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.usefixtures("eager")
 
 WRITABLE = [*cases.CASES, "keras"]
 """Keras 2 is a package of its own, so its model is only among the committed files."""
-CROSSED = [name for name in scenarios.SCENARIOS if name != "refusals"]
+CROSSED = [name for name in scenarios.SCENARIOS if name not in ("refusals", "freezing_a_function")]
+"""TensorFlow cannot freeze a function of ours that gathers from a variable."""
 
 
 @pytest.fixture(scope="module")

@@ -296,9 +296,12 @@ class _Loader:
 
 
 def _attempt(resource: LoadedResource, step: Any) -> None:
-    """A resource that needs ops which we lack fails only the functions that use it."""
+    """A resource that needs ops which we lack fails only the functions that use it.
+
+    It is still initialised, since one may be there only to fill the tables of a TF1 model.
+    """
     try:
-        result = None if resource._self_fault else step()
+        result = step()
     except errors.UnimplementedError as error:
         return resource._disable(error.message)
     if not getattr(result, "is_handle", False):

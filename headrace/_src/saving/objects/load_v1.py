@@ -14,9 +14,10 @@ from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.graph import Graph
 from headrace._src.graph.operation import Operation, variable_behind
 from headrace._src.graph.registry import Effect
+from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.resources import Asset, TrackableResource
-from headrace._src.ops import sources
+from headrace._src.ops import grouping, sources
 from headrace._src.ops.lookup import access, creation
 from headrace._src.saving.importing.nodes import BadGraphError
 from headrace._src.saving.meta_import import ImportedMeta
@@ -115,9 +116,13 @@ class _Model:
         return graph.control_dependencies(self._restores)
 
     def initializer(self) -> FlatFunction | None:
-        """It takes the paths of the assets."""
-        if (name := folders.init_op_name(self._meta)) is None:
+        """It takes the paths of the assets. A model that names no op has its tables filled."""
+        name = folders.init_op_name(self._meta)
+        if not (ops := name or self.graph.get_collection(GraphKeys.TABLE_INITIALIZERS)):
             return None
+        if name is None:
+            with self.graph.as_default():
+                name = grouping.group(ops).name
         paths = [x.tensor_info.name for x in folders.asset_files(self._meta)]
         return self.pruner.deferred(paths, name, "initializer")
 

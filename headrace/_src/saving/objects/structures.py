@@ -100,6 +100,12 @@ def specs_in(structure: Any) -> list[TypeSpec]:
     return [leaf for leaf in nest.flatten(structure) if isinstance(leaf, TypeSpec)]
 
 
+def check_known(structure: Any) -> None:
+    for spec in specs_in(structure):
+        if isinstance(spec, UnknownSpec):
+            raise UnsavableError(f"it has the type {spec}")
+
+
 def component_specs(structure: Any) -> list[Spec]:
     return [part for spec in specs_in(structure) for part in spec._component_specs()]
 

@@ -82,7 +82,11 @@ def in_file_order(concrete: ConcreteFunction, items: Sequence[Any]) -> list[Any]
 
 
 def parameters_of(function: Function | ConcreteFunction) -> Parameters:
-    if isinstance(function, (FlatFunction, RestoredFunction)):
+    if isinstance(function, FlatFunction):
+        own = function._parameters
+        has_unnamed = len(function._inputs[0]) > len(own.positional)
+        return own._replace(more_positional=own.more_positional or "args") if has_unnamed else own
+    if isinstance(function, RestoredFunction):
         return function._parameters
     declared = function.input_signature if isinstance(function, Function) else None
     return parameters.from_signature(function._signature, declared)
@@ -126,8 +130,9 @@ def traces_of(function: Function) -> list[Trace]:
     """Those whose arguments a file can describe."""
     found = []
     for concrete in concrete_functions(function):
-        trace = trace_of(*_for_any_variables(function, concrete))
         try:
+            structures.check_known([*concrete._templates.values(), concrete.structured_outputs])
+            trace = trace_of(*_for_any_variables(function, concrete))
             structures.encode(trace.inputs)
         except structures.UnsavableError as error:
             get_logger().warning("A trace of %s is left out: %s.", concrete.name, error)

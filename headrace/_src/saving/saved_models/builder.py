@@ -35,6 +35,8 @@ class SavedModelBuilder:
         self._has_variables = False
         self._assets: dict[str, str] = {}
         """The name in the SavedModel of each file that has been copied."""
+        self._starts: dict[Any, tuple[Operation | None, list[Any]]] = {}
+        """Each graph's last main op and assets, which its later MetaGraphs need too."""
 
     def add_meta_graph_and_variables(
         self,
@@ -87,7 +89,9 @@ class SavedModelBuilder:
         meta.meta_info_def.tags.extend([tags] if isinstance(tags, str) else tags)
         for key, signature in (signature_def_map or {}).items():
             meta.signature_def[key].MergeFromString(signature.SerializeToString())
-        _set_start(meta, init_op, assets)
+        earlier_op, earlier_assets = self._starts.get(graph := get_default_graph(), (None, []))
+        self._starts[graph] = init_op or earlier_op, assets or earlier_assets
+        _set_start(meta, *self._starts[graph])
         self._model.meta_graphs.append(meta)
 
     def _add_asset(self, tensor: Any) -> Any:
