@@ -120,6 +120,15 @@ def image_call(tf, call):
     return attempt(lambda: getattr(tf.image, function)(*arguments).numpy())
 
 
+def timeline(tf, metadata):
+    """The Chrome trace of a serialized RunMetadata, which must have no field that is unknown."""
+    message = tf.compat.v1.RunMetadata.FromString(metadata)
+    message.DiscardUnknownFields()
+    assert message.ByteSize() == len(metadata)
+    module = importlib.import_module("tensorflow.python.client.timeline")
+    return module.Timeline(message.step_stats).generate_chrome_trace_format(show_memory=True)
+
+
 def signature(tf, path):
     """A public name's parameters and their defaults: None if it has none, and False if absent."""
     try:

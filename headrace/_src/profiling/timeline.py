@@ -109,9 +109,8 @@ def _arrows(bars: list[_Bar]) -> Iterator[Event]:
     for number, (producer, _, consumer) in enumerate(_edges(bars)):
         if producer.start < producer.end <= consumer.start < consumer.end:
             for phase, bar, more in (("s", producer, {}), ("f", consumer, {"bp": "e"})):
-                place = bar.pid, bar.tid, (bar.start + bar.end) // 2
-                name = producer.node.node_name
-                yield chrome.event(phase, "DataFlow", name, *place, id=number, **more)
+                name, at = producer.node.node_name, (bar.start + bar.end) // 2
+                yield chrome.event(phase, "DataFlow", name, bar.pid, bar.tid, at, id=number, **more)
 
 
 def _counters(bars: list[_Bar]) -> Iterator[Event]:

@@ -30,6 +30,8 @@ _PARTS = {
 _OUTSIDE = "outside headrace, and imports"
 _ANY = (True, False)
 _TIMES = ("time", "share", "calls", "each")
+_BRIEF_KERNEL = 500
+"""In nanoseconds. Reading the clock takes some tens of them."""
 _LINES_OF_A_KERNEL = 3
 _LABELS_WIDTH = 28
 _NAME_WIDTH = 20
@@ -96,7 +98,9 @@ class Report:
 
         title = f"Kernels, with their shares of the {duration(whole)} in all of them"
         heading = _row([*_TIMES, "GFLOP/s", "GB/s", "memory"], "kernel")
-        return self._table(title, heading, kernels, describe, whole=whole)
+        yield from self._table(title, heading, kernels, describe, whole=whole)
+        if 0 < whole < _BRIEF_KERNEL * _sum(kernels.values()).calls:
+            yield "  These calls are so brief that reading the clock is much of their time."
 
     def _stages(self) -> Iterator[str]:
         compiles = self._tallies(Kind.COMPILE).items()
