@@ -113,6 +113,11 @@ def test_a_mark_of_absence_among_numbers(write):
     assert make_csv_dataset(path, 1, na_value="n/a").element_spec["n"].dtype == tf.int32
 
 
+def test_names_that_repeat(write):
+    with pytest.raises(ValueError, match="line 1, column 4: column 2 is named '' too"):
+        make_csv_dataset(write("Who,,Where,\na,b,c,d\n"), 1)
+
+
 def test_a_header_in_another_encoding(write):
     path = write("id,größe\n1,2\n".encode("cp1252"))
     with pytest.raises(ValueError, match=r"table.csv, line 1, column 2: .*cp1252"):
@@ -183,6 +188,13 @@ def test_decode_csv():
             tf.io.decode_csv(["0,0", line], [[0], []])
 
 
+def test_a_float_that_overflows_is_infinite(write):
+    assert rows_of(CsvDataset(write("1e60\n-1e999\n"), [0.0]).prefetch(1)) == [
+        (np.inf,),
+        (-np.inf,),
+    ]
+
+
 def test_choosing_columns(write):
     path = write("1,2,3\n4,5,6\n")
     assert rows_of(CsvDataset(path, [0], select_cols=[1])) == [(2,), (5,)]
@@ -195,7 +207,7 @@ def test_choosing_columns(write):
 
 def test_make_csv_dataset(write):
     header = "a,big,x,huge,none,word\n"
-    path = write(header + "1,3000000000,1,1e39,,1\n2,1,nan,1,?,w\n", "0.csv")
+    path = write(header + "1,3000000000,1,1e39,,v\n2,1,nan,1,?,w\n", "0.csv")
     write(header + "3,1,.5,1,,\n", "1.csv")
     pattern = path.replace("0.csv", "*.csv")
     features, label = make_csv_dataset(pattern, 2, label_name="a", na_value="?").element_spec

@@ -53,7 +53,7 @@ def _maker(family: type[Dataset]) -> Callable[..., Dataset]:
         if column_names is None and not header:
             raise ValueError("With no header, column_names must be given.")
         names = files.names(encoding) if column_names is None else list(column_names)
-        columns = _columns(names, select_columns, label_name, files.paths[0])
+        columns = _columns(names, select_columns, label_name)
         if column_defaults is None:
             missing, limit = text.as_bytes(na_value), num_rows_for_inference
             column_defaults = files.defaults(len(names), columns, header, missing, limit)
@@ -101,10 +101,10 @@ def _paths(file_pattern: Any, is_sorted: bool) -> list[str]:
     return sorted(paths) if is_sorted else paths
 
 
-def _columns(names: list[str], wanted: Any, label_name: str | None, path: str) -> list[int]:
+def _columns(names: list[str], wanted: Any, label_name: str | None) -> list[int]:
     """The numbers of the columns to read, in order."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{path} has more than one column named {repeated[0]!r}.")
+        raise ValueError(f"column_names has {repeated[0]!r} more than once.")
     columns = sorted(_column(names, x) for x in (range(len(names)) if wanted is None else wanted))
     if len(set(columns)) < len(columns):
         raise ValueError(f"select_columns has a column twice: {wanted}.")

@@ -62,6 +62,7 @@ class CsvFiles(NamedTuple):
         needed = statistics.median_high(widths or [0])
         try:
             csv_faults.check_header(header.text, fields, self.splitter.delimiter, 0, needed)
+            _check_distinct(fields)
             return [_name(field, column, encoding) for column, field in enumerate(fields)]
         except CsvError as fault:
             raise header.error(fault) from None
@@ -103,6 +104,14 @@ class CsvFiles(NamedTuple):
             raise row.error(fault) from None
 
 
+def _check_distinct(names: Sequence[bytes]) -> None:
+    first: dict[bytes, int] = {}
+    for column, name in enumerate(names):
+        if first.setdefault(name, column) != column:
+            problem = f"column {first[name] + 1} is named {csv_faults.shown(name)} too"
+            raise CsvError(column, problem, "a header of two rows, or none: pass column_names")
+
+
 def _name(field: bytes, column: int, encoding: str) -> str:
     try:
         return field.decode(encoding)
@@ -117,35 +126,36 @@ class _Guess:
     def __init__(self, column: int) -> None:
         self._column = column
         self._types = list(_NUMBER_TYPES)
-        self._has_plain_values = False
-        self._first_comma: ValueError | None = None
-        self._first_mark: ValueError | None = None
+        self._numbers = self._words = 0
+        self._first_comma: tuple[bytes, _Row] | None = None
+        self._first_word: tuple[bytes, _Row] | None = None
 
     def see(self, field: bytes, row: _Row) -> None:
-        if not self._types:
-            return
-        if csv_faults.has_comma_in_number(field):
-            cause = f"{csv_faults.DECIMAL_COMMA}. To read it as text, pass column_defaults"
-            self._first_comma = self._first_comma or self._doubt(field, row, cause)
-        elif (cause := csv_faults.absence(field)) and not _holds(dtypes.float32, field.strip()):
-            self._first_mark = self._first_mark or self._doubt(field, row, cause)
-        else:
-            self._has_plain_values = True
-            while self._types and not _holds(self._types[0], field.strip()):
+        if _holds(dtypes.float64, field.strip()):
+            self._numbers += 1
+            while not _holds(self._types[0], field.strip()):
                 del self._types[0]
+        elif csv_faults.has_comma_in_number(field):
+            self._first_comma = self._first_comma or (field, row)
+        else:
+            self._words += 1
+            self._first_word = self._first_word or (field, row)
+
+    def default(self) -> np.ndarray:
+        if self._first_word:
+            if self._numbers >= self._words:
+                cause = csv_faults.absence(self._first_word[0]) or "a total, a unit or a note"
+                warnings.warn(str(self._doubt(*self._first_word, cause)), stacklevel=1)
+        elif self._first_comma:
+            raise self._doubt(*self._first_comma, csv_faults.DECIMAL_COMMA)
+        elif self._numbers:
+            return np.zeros(1, self._types[0].numpy)
+        return np.array([b""], object)
 
     def _doubt(self, field: bytes, row: _Row, cause: str) -> ValueError:
         problem = f"{csv_faults.shown(field)} makes text of what may be a column of numbers"
-        return row.error(CsvError(self._column, problem, cause))
-
-    def default(self) -> np.ndarray:
-        if self._types and self._first_comma:
-            raise self._first_comma
-        if self._types and self._has_plain_values:
-            if not self._first_mark:
-                return np.zeros(1, self._types[0].numpy)
-            warnings.warn(str(self._first_mark), stacklevel=1)
-        return np.array([b""], object)
+        advice = f"{cause}. If it is text, pass column_defaults"
+        return row.error(CsvError(self._column, problem, advice))
 
 
 def _holds(dtype: dtypes.DType, text: bytes) -> bool:

@@ -21,6 +21,7 @@ _WIDE_ENCODINGS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # First, as UTF-16's mark starts it.
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
+_ALL_BUT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
 _CSV_NAME = re.compile(r"\.csv(\.gz|\.z|\.zlib)?$", re.IGNORECASE)
 
 
@@ -133,9 +134,8 @@ class _Joiner:
 
 
 def _has_odd_quotes(batch: list[bytes]) -> bool:
-    if b'"' not in b"".join(batch):
-        return False
-    return any(count % 2 for count in set(map(bytes.count, batch, itertools.repeat(b'"'))))
+    text = b"\n".join(batch)
+    return b'"' in text and b'"' in text.translate(None, _ALL_BUT_QUOTES).replace(b'""', b"")
 
 
 def _without_empty_end(batches: Batches, filler: bytes) -> Batches:

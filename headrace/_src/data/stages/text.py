@@ -156,7 +156,8 @@ def _parsed(rows: list[bytes], parser: csv_parser.CsvParser) -> Iterator[Chunk |
     start, step = 0, len(rows)
     while part := rows[start : start + step]:
         try:
-            item: Chunk | CsvError = Chunk(parser.parse(part))
+            with np.errstate(over="ignore"):
+                item: Chunk | CsvError = Chunk(parser.parse(part))
         except CsvError as error:
             if error.row:
                 step = error.row

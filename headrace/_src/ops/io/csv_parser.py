@@ -44,14 +44,15 @@ class Splitter:
             text = b"\n".join(rows)
         quoted: list[bytes] = []
         if self.is_quoted and b'"' in text:
-            if text.count(b"\n") >= len(rows) and any(row.count(b'"') % 2 for row in rows):
-                return None
             text, quoted = _lift_quoted(text)
+            if b"\n" in b"".join(quoted) and any(row.count(b'"') % 2 for row in rows):
+                return None
             if text.count(b'"') != len(quoted):
                 return None
-        if text.count(b"\n") != len(rows) - 1 or b"\r" in text:
+        spaced = text.replace(b"\n", delimiter + b"\n" + delimiter)
+        if len(spaced) - len(text) != 2 * (len(rows) - 1) or b"\r" in text:
             return None
-        fields = text.replace(b"\n", delimiter + b"\n" + delimiter).split(delimiter)
+        fields = spaced.split(delimiter)
         stride, rest = divmod(len(fields) + 1, len(rows))
         if rest or fields[stride - 1 :: stride].count(b"\n") != len(rows) - 1:
             return None
@@ -136,11 +137,18 @@ class CsvParser:
             fields, stride = regular[0], regular[1] + 1
         else:
             fields, stride = self._fields_by_row(rows), self.needed
-        may_have_underscores = b"_" in b"".join(rows)
-        return [
-            self._column(fields[column::stride], default, column, may_have_underscores, rows)
-            for column, default in zip(self._selected, self._defaults, strict=True)
-        ]
+        has_underscores = b"_" in b"".join(rows)
+        columns = []
+        for column, default in zip(self._selected, self._defaults, strict=True):
+            texts = fields[column::stride]
+            # Python's numbers are among TensorFlow's, unless they have underscores.
+            is_plain = not (has_underscores and default.dtype != object and b"_" in b"".join(texts))
+            is_simple = is_plain and not (self._na_value and self._na_value in texts)
+            values = _converted(texts, default.dtype) if is_simple else None
+            if values is None:
+                values = self._with_care(texts, default, column, is_plain, rows)
+            columns.append(values)
+        return columns
 
     def fits(self, count: int) -> bool:
         return count >= self.needed if self._width is None else count == self._width
@@ -157,27 +165,20 @@ class CsvParser:
             fields += own[: self.needed]
         return fields
 
-    def _column(
+    def _with_care(
         self,
         texts: list[bytes],
         default: np.ndarray,
         column: int,
-        may_have_underscores: bool,
+        is_plain: bool,
         rows: Sequence[bytes],
     ) -> np.ndarray:
-        """Python's own numbers are the same as TensorFlow's, but for underscores and rare forms."""
-        dtype, items = default.dtype, texts
-        if not all(texts) or (self._na_value and self._na_value in texts):
-            items = self._with_defaults(texts, default, column)
+        """A column that has missing values, rare forms of numbers, or faults."""
+        dtype, items = default.dtype, self._with_defaults(texts, default, column)
         if dtype.hasobject:
             return np.fromiter(items, object, len(items))
-        if not (may_have_underscores and b"_" in b"".join(texts)):
-            try:
-                return np.fromiter(
-                    map(float if dtype.kind == "f" else int, items), dtype, len(items)
-                )
-            except (ValueError, OverflowError):
-                pass
+        if is_plain and (converted := _converted(items, dtype)) is not None:
+            return converted
         read = numbers.reader_of(dtypes.as_dtype(dtype))
         values = [read(item.strip()) if type(item) is bytes else item for item in items]
         if None in values:
@@ -187,7 +188,19 @@ class CsvParser:
 
     def _with_defaults(self, texts: list[bytes], default: np.ndarray, column: int) -> list[Any]:
         missing = (b"", self._na_value)
-        if not default.size:
-            position = next(n for n, text in enumerate(texts) if text in missing)
-            raise csv_faults.missing_field(column).in_row(position)
-        return list(map(dict.fromkeys(missing, default.item()).get, texts, texts))
+        if default.size:
+            return list(map(dict.fromkeys(missing, default.item()).get, texts, texts))
+        for position, text in enumerate(texts):
+            if text in missing:
+                raise csv_faults.missing_field(column).in_row(position)
+        return texts
+
+
+def _converted(items: list[Any], dtype: np.dtype[Any]) -> np.ndarray | None:
+    """None if any is empty, or is not a number that Python reads and that fits."""
+    if dtype.hasobject:
+        return np.fromiter(items, object, len(items)) if all(items) else None
+    try:
+        return np.fromiter(map(float if dtype.kind == "f" else int, items), dtype, len(items))
+    except (ValueError, OverflowError):
+        return None
