@@ -24,7 +24,8 @@ _LISTED_ENDS = 20
 
 def saved_model(folder: str) -> Iterator[str]:
     model = folders.read_saved_model(folder)
-    yield f"SavedModel, {size(files.status(folders.model_file(folder)).length)} without variables"
+    length = files.status(folders.model_file(folder) or folder).length
+    yield f"SavedModel, {size(length)} without variables"
     for meta in model.meta_graphs:
         yield ""
         yield from meta_graph(meta)
