@@ -141,6 +141,8 @@ class QueueRunner:
             if failure is not None and (store := self._store_in(sess)) and not store.is_closed:
                 store.failure, store.raises_failure = failure, raises
             sess.run(op)
+        except (errors.AbortedError, errors.UnavailableError):
+            pass  # The queue was lost with its task.
         except (RuntimeError, errors.CancelledError):
             if not _is_closed(sess):
                 raise

@@ -1,0 +1,1 @@
+"""Running a training loop: making sessions, recovering them, hooks, and synchronous replicas."""
