@@ -257,7 +257,8 @@ def write(
             writing.WRITE,
             handle,
             step,
-            convert(tensor() if callable(tensor) else tensor),
+            # TensorBoard draws no scope that has only constants and a summary op.
+            sources.identity(tensor() if callable(tensor) else tensor),
             tag=_constant_bytes(tag, "tag"),
             summary_metadata=b"" if metadata is None else _constant_bytes(metadata, "metadata"),
         )
