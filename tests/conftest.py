@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from headrace._src.core import settings
@@ -7,7 +9,9 @@ settings.behavior.eager = False  # Also for what is built as tests are collected
 
 
 def pytest_ignore_collect(collection_path, config):
-    """tests/compat needs real TensorFlow, so it runs only when it is named."""
+    """tests/compat needs real TensorFlow, and tests/on_ray a network of its own."""
+    if collection_path == config.rootpath / "tests" / "on_ray":
+        return None if "IN_OWN_NETWORK" in os.environ else True
     if collection_path == config.rootpath / "tests" / "compat":
         named = (config.invocation_params.dir / arg.partition("::")[0] for arg in config.args)
         return None if any(path.is_relative_to(collection_path) for path in named) else True

@@ -1,26 +1,63 @@
-"""Choosing each op's device. A session has one device, its CPU."""
+"""The devices that an op may run on. `distribute/placer.py` chooses among them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from headrace._src.compiler.instruction import Schedule
 from headrace._src.core import devices, errors
 from headrace._src.graph.operation import Operation, describe_failure
 
 _NAMED = 5
+_LISTED = 32
 
 
-def place(op: Operation, soft: bool) -> str:
-    """The device for `op`. With `soft`, a request that cannot be met is set aside."""
-    if op.device and not soft and not devices.matches(op.device, devices.LOCAL_CPU):
+@dataclass(frozen=True)
+class DeviceSet:
+    """A session's devices. Every task has a CPU:0, so few steps need to ask a task what it has."""
+
+    soft: bool
+    """Whether a request that cannot be met is set aside, first its device and then its task."""
+    tasks: Sequence[str] = (devices.LOCAL_TASK,)
+    """The session's own comes first."""
+    count_cpus: Callable[[str, bool], int] = lambda task, ask: 1
+    """How many a task has. Unless it is told to ask, it may give 1 for a task not yet met."""
+
+    def every(self, ask: bool) -> list[str]:
+        return [x for task in self.tasks for x in devices.cpus_of(task, self.count_cpus(task, ask))]
+
+    def first(self, request: str) -> str | None:
+        """The preferred device that fits a partial name."""
+        spec = devices.DeviceSpec.from_string(request)
+        for task in self.tasks if spec.device_type in (None, "CPU") else ():
+            index = spec.device_index or 0
+            device = f"{task}/device:CPU:{index}"
+            if devices.matches(request, device) and (
+                not index or index < self.count_cpus(task, True)
+            ):
+                return device
+        return None
+
+    def request_of(self, op: Operation) -> str:
+        """What `op` asks for, as far as that can be met."""
+        lesser = (devices.task_of(op.device), "") if self.soft else ()
+        for request in (op.device, *lesser):
+            if not request or self.first(request):
+                return request
+        known = self.every(ask=False)
+        listed = ", ".join(known[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
         problem = (
-            f"it asks for {op.device}, but the only device is {devices.LOCAL_CPU}. "
+            f"it asks for {op.device}, but the "
+            f"{'only device is' if len(known) == 1 else 'devices are'} {listed}. "
             "Set allow_soft_placement to run it there"
         )
         message = describe_failure(op.type, op.name, op.line, problem)
         raise errors.InvalidArgumentError(None, op, message)
-    return devices.LOCAL_CPU
+
+
+def log(op: Operation, device: str) -> None:
+    print(f"{op.name}: ({op.type}): {device}")
 
 
 def check_runnable(schedule: Schedule) -> None:

@@ -34,6 +34,11 @@ def granting(paths: Iterable[Any]) -> Iterator[None]:
         _granted.paths = previous
 
 
+def granted() -> tuple[Any, ...]:
+    """What another process may be granted, to run part of this thread's step."""
+    return () if _granted.is_forbidden else _granted.paths
+
+
 @contextmanager
 def forbidding() -> Iterator[None]:
     """Nothing is granted in the block, whose runs are fed paths that are only to be read."""

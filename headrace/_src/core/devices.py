@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
-LOCAL_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+LOCAL_TASK = "/job:localhost/replica:0/task:0"
+LOCAL_CPU = f"{LOCAL_TASK}/device:CPU:0"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +71,20 @@ def merge(outer: str, inner: str) -> str:
     return DeviceSpec.from_string(outer).make_merged_spec(DeviceSpec.from_string(inner)).to_string()
 
 
+@functools.lru_cache(4096)
 def matches(request: str, device: str) -> bool:
     """Whether `device` satisfies a partial name."""
     return merge(device, request) == device
+
+
+def task_name(job: str, index: int) -> str:
+    return f"/job:{job}/replica:0/task:{index}"
+
+
+def task_of(device: str) -> str:
+    """A name without its device: of a whole name, the task's."""
+    return device.partition("/device:")[0]
+
+
+def cpus_of(task: str, count: int) -> list[str]:
+    return [f"{task}/device:CPU:{index}" for index in range(count)]

@@ -41,5 +41,13 @@ def debug_level() -> int:
     return int(level)
 
 
+def cluster_wait() -> float:
+    """The seconds that a task which does not answer is waited for."""
+    text = os.environ.get("HEADRACE_CLUSTER_WAIT") or "120"
+    if not text.replace(".", "", 1).isdecimal():
+        raise ValueError(f"HEADRACE_CLUSTER_WAIT must be a number of seconds, but is {text!r}.")
+    return float(text)
+
+
 def debug(text: object) -> None:
     print(f"[headrace] {text}", file=sys.stderr)

@@ -23,3 +23,9 @@ NodeExecStats = _STATS["NodeExecStats"]
 NodeOutput = _STATS["NodeOutput"]
 StepStats = _STATS["StepStats"]
 TensorDescription = _STATS["TensorDescription"]
+
+_CLUSTER = messages.load("cluster.proto", __name__)
+
+ClusterDef = _CLUSTER["ClusterDef"]
+JobDef = _CLUSTER["JobDef"]
+ServerDef = _CLUSTER["ServerDef"]

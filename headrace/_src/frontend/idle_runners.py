@@ -21,7 +21,7 @@ class IdleRunnerWatch:
 
     def __init__(self, session: Any, plan: Plan) -> None:
         self._session = weakref.ref(session)
-        ops = (i.op for stage in plan.stages for i in stage.instructions if i.waits)
+        ops = (instruction.op for instruction in plan.instructions if instruction.waits)
         names = {state.name for op in ops for x in op.inputs if (state := variable_behind(x))}
         listed = session.graph.get_collection(GraphKeys.QUEUE_RUNNERS) if names else ()
         self.runners = [x for x in listed if hasattr(x, "has_started_in") and x.name in names]

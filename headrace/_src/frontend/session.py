@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Self
 
-from headrace._src.core import activity, confinement, devices, dtypes, errors, locks, nest, waiting
+from headrace._src.core import activity, confinement, dtypes, errors, locks, nest, text, waiting
 from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
@@ -35,6 +35,7 @@ class _Call:
         fed = self.fed = [feed.tensor for feed in self._feeds]
         self.fetched = [*self._fetches.tensors, *self._fetches.targets]
         self.plan = executor.plan(fed, list(self._fetches.tensors), self._fetches.targets)
+        self.placed = executor.placed
         self.run_plan: Callable[..., list[Any]] = self.plan.run
         self._texts = [n for n, tensor in enumerate(fed) if tensor.dtype is dtypes.string]
 
@@ -53,9 +54,6 @@ def _check_arguments(target: Any, graph: Any, config: Any) -> None:
     if not isinstance(target, (str, bytes, type(None))):
         advice = " Pass it as `graph=`." if isinstance(target, Graph) else ""
         raise TypeError(f"target must be a string, but is a {type(target).__name__}.{advice}")
-    if target and target not in ("local", b"local"):
-        problem = f"Cannot connect to {target!r}: headrace has only in-process sessions so far."
-        raise errors.UnimplementedError(None, None, problem)
     if graph is not None and not isinstance(graph, Graph):
         raise TypeError(f"graph must be a tf.Graph, but is a {type(graph).__name__}.")
     if config is not None and not hasattr(config, "allow_soft_placement"):
@@ -64,7 +62,18 @@ def _check_arguments(target: Any, graph: Any, config: Any) -> None:
         raise ValueError(f"intra_op_parallelism_threads must not be negative, but is {threads}.")
 
 
-@lacking("partial_run", "partial_run_setup", "reset")
+def _executor_for(target: Any, config: Any) -> Any:
+    address = "" if target in (None, "local", b"local") else text.as_text(target)
+    if address or getattr(config, "device_count", {}).get("CPU", 1) > 1:
+        return deferred("distribute.master:Master")(address, config)
+    return Executor(
+        threads=getattr(config, "intra_op_parallelism_threads", 0),
+        soft_placement=getattr(config, "allow_soft_placement", False),
+        log_placement=getattr(config, "log_device_placement", False),
+    )
+
+
+@lacking("partial_run", "partial_run_setup")
 class Session:
     """Runs ops of one graph. Several threads may run it at once."""
 
@@ -76,11 +85,13 @@ class Session:
         self.graph = graph or get_default_graph()
         self.sess_str = target
         self._timeout_ms = getattr(config, "operation_timeout_in_ms", 0)
-        self._executor = Executor(
-            threads=getattr(config, "intra_op_parallelism_threads", 0),
-            soft_placement=getattr(config, "allow_soft_placement", False),
-            log_placement=getattr(config, "log_device_placement", False),
-        )
+        self._executor = _executor_for(target, config)
+        self._devices = self._executor.devices
+
+    @staticmethod
+    def reset(target: Any, containers: Any = None, config: Any = None) -> None:
+        """Closes every session of a cluster, and clears its variables and queues."""
+        deferred("distribute.master:reset")(text.as_text(target), containers, config)
 
     def run(
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
@@ -122,7 +133,8 @@ class Session:
         if run_metadata is None:
             return run()
         describe = deferred("profiling.run_metadata:run_and_describe")
-        return describe(run, self.graph, call.fed, call.fetched, options, run_metadata)
+        step = self.graph, call.fed, call.fetched, call.placed
+        return describe(run, *step, options, run_metadata)
 
     def _cached_call(self, fetches: list[Any], feeds: Any) -> _Call | None:
         try:
@@ -143,8 +155,8 @@ class Session:
                 del self._calls[next(iter(self._calls))]
             return self._calls.setdefault((*fetches, None, *feeds), call)
 
-    def _cell(self, variable: Operation) -> Cell:
-        """Where this session keeps a variable, for a checkpoint to be read into."""
+    def _cell(self, variable: Operation) -> Cell | None:
+        """Where a variable is kept, for a checkpoint to be read into, if that is this process."""
         if self._executor is None:
             raise RuntimeError("Attempted to use a closed Session.")
         return self._executor.cell(variable)
@@ -179,7 +191,7 @@ class Session:
 
     def list_devices(self) -> list[SessionDevice]:
         """The devices that this session runs on."""
-        return [SessionDevice(devices.LOCAL_CPU, "CPU")]
+        return [SessionDevice(name, "CPU") for name in self._devices.every(ask=True)]
 
     def as_default(self) -> AbstractContextManager[Self]:
         """Makes `eval` and `run` use this session. Leaving the block does not close it."""

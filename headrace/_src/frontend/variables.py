@@ -53,7 +53,7 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
     """A tensor that can be updated. In a graph, run its `initializer` before using it.
 
     A resource variable is read where it is used. A TF1 reference variable is read when the op that
-    uses it runs. Every update holds the variable's lock, whatever `use_locking` says.
+    uses it runs. Its own updates hold its lock, whatever `use_locking` says.
     """
 
     def __init__(

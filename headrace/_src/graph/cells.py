@@ -45,8 +45,10 @@ class Cell:
     __slots__ = (
         "__weakref__",
         "_declared_shape",
+        "_uncounted",
         "device",
         "dtype",
+        "is_served",
         "layout",
         "lock",
         "name",
@@ -63,7 +65,10 @@ class Cell:
         """The value's shape, or None while there is no value."""
         self.lock = locks.new_lock()
         self.rank = next(_ranks)
+        self.is_served = False
+        """Whether a task keeps it for other processes, whose steps may race for it."""
         self._declared_shape = shape
+        self._uncounted: np.ndarray | None = None
 
     @classmethod
     def for_op(cls, op: Operation, device: str) -> Cell:
@@ -99,11 +104,11 @@ class Cell:
             copy = aligned_empty(np.shape(value), self.dtype)
             np.copyto(copy, value, casting="unsafe")
             self.value = copy
-        self.layout = self.value.shape
+        self.layout, self._uncounted = self.value.shape, None
 
     def adopt(self, array: np.ndarray) -> None:
         """Takes for its value, with no copy, an array from `allocate` that no one else writes."""
-        self.value, self.layout = array, array.shape
+        self.value, self.layout, self._uncounted = array, array.shape, None
 
     def writable(self) -> np.ndarray:
         """The value, in memory that nothing else refers to."""
@@ -111,12 +116,19 @@ class Cell:
             self.write(self.read())
         return self.value
 
+    def uncounted(self) -> np.ndarray:
+        """The value's memory, which a write changes even while this is held."""
+        if self._uncounted is None:
+            self._uncounted = self.value[...]
+        return self._uncounted
+
     def scatter(self, function: str, indices: Any, updates: Any) -> None:
         primitives.scatter_in_place(function, self.writable(), indices, updates)
 
     def _references(self) -> int:
         # A view of the value refers to the block that owns its memory, and not to the value.
-        return sys.getrefcount(self.value) + sys.getrefcount(self.value.base)
+        count = sys.getrefcount(self.value) + sys.getrefcount(self.value.base)
+        return count - (self._uncounted is not None)
 
 
 def call_locked(values: Iterable[Any], function: Callable[..., Any], *arguments: Any) -> Any:

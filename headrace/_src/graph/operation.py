@@ -28,6 +28,8 @@ class Operation:
     """For part of a gradient, the type and the line of the forward op."""
     colocated_with: tuple[Operation, ...] = ()
     """The ops whose device it must share. None of them is colocated with a further one."""
+    is_lock_free = False
+    """It is an optimizer's update, which other workers' may race with on a parameter server."""
 
     def __init__(
         self,

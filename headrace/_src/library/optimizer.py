@@ -126,7 +126,10 @@ class Optimizer(Trackable):
         with op_scope(name, self._name, var_list) as scope:
             self._prepare()
             with graph.control_dependencies(_gate(pairs)):
+                version = graph.version
                 updates = [self._update(grad, var) for grad, var in pairs]
+            for made in graph.ops_since(version):
+                made.is_lock_free = not self._use_locking
             if global_step is None:
                 step = self._finish(updates, scope)
             else:

@@ -10,7 +10,7 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,7 @@ from headrace._src.graph.graph import Graph
 from headrace._src.graph.operation import Operation, is_alias
 from headrace._src.graph.tensor import Tensor
 from headrace._src.profiling.events import EventLog, Slice
-from headrace._src.profiling.partitions import partition_graph
+from headrace._src.profiling.partitions import partition_graphs
 from headrace._src.runtime.measurements import InterpretedOp, NativeCall, Shapes
 
 HOST = "/host:CPU"
@@ -33,6 +33,7 @@ def run_and_describe(
     graph: Graph,
     fed: Sequence[Tensor],
     fetched: Sequence[Tensor | Operation],
+    placed: Mapping[Operation, str],
     options: Any,
     run_metadata: Any,
 ) -> list[Any]:
@@ -52,7 +53,7 @@ def run_and_describe(
     else:
         results = run()
     if getattr(options, "output_partition_graphs", False):
-        made.partition_graphs.append(partition_graph(graph, fed, fetched))
+        made.partition_graphs.extend(partition_graphs(graph, fed, fetched, placed))
     run_metadata.ParseFromString(made.SerializeToString())  # It may be another library's class.
     return results
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from _thread import LockType
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from headrace._src.ir import nodes
 from headrace._src.runtime.measurements import NativeCall, StageFacts
 
 _BYTE = np.dtype(np.uint8)
+_value: Callable[[Cell], np.ndarray] = attrgetter("value")
 _acquire, _release = LockType.acquire, LockType.release
 
 
@@ -49,8 +51,15 @@ class Arenas:
 
 class CompiledStage:
     def __init__(
-        self, name: str, trace: Trace, slots: list[Any], threads: int, arenas: Arenas
+        self,
+        name: str,
+        trace: Trace,
+        slots: list[Any],
+        threads: int,
+        arenas: Arenas,
+        racing: Collection[Cell],
     ) -> None:
+        """It takes no lock on the cells of `racing` while it runs, and never has them copied."""
         self._name = name
         program = trace.program
         self._trace = trace
@@ -67,11 +76,12 @@ class CompiledStage:
         self._outputs = [(node.shape, node.dtype) for node in program.outputs]
         self._replaced: list[Cell] = [slots[slot] for slot in trace.replaced]
         first = len(trace.arrays)
-        self._cells: list[tuple[Cell, bool, tuple[int, ...]]] = [
-            (slots[slot], position in program.updates, program.inputs[position].shape)
-            for position, slot in enumerate(trace.cells, first)
-        ]
-        written = {*self._replaced, *(cell for cell, updated, _ in self._cells if updated)}
+        self._cells: list[tuple[Cell, Callable[[Cell], np.ndarray], tuple[int, ...]]] = []
+        for position, cell in enumerate((slots[slot] for slot in trace.cells), first):
+            take = Cell.writable if position in program.updates else _value
+            take = Cell.uncounted if cell in racing else take
+            self._cells.append((cell, take, program.inputs[position].shape))
+        written = {*self._replaced, *(x for x, take, _ in self._cells if take is Cell.writable)}
         every = sorted(
             written.union(cell for cell, _, _ in self._cells), key=lambda cell: cell.rank
         )
@@ -101,8 +111,8 @@ class CompiledStage:
         release_held, release_readers = map(_release, held), map(_release, self._read_locks)
         try:
             held.extend(filter(_acquire, self._locks))
-            for cell, updated, shape in self._cells:
-                arrays.append(cell.writable() if updated else cell.value)
+            for cell, take, shape in self._cells:
+                arrays.append(take(cell))
                 if arrays[-1].shape != shape:
                     raise StaleError
             held[:] = self._write_locks

@@ -10,7 +10,7 @@ import numpy as np
 from headrace._src.compiler import placement
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.compiler.schedule import make_schedule
-from headrace._src.core import activity, errors, locks, settings, waiting
+from headrace._src.core import activity, devices, errors, locks, settings, waiting
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
@@ -33,7 +33,7 @@ class Plan:
         preset: dict[int, Any] = {**schedule.constants, **cells}
         later = range(len(schedule.feeds), schedule.slot_count)
         self._later_slots = [preset.get(slot) for slot in later]
-        self._fetches = schedule.fetches
+        self.instructions, self._fetches = schedule.instructions, schedule.fetches
         bodies: dict[Instruction, list[Body]] = {
             instruction: [
                 Plan(
@@ -84,13 +84,13 @@ def _owned(value: np.ndarray, feeds: list[np.ndarray], results: list[Any]) -> np
 
 
 class Executor:
-    """One session's state, and the settings that its plans are made with."""
+    """The state of a session with one device, and the settings that its plans are made with."""
 
     def __init__(self, threads: int, soft_placement: bool, log_placement: bool) -> None:
         self._threads = threads
-        self._soft_placement = soft_placement
+        self.devices = placement.DeviceSet(soft_placement)
         self._log_placement = log_placement
-        self._devices: dict[Operation, str] = {}
+        self.placed: dict[Operation, str] = {}
         self._cells: dict[Operation, Cell] = {}
         self._shared: dict[tuple[str, str], Operation] = {}
         self._arenas = Arenas()
@@ -138,11 +138,12 @@ class Executor:
                     cell.write(op.definition.new_state(**op.attrs))
 
     def _device(self, op: Operation) -> str:
-        if op not in self._devices:
-            self._devices[op] = placement.place(op, self._soft_placement)
+        if op not in self.placed:
+            self.devices.request_of(op)
+            self.placed[op] = devices.LOCAL_CPU
             if self._log_placement:
-                print(f"{op.name}: ({op.type}): {self._devices[op]}")
-        return self._devices[op]
+                placement.log(op, devices.LOCAL_CPU)
+        return devices.LOCAL_CPU
 
     def _cell(self, op: Operation) -> Cell:
         if op not in self._cells:

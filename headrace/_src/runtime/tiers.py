@@ -19,6 +19,7 @@ from headrace._src.compiler import tracing
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule
 from headrace._src.compiler.staging import Stage, make_stages, why_on_host
 from headrace._src.core import activity, locks, settings, waiting
+from headrace._src.graph.cells import Cell
 from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.runtime import control, costs
 from headrace._src.runtime.compiled import Arenas, CompiledStage, StaleError
@@ -175,8 +176,31 @@ class TieredRunner:
             if not executable.is_available():
                 raise NotTraceableError("no code can be run")
             variant.compiled = CompiledStage(
-                self._stage.name, trace, slots, environment.threads, environment.arenas
+                self._stage.name,
+                trace,
+                slots,
+                environment.threads,
+                environment.arenas,
+                self._racing(slots),
             )
+
+    def _racing(self, slots: list[Any]) -> set[Cell]:
+        """The served variables that it only reads, or only gives lock-free updates.
+
+        It may update one in that way only if no other stage of the step can be holding its value.
+        """
+        stage = self._stage
+        outside = set(self._environment.schedule.instructions) - set(stage.instructions)
+        shared = {slot for instruction in outside for slot in instruction.states}
+        locked = {
+            slot
+            for instruction in stage.instructions
+            for slot in instruction.written_states
+            if slot in shared or not instruction.op.is_lock_free
+        }
+        return {
+            slots[slot] for slot in stage.states if slots[slot].is_served and slot not in locked
+        }
 
     def _without(self, error: NotTraceableError) -> Stages | Interpreter:
         """This stage, cut so that the rest of it can still be compiled."""

@@ -38,8 +38,10 @@ def run_restore(
     if not requests or not isinstance(session, Session):
         session.run(list(ops), {filename: path})
         return
-    direct = [op for op in steps if _assigned_value(op) in requests]
-    others = [op for op in steps if _assigned_value(op) not in requests]
+    direct = [
+        op for op in steps if _assigned_value(op) in requests and session._cell(op.inputs[0].op)
+    ]
+    others = sorted(set(steps) - set(direct), key=lambda op: op.serial)
     if not set(direct).isdisjoint(_ancestors(others)):
         direct, others = [], steps
     with locations.open_reader(path) as reader:
@@ -101,6 +103,7 @@ def _assigned_value(op: Operation) -> Any:
 def _target(session: Session, assignment: Operation, key: str, spec: str) -> Target:
     handle = assignment.inputs[0]
     cell = session._cell(handle.op)
+    assert cell is not None
     if variables.is_resource(handle):
         shape = handle.spec.content.shape
     else:

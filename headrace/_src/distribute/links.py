@@ -1,0 +1,119 @@
+"""A client's side of the tasks that are in other processes."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+import uuid
+import weakref
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+from headrace._src.compiler.instruction import Instruction
+from headrace._src.core import errors, locks
+from headrace._src.distribute import ray_cluster, rendezvous
+from headrace._src.distribute.task import Registration
+
+CLIENT = uuid.uuid4().hex
+"""This process, as tasks know it."""
+
+_part_numbers = itertools.count()
+
+
+def _on_ray(module: str) -> Any:
+    """Ray reads its settings as it is imported, so these modules wait until it has been joined."""
+    return importlib.import_module(f"headrace._src.distribute.{module}")
+
+
+class Link:
+    """The way to whichever process is a task now."""
+
+    _every: ClassVar[dict[tuple[str, str], Link]] = {}
+
+    def __init__(self, name: str, address: str) -> None:
+        self._name, self._address = name, address
+        self._cpus: int | None = None
+        self._connection: Any = None
+
+    @classmethod
+    def to(cls, name: str, address: str) -> Link:
+        return cls._every.setdefault((name, address), cls(name, address))
+
+    def count_cpus(self, ask: bool) -> int:
+        if ask and self._cpus is None:
+            self._status(awake=False)
+        return self._cpus or 1
+
+    def connection(self) -> Any:
+        """Waits for the task, and connects again if it has been started again."""
+        status = self._status(awake=True)
+        if self._connection is None or self._connection.actor_name != status["actor"]:
+            ray_cluster.join(ray_cluster.Location(*status["ray"]))
+            self._connection = _on_ray("connections").Connection(
+                self._name, status["actor"], CLIENT
+            )
+        return self._connection
+
+    def _status(self, awake: bool) -> rendezvous.Status:
+        status = rendezvous.wait_for(self._address, self._name, awake)
+        if status["task"] != self._name:
+            problem = f"{self._address} should be {self._name}, but says it is {status['task']}."
+            raise errors.FailedPreconditionError(None, None, problem)
+        self._cpus = status["cpus"]
+        return status
+
+
+class SessionLink:
+    """A session on one task. It stays with the process that it first met, whose state it knows."""
+
+    def __init__(self, link: Link, key: tuple[str, int], threads: int) -> None:
+        self.link, self.key = link, key
+        self._threads = threads
+        self._connection: Any = None
+        self._lock = locks.new_lock()
+
+    def connection(self) -> Any:
+        if self._connection is None:
+            found = (
+                self.link.connection()
+            )  # Not under the lock, since each wait has its own limits.
+            with self._lock:
+                if self._connection is None:
+                    found.ask("open", self.key, self._threads)
+                    self._connection = found
+        return self._connection
+
+    def release(self) -> None:
+        if self._connection is not None:
+            self._connection.tell_later("close", self.key)
+
+    def flush(self) -> None:
+        if self._connection is not None:
+            self._connection.flush()
+
+
+class LinkedPart:
+    """A part on another task."""
+
+    def __init__(
+        self, link: SessionLink, part: Registration, others: Collection[Instruction]
+    ) -> None:
+        self._link, self._part, self._others = link, part, others
+        self._number = next(_part_numbers)
+        self._connection: Any = None
+        self._run: Any = None
+
+    def prepare(self) -> None:
+        if self._run is None:
+            connection, name = self._link.connection(), (self._link.key, self._number)
+            connection.ask("register", *name, _on_ray("shipping").Parcel(self._part, self._others))
+            weakref.finalize(self, connection.tell_later, "forget", *name).atexit = False
+            self._connection, self._run = connection, connection.caller(len(self._part.sends))
+
+    def start(
+        self, step: int, timeout: float | None, granted: Any, received: list[Any]
+    ) -> list[Any]:
+        return self._run("run", self._link.key, self._number, step, timeout, granted, *received)
+
+    def cancel(self, step: int) -> None:
+        self._connection.tell("cancel", self._link.key, step)

@@ -1,0 +1,201 @@
+"""A session's master: it places each step, cuts it into parts, and registers them once.
+
+It runs in the client's process. So does the client's own task, unless another process came first.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import weakref
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from headrace._src.compiler import placement
+from headrace._src.compiler.instruction import ControlInstruction, Schedule
+from headrace._src.compiler.schedule import make_schedule
+from headrace._src.core import activity, devices, locks, settings, text
+from headrace._src.distribute import partitioning, placer, server
+from headrace._src.distribute.links import CLIENT, Link, LinkedPart, SessionLink
+from headrace._src.distribute.partitioning import Part
+from headrace._src.distribute.placer import Owners, Placer
+from headrace._src.distribute.split_plan import LocalPart, Routes, SplitPlan
+from headrace._src.distribute.task import Registration, SharedName, Task
+from headrace._src.graph.cells import Cell
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.registry import Effect
+from headrace._src.graph.tensor import Tensor
+from headrace._src.runtime import control
+from headrace._src.runtime.plan import Plan
+
+_NO_TASK = "/job:_client/replica:0/task:0"
+"""The name of a client that is not one of the cluster's tasks."""
+
+_sessions = itertools.count()
+
+
+class Master:
+    """A Session's executor, for a cluster's `target` or, with none, for several CPU devices."""
+
+    def __init__(self, target: str, config: Any) -> None:
+        home = server.find(target) if target else server.alone(config)
+        config = home.config if config is None else config
+        self._task = home.task or Task(_NO_TASK)
+        self._key = CLIENT, next(_sessions)
+        self._isolated = config.isolate_session_state
+        threads = config.intra_op_parallelism_threads or home.config.intra_op_parallelism_threads
+        self._task.open(self._key, threads)
+        self._session = self._task.session(self._key)
+        self._links = {
+            name: SessionLink(Link.to(name, address), self._key, threads)
+            for name, address in home.addresses.items()
+            if name != self._task.name and _passes(name, home.name, config.device_filters)
+        }
+        tasks = [home.name, *(name for name in self._links if name != home.name)]
+        count_cpus = functools.partial(_count_cpus, home, self._links)
+        self.devices = placement.DeviceSet(config.allow_soft_placement, tasks, count_cpus)
+        client = devices.cpus_of(self._task.name, 1)[0]
+        self._placer = Placer(self.devices, client, config.log_device_placement)
+        self.placed = self._placer.placed
+        self._private_keys: dict[Operation, int] = {}
+        self._copies: dict[tuple[Operation, str], Operation] = {}
+        self._lock = locks.new_lock()
+        self._dropped = weakref.finalize(self, _release, self._task, self._key, self._links)
+        self._dropped.atexit = False
+
+    def plan(
+        self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
+    ) -> Plan:
+        with activity.span(activity.Kind.BUILD, "planning steps"):
+            schedule = make_schedule(feeds, fetches, targets)
+            placement.check_runnable(schedule)
+            with self._lock:
+                plan = self._split(schedule, dict(schedule.states), self._placer.home)
+        if settings.debug_level() >= 1:
+            settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
+        return plan
+
+    def cell(self, variable: Operation) -> Cell | None:
+        """Where a variable is kept, if that is in this process."""
+        with self._lock:
+            device = self._placer.state_device(variable)
+            if devices.task_of(device) != self._task.name:
+                return None
+            return self._session.cell(self._key_of(variable), variable, device)
+
+    def close(self) -> None:
+        self._dropped()
+        for link in self._links.values():
+            link.flush()
+
+    def _split(self, schedule: Schedule, owners: dict[int, Operation], home: str) -> SplitPlan:
+        placed, driven = self._placer.place(schedule, owners, home)
+        for instruction, device in list(placed.items()):
+            if isinstance(instruction, ControlInstruction) and instruction not in driven:
+                placed |= self._copy_variables(schedule, owners, instruction, device)
+        parts = partitioning.cut(schedule, placed, driven)
+        away = {part for part in parts if devices.task_of(part.device) != self._task.name}
+        routes = Routes(schedule, parts, away)
+        remote = {part: self._remote(schedule, owners, part, routes) for part in away}
+        local = {
+            part: self._driven(part, owners, home)
+            if part.schedule.instructions[0] in driven
+            else self._session.plan(
+                part.device, part.schedule, self._keys(part, owners)
+            ).compute_from
+            for part in parts
+            if part not in away
+        }
+        return SplitPlan(schedule, local, remote, parts, routes, self._session.closing)
+
+    def _copy_variables(
+        self,
+        schedule: Schedule,
+        owners: dict[int, Operation],
+        loop: ControlInstruction,
+        device: str,
+    ) -> dict[Any, str]:
+        """A loop reads another device's variables once, before it starts, and so compiles whole."""
+        placed = {}
+        for variable, slot in placer.copied_states(loop, owners).items():
+            if (source := self._placer.state_device(variable)) != device:
+                twin = self._copies.setdefault((variable, device), copy.copy(variable))
+                self._private_keys.setdefault(twin, len(self._private_keys))
+                read, write = partitioning.give_copy(schedule, loop, slot, twin)
+                owners[write.inputs[0]] = twin
+                placed |= {read: source, write: device}
+        return placed
+
+    def _keys(self, part: Part, owners: Owners) -> dict[int, Hashable]:
+        """Also names each state by its owner, where a body knew it only as a parameter."""
+        part.schedule.states = {slot: owners[slot] for slot in part.schedule.states}
+        return {slot: self._key_of(op) for slot, op in part.schedule.states.items()}
+
+    def _key_of(self, op: Operation) -> Hashable:
+        name = None if op in self._private_keys else _shared_name(op)
+        if name is None:
+            return self._private_keys.setdefault(op, len(self._private_keys))
+        return tuple(name) if self._isolated else name
+
+    def _remote(self, whole: Schedule, owners: Owners, part: Part, routes: Routes) -> LinkedPart:
+        keys = self._keys(part, owners)
+        receives = [routes.slots[source, part] for source in routes.sources(part)]
+        sends = [routes.slots[part, target] for target in routes.targets(part)]
+        registration = Registration(part.device, part.schedule, keys, receives, sends)
+        others = set(whole.instructions) - set(part.schedule.instructions)
+        return LinkedPart(self._links[devices.task_of(part.device)], registration, others)
+
+    def _driven(self, part: Part, owners: Owners, home: str) -> LocalPart:
+        (instruction,) = part.schedule.instructions
+        assert isinstance(instruction, ControlInstruction)
+        bodies = [
+            self._split(x.schedule, dict(placer.owners_in(x, instruction, owners)), home).compute
+            for x in instruction.subroutines
+        ]
+        run = control.run_while if instruction.repeats else control.run_case
+
+        def drive(received: Mapping[int, Any], deadline: float | None) -> dict[int, Any]:
+            known = {**part.schedule.constants, **received}
+            results = run(instruction, bodies, list(map(known.get, instruction.inputs)), deadline)
+            return dict(zip(instruction.outputs, results, strict=True))
+
+        return drive
+
+
+def _shared_name(op: Operation) -> SharedName | None:
+    """A variable is shared by its name. Other state is shared only if it asks to be."""
+    if op.definition.effect is not Effect.VARIABLE:
+        return None
+    by_name = op.definition.new_state is None or op.attrs.get("use_node_name_sharing")
+    name = text.as_text(op.attrs.get("shared_name") or "") or (op.name if by_name else "")
+    return SharedName(text.as_text(op.attrs.get("container") or ""), name) if name else None
+
+
+def _passes(task: str, home: str, filters: Sequence[str]) -> bool:
+    requests = [devices.task_of(devices.merge("", request)) for request in filters]
+    return task == home or not requests or any(devices.matches(x, task) for x in requests)
+
+
+def _count_cpus(home: server.Home, links: Mapping[str, SessionLink], task: str, ask: bool) -> int:
+    if task == home.name:
+        return server.cpu_count(home.config)
+    return links[task].link.count_cpus(ask)
+
+
+def _release(task: Task, key: tuple[str, int], links: Mapping[str, SessionLink]) -> None:
+    task.close(key)
+    for link in links.values():
+        link.release()
+
+
+def reset(target: str, containers: Sequence[Any] | None, config: Any) -> None:
+    if not target:
+        return  # Each session without a cluster has state of its own.
+    home = server.find(target)
+    names = [text.as_text(container) for container in containers or [""]]
+    for name, address in home.addresses.items():
+        if name == home.name and home.task is not None:
+            home.task.reset(names)
+        elif _passes(name, home.name, getattr(config, "device_filters", ())):
+            Link.to(name, address).connection().ask("reset", names)

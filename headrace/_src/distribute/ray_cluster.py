@@ -1,0 +1,172 @@
+"""Getting this process onto Ray: a cluster that exists, or one that the tasks start themselves."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import logging
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from headrace._src.core import errors, locks, settings
+from headrace._src.distribute import keeper, rendezvous
+
+NAMESPACE = "headrace"
+LOOPBACK = "127.0.0.1"
+_SOURCE_ROOT = Path(__file__).parents[3]
+
+
+class Location(NamedTuple):
+    """Where a Ray cluster is."""
+
+    address: str
+    is_ours: bool
+    """If so the address is that of the head's keeper, and if not, Ray's own."""
+
+
+class _Membership:
+    location: Location | None = None
+    lock = locks.new_lock()
+
+
+_joined = _Membership()
+
+
+def current() -> Location | None:
+    """The cluster that this process is on, or has been told to use."""
+    if _joined.location is None and (ray := sys.modules.get("ray")) is not None:
+        if getattr(ray, "is_initialized", bool)() and not _joined.lock.locked():
+            return Location(ray.get_runtime_context().gcs_address, False)
+    given = os.environ.get("RAY_ADDRESS")
+    return _joined.location or (Location(given, False) if given else None)
+
+
+def require_ray() -> None:
+    if importlib.util.find_spec("ray") is None:
+        advice = 'In headrace\'s folder, run: pip install ".[distributed]"'
+        raise errors.UnimplementedError(None, None, f"A cluster needs Ray. {advice}")
+
+
+def require_token() -> None:
+    """Anyone who can reach a Ray cluster without a token can run code on all of its machines."""
+    default = Path.home() / ".ray" / "auth_token"
+    path = os.environ.get("RAY_AUTH_TOKEN_PATH") or str(default)
+    if os.environ.get("RAY_AUTH_MODE", "token") != "token" or not (
+        os.environ.get("RAY_AUTH_TOKEN") or os.path.isfile(path)
+    ):
+        problem = (
+            "A cluster that spans machines needs Ray's token authentication. Give every task the "
+            "same secret in RAY_AUTH_TOKEN, and leave RAY_AUTH_MODE unset or set it to token."
+        )
+        raise errors.FailedPreconditionError(None, None, problem)
+    os.environ["RAY_AUTH_MODE"] = "token"
+    if not os.environ.get("RAY_AUTH_TOKEN"):
+        os.environ["RAY_AUTH_TOKEN_PATH"] = path  # Our nodes have homes of their own.
+
+
+def start_head(ip: str) -> Location:
+    """Returns at once. Joining waits until the head is up."""
+    with socket.create_server((ip, 0), backlog=1024) as listener:
+        _start_keeper(listener, ip)
+        return Location(f"{ip}:{listener.getsockname()[1]}", True)
+
+
+def _start_keeper(given: socket.socket, ip: str, *head_address: str) -> None:
+    paths = filter(None, [str(_SOURCE_ROOT), os.environ.get("PYTHONPATH")])
+    environment = {**os.environ, **_settings(ip), "PYTHONPATH": os.pathsep.join(paths)}
+    for name in ("RAY_ADDRESS", *["RAY_AUTH_TOKEN"] * (ip == LOOPBACK)):
+        environment.pop(name, None)
+    process = subprocess.Popen(
+        [sys.executable, "-P", keeper.__file__, str(given.fileno()), ip, *head_address],
+        env=environment,
+        pass_fds=[given.fileno()],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def _settings(ip: str) -> dict[str, str]:
+    return {
+        "RAY_AUTH_MODE": "token",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if ip == LOOPBACK else "1",  # 0 binds loopback.
+    }
+
+
+def join(location: Location) -> None:
+    """Raises ConnectionError if that cluster has gone."""
+    with _joined.lock:
+        if _joined.location is not None:
+            return
+        if location.is_ours:
+            _join_ours(location.address)
+        else:
+            _initialize(location.address)
+        _joined.location = location
+
+
+def _join_ours(head: str) -> None:
+    lease, greeting = _greet(head, keeper.USER)
+    ip = LOOPBACK if rendezvous.is_loopback(head) else lease.getsockname()[0]
+    if greeting["token_path"]:
+        os.environ.pop("RAY_AUTH_TOKEN", None)
+        os.environ["RAY_AUTH_TOKEN_PATH"] = greeting["token_path"]
+    else:
+        require_token()
+    os.environ.update(_settings(ip))
+    connection, about_node = _greet(head, f"{keeper.NODE} {ip}")
+    with connection:
+        if about_node["is_new"]:
+            _start_keeper(connection, ip, greeting["address"])
+    lease.detach()  # It stays open until this process ends.
+    _initialize(greeting["address"], ip)
+
+
+def _greet(head: str, role: str) -> tuple[socket.socket, dict[str, Any]]:
+    connection = socket.create_connection(rendezvous.split(head), settings.cluster_wait())
+    try:
+        keeper.notice_silence(connection)
+        connection.sendall(role.encode())
+        with connection.makefile("rb") as file:
+            greeting = json.loads(file.readline() or "null")
+        if greeting is None:
+            raise ConnectionResetError("Ray's head has stopped")
+        if greeting["fault"]:
+            raise errors.UnavailableError(None, None, greeting["fault"])
+    except BaseException:
+        connection.close()
+        raise
+    return connection, greeting
+
+
+def _initialize(address: str, ip: str | None = None) -> None:
+    require_ray()
+    ray = importlib.import_module("ray")
+    if ray.is_initialized():
+        return
+    if ip is not None:
+        _wait_for_node(ray, address, ip)
+    with warnings.catch_warnings(action="ignore"):
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, _node_ip_address=ip)
+
+
+def _wait_for_node(ray: Any, address: str, ip: str) -> None:
+    """A driver that finds no node on its own machine would take another's."""
+    client, start = ray._raylet.GcsClient(address=address), time.monotonic()
+    while not any(
+        node.node_manager_address == ip and node.state == node.ALIVE
+        for node in client.get_all_node_info().values()
+    ):
+        if time.monotonic() - start > settings.cluster_wait():
+            raise errors.UnavailableError(None, None, f"Ray's node at {ip} did not start.")
+        time.sleep(0.1)

@@ -1,0 +1,112 @@
+"""What a task says at its host:port: who it is, and where to find it on Ray. No data goes here."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import json
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from headrace._src.core import errors, settings, waiting
+from headrace._src.frontend.logs import get_logger
+
+Status = dict[str, Any]
+
+LOOK, WAKE = b"headrace look\n", b"headrace wake\n"
+"""The two questions. The second also asks the task to get ready for messages."""
+_LONGEST_ANSWER = 1 << 24
+_ANSWER_SECONDS = 3
+_POLL_SECONDS = 0.05
+_REPORT_SECONDS = 10
+
+
+def split(address: str) -> tuple[str, int]:
+    host, _, port = address.strip().removeprefix("grpc://").rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 1 << 16):
+        problem = f"A task's address must be host:port, but is {address!r}."
+        raise errors.InvalidArgumentError(None, None, problem)
+    return host.strip("[]"), int(port)
+
+
+def is_loopback(address: str) -> bool:
+    """By its spelling: a machine's own name may resolve to loopback there, and nowhere else."""
+    host = split(address)[0]
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def own_ip(peers: Iterable[str]) -> str:
+    """This machine's address on the route to the first of `peers` that has one."""
+    for host, port in map(split, peers):
+        with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.connect((host, port or 1))  # This sends nothing.
+            if not ipaddress.ip_address(found := probe.getsockname()[0]).is_loopback:
+                return found
+    problem = "This machine has no route to any of the cluster's addresses."
+    raise errors.UnavailableError(None, None, problem)
+
+
+def listen(address: str, everywhere: bool) -> socket.socket:
+    host, port = split(address)
+    family = socket.AF_INET6 if ":" in host and not everywhere else socket.AF_INET
+    try:
+        return socket.create_server(("" if everywhere else host, port), family=family, backlog=1024)
+    except OSError as error:
+        problem = f"Cannot listen at {address}: {error.strerror.partition(' (')[0]}."  # type: ignore[union-attr]
+        raise errors.UnknownError(None, None, problem) from None
+
+
+def serve(listener: socket.socket, status: Callable[[bool], Status]) -> None:
+    """Answers in the background. `status` is told whether the task is to wake."""
+
+    def answer(connection: socket.socket) -> None:
+        with contextlib.suppress(OSError), connection, connection.makefile("rb") as file:
+            connection.settimeout(_ANSWER_SECONDS)
+            if (question := file.readline(len(LOOK))) in (LOOK, WAKE):
+                connection.sendall(json.dumps(status(question == WAKE)).encode() + b"\n")
+
+    def accept() -> None:
+        while listener.fileno() >= 0:
+            with contextlib.suppress(OSError, RuntimeError):
+                threading.Thread(target=answer, args=listener.accept()[:1], daemon=True).start()
+
+    threading.Thread(target=accept, name="headrace rendezvous", daemon=True).start()
+
+
+def ask(address: str, question: bytes) -> Status | None:
+    """A task's status, or None if no task answers."""
+    try:
+        with socket.create_connection(split(address), _ANSWER_SECONDS) as connection:
+            connection.sendall(question)
+            with connection.makefile("rb") as file:
+                status = json.loads(file.readline(_LONGEST_ANSWER))
+    except (OSError, ValueError):
+        return None
+    return status if isinstance(status, dict) and "task" in status else None
+
+
+def wait_for(address: str, name: str, awake: bool) -> Status:
+    """A task's status once it answers, and if `awake`, once it has an actor."""
+    start, limit, reported = time.monotonic(), settings.cluster_wait(), 0.0
+    while True:
+        status = ask(address, WAKE if awake else LOOK)
+        if status and not (awake and status["actor"] is None):
+            return status
+        if status and status["fault"]:
+            raise errors.UnavailableError(None, None, f"{name} cannot start: {status['fault']}")
+        what = f"{name} at {address}, which {'is joining Ray' if status else 'does not answer'}"
+        waited = time.monotonic() - start
+        if waited >= limit:
+            problem = f"Waited {limit:g} s for {what}. HEADRACE_CLUSTER_WAIT sets how long."
+            raise errors.UnavailableError(None, None, problem)
+        if waited - reported >= min(_REPORT_SECONDS, limit / 2):
+            reported = waited
+            get_logger().warning("Waiting for %s (%.0f s of %g).", what, waited, limit)
+        waiting.check_limits()
+        time.sleep(_POLL_SECONDS)

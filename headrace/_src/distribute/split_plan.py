@@ -1,0 +1,153 @@
+"""Running a step that has several parts.
+
+The client starts each part of another task with one call. A Send is one of that call's results and
+a Recv one of its arguments, so Ray takes a value straight to the part that needs it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from headrace._src.compiler.instruction import Schedule
+from headrace._src.core import confinement, errors, waiting
+from headrace._src.distribute.partitioning import Part
+from headrace._src.runtime.plan import Plan
+
+LocalPart = Callable[[Mapping[int, Any], float | None], Mapping[int, Any]]
+"""From the values that a part receives to those that it sends, by slot."""
+
+_steps = itertools.count()
+
+
+class Pending(Protocol):
+    """What a remote part will send."""
+
+    def result(self, others: Sequence[Any]) -> list[Any]:
+        """Waits, and gives up if one of `others` fails meanwhile."""
+
+
+class RemotePart(Protocol):
+    def prepare(self) -> None:
+        """Registers the part with its task, the first time."""
+
+    def start(
+        self, step: int, timeout: float | None, granted: Any, received: list[Any]
+    ) -> list[Any]:
+        """A Pending for each send. Each of `received` is a list of values, or a Pending."""
+
+    def cancel(self, step: int) -> None: ...
+
+
+class Routes:
+    """What goes from where to where. None stands for the client, with all of its own parts."""
+
+    def __init__(self, schedule: Schedule, parts: Sequence[Part], remote: set[Part]) -> None:
+        self.slots: dict[tuple[Part | None, Part | None], list[int]] = defaultdict(list)
+        for part in parts:
+            for source, slots in part.sources.items():
+                ends = source if source in remote else None, part if part in remote else None
+                if ends != (None, None):
+                    self._add(ends, slots)
+        for part in filter(remote.__contains__, parts):
+            fetched = [slot for slot in part.schedule.fetches if slot in schedule.fetches]
+            if fetched or not self.targets(part):  # The step is over when all its parts are.
+                self._add((part, None), fetched)
+
+    def _add(self, ends: tuple[Part | None, Part | None], slots: list[int]) -> None:
+        self.slots[ends] = sorted({*self.slots[ends], *slots})
+
+    def sources(self, part: Part | None) -> list[Part | None]:
+        return [source for source, target in self.slots if target is part]
+
+    def targets(self, part: Part | None) -> list[Part | None]:
+        return [target for source, target in self.slots if source is part]
+
+
+class SplitPlan(Plan):
+    def __init__(
+        self,
+        schedule: Schedule,
+        local: Mapping[Part, LocalPart],
+        remote: Mapping[Part, RemotePart],
+        parts: Sequence[Part],
+        routes: Routes,
+        closing: waiting.Cancellation,
+    ) -> None:
+        self.parts = parts
+        self._local, self._remote, self._closing = local, remote, closing
+        self.instructions, self._fetches = schedule.instructions, schedule.fetches
+        self._constants = {
+            x: schedule.constants[x] for x in schedule.fetches if x in schedule.constants
+        }
+        self._routes = routes.slots
+        self._ends = {part: (routes.sources(part), routes.targets(part)) for part in remote}
+        last_use = {x: part for part in parts for slots in part.sources.values() for x in slots}
+        self._spent = {
+            part: [x for x, user in last_use.items() if user is part and x not in schedule.fetches]
+            for part in parts
+        }
+
+    def compute(self, feeds: list[Any], deadline: float | None = None) -> list[Any]:
+        values = dict(enumerate(feeds)) | self._constants
+        waiting.call_limited(
+            self._run, values, deadline, deadline=deadline, cancellation=self._closing
+        )
+        return [values[slot] for slot in self._fetches]
+
+    def _run(self, values: dict[int, Any], deadline: float | None) -> None:
+        if self._closing.reason is not None:
+            raise errors.AbortedError(None, None, "The session's cluster has been reset.")
+        for remote in self._remote.values():
+            remote.prepare()
+        step = next(_steps)
+        pending: dict[tuple[Part | None, Part | None], Pending] = {}
+        try:
+            for part in self.parts:
+                if part in self._remote:
+                    self._start(part, step, values, pending, deadline)
+                else:
+                    self._collect([(source, None) for source in part.sources], values, pending)
+                    self._run_here(part, values, deadline)
+            self._collect(list(pending), values, pending)
+        except BaseException:
+            for remote in self._remote.values():
+                remote.cancel(step)
+            raise
+
+    def _run_here(self, part: Part, values: dict[int, Any], deadline: float | None) -> None:
+        received = {slot: values[slot] for slots in part.sources.values() for slot in slots}
+        for slot in self._spent[part]:  # A variable's value that is held is copied to be updated.
+            del values[slot]
+        values.update(self._local[part](received, deadline))
+
+    def _start(
+        self, part: Part, step: int, values: dict[int, Any], pending: Any, deadline: float | None
+    ) -> None:
+        sources, targets = self._ends[part]
+        received = [
+            [values[slot] for slot in self._routes[None, part]]
+            if x is None
+            else pending.pop((x, part))
+            for x in sources
+        ]
+        timeout = None if deadline is None else deadline - time.monotonic()
+        sent = self._remote[part].start(step, timeout, confinement.granted(), received)
+        pending.update(zip([(part, target) for target in targets], sent, strict=True))
+
+    def _collect(self, routes: list[Any], values: dict[int, Any], pending: Any) -> None:
+        for route in routes:
+            if route in pending:
+                arrived = pending.pop(route).result(list(pending.values()))
+                values.update(zip(self._routes[route], arrived, strict=True))
+
+    def __str__(self) -> str:
+        lines = []
+        for part in self.parts:
+            received = [slot for slots in part.sources.values() for slot in slots]
+            lines.append(f"part on {part.device}: Recv {received}, Send {part.schedule.fetches}")
+            lines += [f"  {instruction}" for instruction in part.schedule.instructions]
+        return "\n".join(lines)

@@ -1,0 +1,159 @@
+"""What one task keeps: its variables and other state, and each session's registered parts."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from headrace._src.compiler.instruction import Schedule
+from headrace._src.core import confinement, errors, locks, waiting
+from headrace._src.graph.cells import Cell
+from headrace._src.graph.operation import Operation
+from headrace._src.runtime.compiled import Arenas
+from headrace._src.runtime.plan import Plan
+
+_REMEMBERED_STEPS = 1024
+"""A step's cancellation may arrive before the step does."""
+
+
+class SharedName(NamedTuple):
+    """The key of state that outlives sessions. Any other key is private to one."""
+
+    container: str
+    name: str
+
+
+class PartPlan(Plan):
+    """The plan of a part, whose inputs are not in the first slots."""
+
+    def compute_from(self, values: Mapping[int, Any], deadline: float | None) -> dict[int, Any]:
+        slots = list(self._later_slots)
+        for slot, value in values.items():
+            slots[slot] = value
+        self._stages.run(slots, deadline)
+        return {slot: slots[slot] for slot in self._fetches}
+
+
+class Registration(NamedTuple):
+    """A part, as a task that is in another process is told of it."""
+
+    device: str
+    schedule: Schedule
+    keys: Mapping[int, Hashable]
+    receives: Sequence[Sequence[int]]
+    sends: Sequence[Sequence[int]]
+
+
+class TaskSession:
+    """One session's share of a task."""
+
+    def __init__(self, task: Task, threads: int) -> None:
+        self.closing = waiting.Cancellation()
+        self.parts: dict[int, tuple[PartPlan, Registration]] = {}
+        self._task = task
+        self._threads = threads
+        self._cells: dict[Hashable, Cell] = {}
+        self._arenas = Arenas()
+
+    def cell(self, key: Hashable, op: Operation, device: str) -> Cell:
+        cells = self._task.shared if isinstance(key, SharedName) else self._cells
+        with self._task.lock:
+            fresh = Cell.for_op(op, device)
+            fresh.is_served = self._task.is_served and cells is self._task.shared
+            cell = cells.setdefault(key, fresh)
+        if cell.dtype != fresh.dtype:
+            problem = f"{op.name!r} has dtype {fresh.dtype}, but {device} has it as {cell.dtype}."
+            raise errors.InvalidArgumentError(None, None, problem)
+        return cell
+
+    def plan(self, device: str, schedule: Schedule, keys: Mapping[int, Hashable]) -> PartPlan:
+        cells = {slot: self.cell(keys[slot], op, device) for slot, op in schedule.states.items()}
+        return PartPlan(schedule, cells, self._threads, self._arenas, self.closing)
+
+    def close(self, reason: str) -> None:
+        self.closing.cancel(reason)
+        self.parts, self._cells, self._arenas = {}, {}, Arenas()
+
+
+class Task:
+    """Its public methods are the messages that it takes. A session's key is (client, number)."""
+
+    def __init__(self, name: str, is_served: bool = False) -> None:
+        self.name = name
+        self.is_served = is_served
+        """Whether all of its sessions are in other processes, and so get copies of its values."""
+        self.shared: dict[Any, Cell] = {}
+        self.lock = locks.new_lock()
+        self._sessions: dict[tuple[str, int], TaskSession] = {}
+        self._steps: WeakValueDictionary[Hashable, waiting.Cancellation] = WeakValueDictionary()
+        self._cancelled: deque[waiting.Cancellation] = deque(maxlen=_REMEMBERED_STEPS)
+
+    def open(self, session: tuple[str, int], threads: int) -> None:
+        self._sessions[session] = TaskSession(self, threads)
+
+    def session(self, key: tuple[str, int]) -> TaskSession:
+        if (found := self._sessions.get(key)) is None:
+            problem = f"{self.name} no longer has this session: it was closed or reset."
+            raise errors.AbortedError(None, None, problem)
+        return found
+
+    def register(self, key: tuple[str, int], number: int, part: Registration) -> None:
+        session = self.session(key)
+        session.parts[number] = session.plan(part.device, part.schedule, part.keys), part
+
+    def forget(self, key: tuple[str, int], number: int) -> None:
+        if (session := self._sessions.get(key)) is not None:
+            session.parts.pop(number, None)
+
+    def run(
+        self,
+        key: tuple[str, int],
+        number: int,
+        step: int,
+        timeout: float | None,
+        granted: Sequence[Any],
+        *received: Sequence[Any],
+    ) -> Any:
+        """Gives a list of values for each of the part's sends, or just that list if it has one."""
+        plan, part = self.session(key).parts[number]
+        values = {
+            slot: value
+            for slots, group in zip(part.receives, received, strict=True)
+            for slot, value in zip(slots, group, strict=True)
+        }
+        deadline = None if timeout is None else time.monotonic() + timeout
+        with confinement.granting(granted):
+            made = waiting.call_limited(
+                plan.compute_from, values, deadline, cancellation=self._step(key, step)
+            )
+        sends = [[made[slot] for slot in slots] for slots in part.sends]
+        return sends[0] if len(sends) == 1 else sends
+
+    def cancel(self, key: tuple[str, int], step: int) -> None:
+        cancellation = self._step(key, step)
+        cancellation.cancel("The step was cancelled.")
+        self._cancelled.append(cancellation)
+
+    def close(self, key: tuple[str, int]) -> None:
+        if (session := self._sessions.pop(key, None)) is not None:
+            session.close("The Session was closed.")
+
+    def lose(self, client: str) -> None:
+        """Ends a dead client's waits, which would otherwise take what is meant for the living."""
+        for key in [key for key in list(self._sessions) if key[0] == client]:
+            self.close(key)
+
+    def reset(self, containers: Sequence[str]) -> None:
+        for key in list(self._sessions):
+            self.close(key)
+        with self.lock:
+            for name in list(self.shared):
+                if name.container in containers:
+                    del self.shared[name]
+
+    def _step(self, key: tuple[str, int], step: int) -> waiting.Cancellation:
+        with self.lock:
+            return self._steps.setdefault((key, step), waiting.Cancellation())

@@ -1,0 +1,45 @@
+"""Running tests that start Ray, in a network that has only loopback.
+
+They get process ids of their own too, so whatever they start ends with them.
+
+    python -m tests.isolated tests/on_ray/test_sessions.py -k queue
+"""
+
+import fcntl
+import os
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+
+UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+
+
+def is_possible():
+    return (
+        shutil.which("unshare")
+        and not subprocess.run([*UNSHARE, "true"], capture_output=True).returncode
+    )
+
+
+def command(*pytest_arguments):
+    return [*UNSHARE, sys.executable, "-m", "tests.isolated", *map(str, pytest_arguments)]
+
+
+def run_as_first_process(pytest_arguments):
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH14x", b"lo", IFF_UP))
+    os.environ["IN_OWN_NETWORK"] = "1"
+    arguments = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *pytest_arguments]
+    tests = os.posix_spawn(sys.executable, arguments, os.environ)
+    while (ended := os.wait())[0] != tests:  # Orphans are this process's to reap.
+        pass
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+if __name__ == "__main__":
+    if os.getpid() == 1:
+        sys.exit(run_as_first_process(sys.argv[1:]))
+    os.execvp("unshare", command(*sys.argv[1:]))

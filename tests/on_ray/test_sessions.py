@@ -1,0 +1,189 @@
+"""This process is a worker, and other tasks have processes of their own."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import headrace.compat.v1 as tf
+from headrace.extend import OpDef, Spec, register_op
+from tests import random_control_flow
+from tests.on_ray import tasks
+from tests.test_devices import scattering
+
+CLUSTER = tasks.new_cluster(ps=2, worker=3)
+PS, OTHER_PS = "/job:ps/task:0", "/job:ps/task:1"
+
+
+@pytest.fixture(scope="module")
+def servers():
+    processes = [tasks.start(CLUSTER, "ps", index) for index in (0, 1)]
+    yield tf.train.Server(CLUSTER, "worker", 0), processes
+    tasks.kill(*processes)
+
+
+@pytest.fixture
+def target(servers):
+    tf.Session.reset(servers[0].target, config=tf.ConfigProto(device_filters=["/job:ps"]))
+    return servers[0].target
+
+
+def regression():
+    with tf.device(PS):
+        w = tf.Variable(tf.zeros([3, 1]), name="w")
+    with tf.device(OTHER_PS):
+        b = tf.Variable(0.0, name="b", use_resource=True)
+    with tf.device("/job:worker"):
+        x = tf.random.normal([20, 3], seed=1)
+        loss = tf.reduce_mean((x @ w + b - tf.reduce_sum(x, 1, True) - 1) ** 2)
+        return w, b, tf.train.AdamOptimizer(0.1).minimize(loss)
+
+
+def test_training_gives_what_one_process_does(target, tmp_path):
+    w, b, train = regression()
+    saver, results = tf.train.Saver(), []
+    for session in tf.Session(config=tf.ConfigProto(allow_soft_placement=True)), tf.Session(target):
+        session.run(tf.global_variables_initializer())
+        for _ in range(20):
+            session.run(train)
+        path = saver.save(session, tmp_path / "model")
+        session.run(train)
+        saver.restore(session, path)
+        results.append(np.append(*session.run([w, b])))
+    np.testing.assert_allclose(*results, 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_control_flow_and_its_gradient_across_tasks(target, seed):
+    with tf.device(scattering(seed, [PS, f"{OTHER_PS}/cpu:1", "/job:worker"])):
+        random_control_flow.build(tf, seed)
+    random_control_flow.check(tf.Session(target), seed, runs=1)
+
+
+def test_a_whole_loop_strings_and_a_users_op_on_another_task(target):
+    cube = register_op(OpDef("Cube", "x: T", lambda x: Spec(x.dtype, x.shape), lambda x: x * x * x))
+    seen = []
+    with tf.device(PS):
+        total = tf.while_loop(lambda x: x < 100, lambda x: cube(x), [2.0])
+        text = tf.strings.upper(tf.as_string(total, precision=0) + " steps")
+        note = tf.py_func(seen.append, [text], [])
+    assert tf.Session(target).run([text, note])[0] == b"512 STEPS"
+    assert seen == [b"512 STEPS"]
+
+
+def test_an_error_crosses_tasks_and_leaves_the_session_usable(target):
+    index = tf.placeholder(tf.int32, [])
+    with tf.device(PS):
+        row = tf.gather([1.0, 2.0], index)
+    with tf.device(OTHER_PS):
+        result = -row
+    session = tf.Session(target)
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"(?s)7 is not in \[0, 2\).*test_sessions"
+    ):
+        session.run(result, {index: 7})
+    assert session.run(result, {index: 1}) == -2
+
+
+def test_devices_are_checked_against_the_task(target):
+    with tf.device(f"{PS}/cpu:2"):
+        x = tf.random.uniform([])
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match="job:ps/replica:0/task:0/device:CPU:1"
+    ):
+        tf.Session(target).run(x)
+
+
+def test_a_task_that_never_starts_is_named(target, monkeypatch, caplog):
+    monkeypatch.setenv("HEADRACE_CLUSTER_WAIT", "0.4")
+    with tf.device("/job:worker/task:2"):
+        x = tf.random.uniform([])
+    with pytest.raises(
+        tf.errors.UnavailableError, match=r"0\.4 s for /job:worker/replica:0/task:2"
+    ):
+        tf.Session(target).run(x)
+    assert "Waiting for /job:worker/replica:0/task:2" in caplog.text
+
+
+def test_another_process_reaches_a_task_that_has_a_session(target):
+    with tf.device("/job:worker/task:0"):
+        v = tf.Variable(1.0, name="v")
+    session = tf.Session(target)
+    session.run(v.initializer)
+    code = """
+        with tf.device("/job:worker/task:0"):
+            v = tf.Variable(0.0, name="v")
+        print(tf.Session(server.target).run(v.assign_add(2.0)))
+    """
+    with tasks.start(
+        CLUSTER, "worker", 1, code, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as other:
+        assert other.stdout.read() == "3.0\n"
+    assert session.run(v) == 3
+
+
+def shared_queue():
+    with tf.device(PS):
+        return tf.FIFOQueue(4, tf.int32, [()], shared_name="work")
+
+
+def test_a_dequeue_that_times_out_takes_nothing(target):
+    queue, session = shared_queue(), tf.Session(target)
+    take = queue.dequeue()
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        session.run(take, options=tf.RunOptions(timeout_in_ms=300))
+    tf.Session(target).run(shared_queue().enqueue(5))
+    assert session.run(take) == 5
+
+
+def test_a_dead_clients_dequeue_takes_nothing(target):
+    code = """
+        with tf.device("/job:ps/task:0"):
+            queue = tf.FIFOQueue(4, tf.int32, [()], shared_name="work")
+        session = tf.Session(server.target)
+        print(session.run(queue.dequeue()), flush=True)
+        session.run(queue.dequeue_many(2))
+    """
+    queue, session = shared_queue(), tf.Session(target)
+    other = tasks.start(CLUSTER, "worker", 1, code, stdout=subprocess.PIPE)
+    session.run(queue.enqueue_many([[7, 8]]))
+    assert other.stdout.readline() == "7\n"
+    size = queue.size()
+    tasks.eventually(lambda: session.run(size) == 0)  # What a dequeue waits with is not counted.
+    tasks.kill(other)
+    tasks.eventually(lambda: session.run(size) == 1)
+    assert session.run(queue.dequeue()) == 8
+
+
+def test_a_dataset_stays_with_its_client(target):
+    with tf.device(PS):
+        total = tf.Variable(0, dtype=tf.int64)
+        numbers = tf.data.Dataset.range(4).map(lambda x: x * x)
+        add = total.assign_add(tf.data.make_one_shot_iterator(numbers).get_next())
+    session = tf.Session(target)
+    session.run(total.initializer)
+    assert [session.run(add) for _ in range(4)] == [0, 1, 5, 14]
+    with pytest.raises(tf.errors.OutOfRangeError):
+        session.run(add)
+
+
+def test_a_client_that_is_no_task(target):
+    x = tf.placeholder(tf.float32)
+    v = tf.Variable(2.0)
+    session = tf.Session(f"grpc://{CLUSTER['ps'][1]}")
+    session.run(v.initializer)
+    assert session.run(tf.py_func(np.sqrt, [v * x], tf.float32), {x: 8}) == 4
+
+
+def test_a_killed_task_is_named_and_can_be_started_again(target, servers):
+    w, _, train = regression()
+    session, processes = tf.Session(target), servers[1]
+    session.run(tf.global_variables_initializer())
+    tasks.kill(processes[0])
+    with pytest.raises(tf.errors.UnavailableError, match="/job:ps/replica:0/task:0 has died"):
+        while True:
+            session.run(train)
+    processes[0] = tasks.start(CLUSTER, "ps", 0)
+    assert not tf.Session(target).run(tf.is_variable_initialized(w))
+    with pytest.raises(tf.errors.UnavailableError):
+        session.run(train)
