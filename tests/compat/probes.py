@@ -99,7 +99,8 @@ dataset, dataset_graph, dataset_graph_results = (
 summary_events, summary_meta_graph = summary_cases.events, summary_cases.meta_graph
 summary_results = summary_cases.run_meta_graph
 classic_devices, partitions = cluster_graphs.classic_devices, cluster_graphs.partitions
-train_table = cluster_graphs.train_table
+train_table, accumulate = cluster_graphs.train_table, cluster_graphs.accumulate
+sync_graph, run_sync_graph = cluster_graphs.sync_graph, cluster_graphs.run_sync_graph
 training_graph, training_results = training_graphs.write, training_graphs.train
 
 

@@ -40,3 +40,16 @@ def test_either_restores_the_other_with_other_parts(ask_tensorflow, tmp_path):
     assert_allclose(from_ours[2], expected[2], atol=1e-5)
     from_theirs = cluster_graphs.train_table(headrace, (2, 1, theirs, scratch))
     assert_allclose(from_theirs[2], expected[2], atol=1e-5)
+
+
+def test_accumulators(ask_tensorflow):
+    for reduction, theirs in ask_tensorflow("accumulate", ["MEAN", "SUM"]).items():
+        assert cluster_graphs.accumulate(headrace, reduction) == theirs
+
+
+def test_either_runs_the_other_synchronous_graph(ask_tensorflow):
+    theirs = list(ask_tensorflow("sync_graph", [False, True]).values())
+    ours = [cluster_graphs.sync_graph(headrace, resource) for resource in (False, True)]
+    expected, *results = ask_tensorflow("run_sync_graph", theirs + ours).values()
+    for result in results + [cluster_graphs.run_sync_graph(headrace, file) for file in theirs]:
+        assert_allclose(result, expected, rtol=1e-6)

@@ -44,6 +44,7 @@ from headrace._src.library.sparse.tensor import (
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    SparseConditionalAccumulator="library.accumulators",
     cross="library.strings.crosses:sparse_cross",
     cross_hashed="library.strings.crosses:sparse_cross_hashed",
 )

@@ -88,6 +88,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     StopAtStepHook="training.steering_hooks",
     SummarySaverHook="training.reporting_hooks",
     Supervisor="training.supervisor",
+    SyncReplicasOptimizer="training.sync_replicas",
     VocabInfo="saving.checkpoints.warm_starts",
     WorkerSessionCreator="training.session_creators",
     add_queue_runner="library.queues.runners",
