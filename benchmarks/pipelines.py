@@ -22,6 +22,7 @@ import numpy as np
 ENGINES = ("headrace", "tensorflow")
 ROW = "{:<52} {:>10} {:>11} {:>8}"
 RECORDS, PHOTOS, ROWS = 50_000, 200, 50_000
+TABLE_DEFAULTS = [0.0] * 6 + [0, 0, "", ""]
 CASES = {}
 """By name, a function of (tf, folder) that gives a dataset and its number of elements."""
 
@@ -64,10 +65,25 @@ def write_photos(tf, folder):
         tf.io.write_file(f"{folder}/{number}.jpg", tf.io.encode_jpeg(pixels, quality=85))
 
 
+def write_table(path, count):
+    """Six floats, two integers, one with gaps, a word and a quoted text."""
+    rng = np.random.default_rng(0)
+    rows = [
+        ",".join(f"{x:.5f}" for x in rng.normal(size=6))
+        + f',{n % 10},{rng.integers(10**6) if n % 7 else ""},word{n % 50},"Doe, number {n}"\n'
+        for n in range(1000)
+    ]
+    with open(path, "w") as file:
+        file.write(",".join(f"column{n}" for n in range(len(TABLE_DEFAULTS))) + "\n")
+        for _ in range(count // len(rows)):
+            file.writelines(rows)
+
+
 def write_files(folder):
     tf = importlib.import_module(ENGINES[0])
     for name, factor in (("examples", 1), ("small", 4), ("large", 40)):
         write_examples(tf, f"{folder}/{name}.tfrecord", RECORDS * factor)
+        write_table(f"{folder}/{name}.csv", RECORDS * factor)
     write_photos(tf, folder)
 
 
@@ -165,6 +181,75 @@ def photos(tf, folder):
 
     paths = tf.data.Dataset.list_files(f"{folder}/*.jpg")
     return paths.map(load, tf.data.AUTOTUNE).batch(32).prefetch(tf.data.AUTOTUNE), PHOTOS
+
+
+@case("CSV: CsvDataset, batch")
+def csv_rows(tf, folder, name="examples"):
+    rows = tf.data.experimental.CsvDataset(f"{folder}/{name}.csv", TABLE_DEFAULTS, header=True)
+    return rows.batch(256), RECORDS
+
+
+@case("CSV: make_csv_dataset")
+def csv_batches(tf, folder):
+    options = {"label_name": "column6", "num_epochs": 1}
+    return tf.data.experimental.make_csv_dataset(f"{folder}/examples.csv", 256, **options), RECORDS
+
+
+@case("CSV: lines, batch, decode_csv")
+def batch_then_decode(tf, folder):
+    lines = tf.data.TextLineDataset(f"{folder}/examples.csv").skip(1)
+    return lines.batch(256).map(lambda x: tf.io.decode_csv(x, TABLE_DEFAULTS)), RECORDS
+
+
+@case("CSV: lines, decode_csv, batch")
+def decode_then_batch(tf, folder):
+    lines = tf.data.TextLineDataset(f"{folder}/examples.csv").skip(1)
+    return lines.map(lambda x: tf.io.decode_csv(x, TABLE_DEFAULTS)).batch(256), RECORDS
+
+
+class QueueTraining:
+    """Each pass takes some steps of a small classifier, which `shuffle_batch` feeds."""
+
+    STEPS, BATCH = 30, 100
+
+    def __init__(self, tf, read):
+        self.v1 = v1 = tf.compat.v1
+        with v1.Graph().as_default() as self.graph:
+            x, y = v1.train.shuffle_batch(read(v1), self.BATCH, 500, 100, num_threads=2)
+            hidden = tf.nn.relu(x @ v1.Variable(tf.random.normal([x.shape[1], 256])))
+            logits = hidden @ v1.Variable(tf.zeros([256, 10]))
+            loss = tf.nn.sparse_softmax_cross_entropy_with_logits(y, logits)
+            self.step = v1.train.GradientDescentOptimizer(0.01).minimize(tf.reduce_mean(loss))
+            self.initializer = v1.global_variables_initializer()
+
+    def __iter__(self):
+        with self.v1.Session(graph=self.graph) as session:
+            session.run(self.initializer)
+            coord = self.v1.train.Coordinator()
+            self.v1.train.start_queue_runners(session, coord)
+            yield from (session.run(self.step) for _ in range(self.STEPS))
+            coord.request_stop()
+            coord.join()
+
+
+@case("queues: TFRecordReader, shuffle_batch, train")
+def queued_records(tf, folder):
+    def read(v1):
+        names = v1.train.string_input_producer([f"{folder}/examples.tfrecord"])
+        parsed = v1.parse_single_example(v1.TFRecordReader().read(names)[1], fixed_features(tf))
+        return [parsed["features"], parsed["label"]]
+
+    return QueueTraining(tf, read), QueueTraining.STEPS * QueueTraining.BATCH
+
+
+@case("queues: TextLineReader, shuffle_batch, train")
+def queued_lines(tf, folder):
+    def read(v1):
+        names = v1.train.string_input_producer([f"{folder}/examples.csv"])
+        fields = v1.decode_csv(v1.TextLineReader(1).read(names)[1], TABLE_DEFAULTS)
+        return [tf.stack(fields[:6]), fields[6]]
+
+    return QueueTraining(tf, read), QueueTraining.STEPS * QueueTraining.BATCH
 
 
 # Measuring

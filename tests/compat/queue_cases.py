@@ -4,6 +4,7 @@ import gzip
 import os
 import tempfile
 import zlib
+from functools import partial
 
 import numpy as np
 
@@ -162,7 +163,7 @@ def fixed_length_reader(tf, session, folder):
     for encoding, compress in ((None, bytes), ("GZIP", gzip.compress), ("ZLIB", zlib.compress)):
         names = [write(folder, str(n), compress(bytes(range(n)))) for n in (14, 19)]
         for sizes in ((3, 2, 0, 0), (3, 2, 3, 0), (3, 1, 1, 2), (2, 0, 1, 5)):
-            reader = lambda: tf.FixedLengthRecordReader(*sizes, encoding=encoding)  # noqa: B023, E731
+            reader = partial(tf.FixedLengthRecordReader, *sizes, encoding=encoding)
             results.append(read_all(tf, session, reader, names))
     return results
 
@@ -241,6 +242,59 @@ def decode_csv(tf, session, folder):
         ("1,2,a\nb", mixed, {}),
     ]
     return [outcome(session.run, tf.decode_csv(x, y, **options)) for x, y, options in attempts]
+
+
+def elements(tf, session, make):
+    try:
+        return until_the_end(session, tf.data.make_one_shot_iterator(make()).get_next())
+    except ValueError:
+        return "ValueError"
+
+
+@case
+def text_datasets(tf, session, folder):
+    text, packed = b"ab\r\n\nc\rd\nef\n\n", gzip.compress(bytes(range(11)))
+    paths = [write(folder, "text", text), write(folder, "empty", b""), write(folder, "b", b"x\ny")]
+    makers = [
+        lambda: tf.data.TextLineDataset(paths),
+        lambda: tf.data.TextLineDataset(paths, num_parallel_reads=2),
+        lambda: tf.data.FixedLengthRecordDataset(paths[0], 3, 3, 1),
+        lambda: tf.data.FixedLengthRecordDataset(write(folder, "z", packed), 4, 1, 2, 9, "GZIP"),
+        lambda: tf.data.TextLineDataset(f"{folder}/absent"),
+    ]
+    return [elements(tf, session, make) for make in makers]
+
+
+@case
+def csv_datasets(tf, session, folder):
+    path = write(folder, "table", b'a,b,c\r\n1,"x\ny",?\r2,,1e3\n3,z\n4,"""",5\n')
+    rows, mixed = tf.data.experimental.CsvDataset, [tf.int64, "-", 0.5]
+    makers = [
+        lambda: rows(path, mixed, header=True, na_value="?"),
+        lambda: rows(path, mixed, na_value="?").ignore_errors(),
+        lambda: rows(path, [0, ""], header=True, select_cols=[0, 1]),
+        lambda: rows(path, ["", ""], exclude_cols=[0]),
+        lambda: rows(write(folder, "empty", b""), [0], header=True),
+    ]
+    return [elements(tf, session, make) for make in makers]
+
+
+@case
+def csv_batches(tf, session, folder):
+    for part in (0, 1):
+        lines = (b"%d,%d,%d.5,w%d,\n" % (n, n << 30, n, part) for n in range(part, 9))
+        write(folder, f"{part}.csv", b"a,b,c,d,e\n" + b"".join(lines))
+    paths, make = [f"{folder}/0.csv", f"{folder}/1.csv"], tf.data.experimental.make_csv_dataset
+    choices = [
+        {"shuffle": False, "label_name": "c"},
+        {"shuffle": False, "num_parallel_reads": 2, "select_columns": ["d", 0]},
+        {"shuffle": False, "select_columns": [2], "column_defaults": [tf.float64]},
+        {"shuffle": False, "header": False, "column_names": list("vwxyz"), "select_columns": [3]},
+        {"shuffle_seed": 3, "shuffle_buffer_size": 4, "select_columns": [0, 3]},
+        {"label_name": "absent"},
+        {"select_columns": [9]},
+    ]
+    return [elements(tf, session, partial(make, paths, 5, num_epochs=2, **x)) for x in choices]
 
 
 def pipeline(tf, path):

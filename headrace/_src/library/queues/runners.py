@@ -18,7 +18,7 @@ from headrace._src.library.queues.coordinator import Coordinator
 from headrace._src.ops.queues import queues
 
 _TURN, _PAUSE = 300e-6, 10e-6
-"""In seconds: how long a runner that is ahead keeps the GIL, and how long it then offers it."""
+"""In seconds: how long a runner that is ahead keeps the GIL, and how long it then lets go."""
 
 
 def refuse_eager(what: str) -> None:
@@ -119,7 +119,7 @@ class QueueRunner:
             sess.run(op)
             if time.monotonic() > turn_ends and not (store and store.is_awaited):
                 time.sleep(_PAUSE)
-                turn_ends = time.monotonic() + _TURN
+                turn_ends = time.monotonic() + _TURN / len(self.enqueue_ops)
 
     def _report(self, error: Exception, sess: Any, coord: Coordinator | None) -> None:
         if _is_closed(sess):
