@@ -1,13 +1,14 @@
 """Time input pipelines in headrace and in TensorFlow, and print the ratios.
 
 Both engines run the same programs on the same files, each in processes of its own, and they take
-turns. A figure is the best pass of the rounds, in microseconds an element. Then one pipeline reads
+turns. A figure is the best pass of the rounds, in microseconds an element. Then two pipelines read
 a file and one ten times larger, each in a new process, to show how time and memory grow.
 TensorFlow runs under the interpreter that TENSORFLOW_PYTHON names, or else under this one.
 """
 
 import argparse
 import importlib
+import itertools
 import json
 import os
 import re
@@ -270,8 +271,13 @@ def measure_cases(tf, folder, pattern):
     return figures
 
 
-def measure_growth(tf, folder, name):
-    seconds = seconds_for_a_pass(parse_then_batch(tf, folder, name)[0])
+GROWING = {"tfrecord": "TFRecord: parse, batch", "csv": "CSV: CsvDataset, batch"}
+"""The case that reads the small and the large file of each extension."""
+
+
+def measure_growth(tf, folder, filename):
+    name, extension = filename.split(".")
+    seconds = seconds_for_a_pass(CASES[GROWING[extension]](tf, folder, name)[0])
     return [seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
 
 
@@ -296,11 +302,12 @@ def report_cases(folder, pattern, count):
 
 
 def report_growth(folder):
-    for name in ("small", "large"):
-        megabytes = os.path.getsize(f"{folder}/{name}.tfrecord") / 2**20
+    for extension, size in itertools.product(GROWING, ("small", "large")):
+        name = f"{size}.{extension}"
+        megabytes = os.path.getsize(f"{folder}/{name}") / 2**20
         figures = [measure_apart(engine, folder, "--file", name) for engine in ENGINES]
         for unit, pair in zip(("seconds", "peak MB"), zip(*figures, strict=True), strict=True):
-            print_row(f"TFRecord: parse, batch, {megabytes:.0f} MB: {unit}", *pair)
+            print_row(f"{GROWING[extension]}, {megabytes:.0f} MB: {unit}", *pair)
 
 
 def main():

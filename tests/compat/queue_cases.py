@@ -273,7 +273,7 @@ def csv_datasets(tf, session, folder):
         lambda: rows(path, mixed, header=True, na_value="?"),
         lambda: rows(path, mixed, na_value="?").ignore_errors(),
         lambda: rows(path, [0, ""], header=True, select_cols=[0, 1]),
-        lambda: rows(path, ["", ""], exclude_cols=[0]),
+        lambda: tf.compat.v2.data.experimental.CsvDataset(path, ["", ""], exclude_cols=[0]),
         lambda: rows(write(folder, "empty", b""), [0], header=True),
     ]
     return [elements(tf, session, make) for make in makers]

@@ -49,8 +49,8 @@ class CsvFiles(NamedTuple):
         return first
 
     def _names_in(self, path: str, encoding: str) -> list[str]:
-        header, *following = [*itertools.islice(self._rows(path), _GLANCE)] or [None]
-        if header is None:
+        following = itertools.islice(self._rows(path), _GLANCE)
+        if (header := next(following, None)) is None:
             raise ValueError(f"{path} is empty, and so has no header.")
         if encoding.lower().replace("-", "").startswith(("utf16", "utf32")):
             encoding = "utf-8"  # The byte-order mark has seen to it.

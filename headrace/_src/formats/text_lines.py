@@ -59,7 +59,8 @@ def _as_utf8(path: str, compression_type: str) -> Iterator[bytes]:
 
 def _with_newlines(blocks: Iterable[bytes], is_csv: bool) -> Iterator[bytes]:
     """In other text a lone CR ends a line only if most do. A stray one must not shift the rest."""
-    cr_ends_lines, follows_cr = is_csv or None, False
+    cr_ends_lines: bool | None = is_csv or None
+    follows_cr = False
     for block in filter(None, blocks):
         if cr_ends_lines is None and re.search(rb"\n|\r.", block, re.DOTALL):
             lone = block[:-1].count(b"\r") - block.count(b"\r\n")

@@ -214,12 +214,13 @@ class _ChosenQueue(QueueBase):
         raise NotImplementedError("A queue from from_list has no handle of its own.")
 
     def _with_handle(self, use: Callable[[Tensor, str | None], Any], name: str | None) -> Any:
-        index, count = self._index, len(self._choices)
+        index: Any = self._index
+        count = len(self._choices)
         problem = [f"The index must pick one of {count} queues, but is", index]
         check = assertions.require((index >= 0) & (index < count), problem, 1)
         branches = [partial(queue._with_handle, use, None) for queue in self._choices]
         if executing_eagerly():
-            return branches[int(index)]()
+            return branches[index.spec.constant.item()]()
         with scopes.control_dependencies([check]):
             result = control_flow.switch_case(index, branches)
         return result.op if isinstance(result, Tensor) else result

@@ -148,11 +148,13 @@ class QueueRunner:
                 raise
 
     def _store_in(self, sess: Any) -> Any:
-        """None for a session that only wraps another, and for a queue in another process."""
-        op = sess.graph.as_graph_element(self.name) if hasattr(sess, "_cell") else None
-        queue = op and variable_behind(op.outputs[0])
-        cell = queue and sess._cell(queue)
-        return cell and queues.store_of(cell)
+        """None for a session that wraps another, a queue in another process, or a stand-in."""
+        try:
+            queue = variable_behind(sess.graph.as_graph_element(self.name).outputs[0])
+            cell = queue and sess._cell(queue)
+            return cell and queues.store_of(cell)
+        except (AttributeError, LookupError, ValueError):
+            return None
 
     def to_proto(self, export_scope: str | None = None) -> Any:
         """The QueueRunnerDef, with names that start from `export_scope`. None if it is outside."""

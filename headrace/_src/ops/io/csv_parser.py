@@ -62,7 +62,8 @@ class Splitter:
 
     def fields(self, row: bytes) -> list[bytes]:
         """Those of one row. Raises CsvError."""
-        row, fields, start = _trimmed(row), [], 0
+        fields: list[bytes] = []
+        row, start = _trimmed(row), 0
         while start <= len(row):
             quoted = self.is_quoted and _QUOTED.match(row, start)
             end = row.find(self.delimiter, quoted.end() if quoted else start)

@@ -101,9 +101,9 @@ def _eager_object(definition: OpDef, attrs: dict[str, Any]) -> Any:
     assert definition.new_state is not None
     try:
         definition.infer(**attrs)
-    except ValueError as problem:
-        raise errors.InvalidArgumentError(None, None, f"{definition.name}: {problem}.") from None
-    made = definition.new_state(**attrs)[()]
+    except ValueError as error:
+        raise errors.InvalidArgumentError(None, None, f"{definition.name}: {error}.") from None
+    made: Any = definition.new_state(**attrs)[()]
     if name := attrs["shared_name"]:
         made.made_with = definition, attrs
         made = _shared_eagerly.setdefault((attrs["container"], name), made)

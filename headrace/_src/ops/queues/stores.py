@@ -201,7 +201,7 @@ class PaddingStore(FifoStore):
         dims = np.max([item.shape for item in items], 0) if items else [dim or 0 for dim in shape]
         batch = np.array(filling.zeros_array((len(items), *dims), dtype.numpy))
         for position, item in enumerate(items):
-            batch[(position, *map(slice, item.shape))] = item
+            batch[position][tuple(map(slice, item.shape))] = item
         return batch
 
 
