@@ -101,3 +101,10 @@ def test_approximate_top_k_is_exact():
     x = [[3.0, 0.0], [1.0, 5.0], [2.0, 4.0]]
     found = tf.raw_ops.ApproxTopK(input=x, k=2, reduction_dimension=0, is_max_k=False)
     assert [y.tolist() for y in tf.Session().run(found)] == [[[1, 0], [2, 4]], [[1, 0], [2, 2]]]
+
+
+def test_the_buckets_of_tensorflow_transform():
+    buckets = tf.raw_ops.BoostedTreesBucketize(
+        float_values=[[0, 1, 1.5, 2, 3, 9], [7.0]], bucket_boundaries=[[1.0, 2, 3], [5.0]]
+    )
+    assert [x.tolist() for x in tf.Session().run(buckets)] == [[0, 0, 1, 1, 2, 2], [0]]
