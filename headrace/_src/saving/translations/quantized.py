@@ -71,9 +71,10 @@ def _quantized(x: Tensor, low: Tensor, high: Tensor, dtype: DType) -> Quantized:
 def _requantized(x: Quantized, low: Tensor, high: Tensor, dtype: DType) -> Quantized:
     """Unlike `_quantized`, it leaves the grid where it is."""
     scale = logic.where(logic.equal(low, high), 0.0, _span(dtype) / (high - low))
-    # Counting from the middle keeps the digits of 32-bit levels, which lie close to it.
-    middle = (x.levels.dtype.min + x.levels.dtype.max) / 2
-    real = (cast(x.levels, dtypes.float32) - middle) * x.step + (x.low + x.high) / 2
+    if x.levels.dtype is not dtypes.int32:
+        raise NotImplementedError("it is implemented only for an input of qint32")
+    # Counting from the middle of the range keeps the digits of levels that lie close to it.
+    real = cast(x.levels, dtypes.float32) * x.step + (x.low + x.high) / 2
     levels = unary.floor((real - low) * scale + 0.5) + float(dtype.min)
     return Quantized(_saturate(levels, dtype), low, high)
 
