@@ -108,3 +108,15 @@ def test_the_buckets_of_tensorflow_transform():
         float_values=[[0, 1, 1.5, 2, 3, 9], [7.0]], bucket_boundaries=[[1.0, 2, 3], [5.0]]
     )
     assert [x.tolist() for x in tf.Session().run(buckets)] == [[0, 0, 1, 1, 2, 2], [0]]
+
+
+def test_the_optional_of_an_iterator():
+    with tf.Graph().as_default() as source:
+        optional = tf.data.make_one_shot_iterator(
+            tf.data.Dataset.range(7, 8)
+        ).get_next_as_optional()
+        names = [optional.has_value().name, optional.get_value().name]
+    tf.import_graph_def(source.as_graph_def(), name="")
+    session = tf.Session()
+    assert session.run(names) == [True, 7]
+    assert not session.run(names[0])

@@ -64,6 +64,8 @@ def _whole(start: int, scope: str) -> Any:
 
 
 def _spelled(name: str) -> str:
+    if name == "squeeze_dims":  # The one attribute that TensorFlow's Python gives another name.
+        return "axis"
     return f"{name}_" if keyword.iskeyword(name) or name == "name" else name
 
 

@@ -207,8 +207,9 @@ def _optional(components: list[Tensor]) -> Tensor:
 
 
 @reads("OptionalHasValue")
-def _has_value(optional: Tensor) -> Tensor:
-    return lists.length(optional) > 0
+def _has_value(optional: Tensor) -> Any:
+    """An iterator's optional is not a list, and has ops of its own."""
+    return NotImplemented if optional.spec.element is None else lists.length(optional) > 0
 
 
 @reads("OptionalNone")
@@ -217,6 +218,8 @@ def _no_optional() -> Tensor:
 
 
 @reads("OptionalGetValue")
-def _optional_value(optional: Tensor, *, output_types: Any, output_shapes: Any) -> list[Tensor]:
+def _optional_value(optional: Tensor, *, output_types: Any, output_shapes: Any) -> Any:
+    if optional.spec.element is None:
+        return NotImplemented
     pairs = zip(output_types, output_shapes, strict=True)
     return [get_item(optional, n, dtype, shape) for n, (dtype, shape) in enumerate(pairs)]
