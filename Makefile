@@ -13,7 +13,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TENSORFLOW_VERSION := 2.22.0
-BENCH ?= compare $(if $(ARGS),,overheads checkpoints records)
+BENCH ?= compare $(if $(ARGS),,overheads checkpoints records pipelines transport)
 
 ifndef TENSORFLOW_PYTHON
 TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python
@@ -26,8 +26,9 @@ endif
 demo: .venv/installed-demo
 	$(BIN)/headrace run examples/train_cnn.py --logdir logs $(if $(DATA),--data "$(DATA)") $(ARGS)
 
+# Tests start many interpreters, and each would otherwise compile the package again.
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

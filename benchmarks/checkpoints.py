@@ -15,13 +15,13 @@ import importlib
 import json
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-ENGINES = ("headrace", "tensorflow")
+from engines import ENGINES, measure_apart
+
 ROW = "{:<40} {:>10} {:>11} {:>8}"
 MEGABYTE = 2**20
 
@@ -120,15 +120,6 @@ def measure(engine, api, options):
     }
 
 
-def measure_apart(engine, api):
-    python = os.environ.get(f"{engine.upper()}_PYTHON") or sys.executable
-    command = [python, __file__, *sys.argv[1:], "--only", engine, api]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{engine} FAILED: {done.stderr.strip().rpartition(os.linesep)[2]}")
-    return json.loads(done.stdout.splitlines()[-1])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
@@ -143,7 +134,10 @@ def main():
         return
     print(ROW.format(f"{options.megabytes:,} MB of variables", *ENGINES, "ratio"))
     for api in APIS:
-        rounds = [[measure_apart(engine, api) for engine in ENGINES] for _ in range(options.rounds)]
+        rounds = [
+            [measure_apart(__file__, engine, api, *sys.argv[1:]) for engine in ENGINES]
+            for _ in range(options.rounds)
+        ]
         for name in rounds[0][0]:
             pick = min if name.endswith("(s)") else max
             ours, theirs = (pick(run[name] for run in runs) for runs in zip(*rounds, strict=True))

@@ -10,14 +10,12 @@ import collections
 import importlib
 import json
 import os
-import subprocess
-import sys
 import tempfile
 import timeit
 
 import numpy as np
+from engines import ENGINES, measure_apart
 
-ENGINES = ("headrace", "tensorflow")
 ROW = "{:<44} {:>10} {:>11} {:>8}"
 FILES = {
     "100 B": (100, 100_000, ""),
@@ -103,14 +101,6 @@ def measure(engine):
     return figures
 
 
-def measure_apart(engine):
-    python = os.environ.get(f"{engine.upper()}_PYTHON") or sys.executable
-    done = subprocess.run([python, __file__, "--only", engine], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{engine} FAILED: {done.stderr.strip().rpartition(os.linesep)[2]}")
-    return json.loads(done.stdout.splitlines()[-1])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
@@ -121,7 +111,9 @@ def main():
         return
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, but is {options.rounds}")
-    rounds = [[measure_apart(engine) for engine in ENGINES] for _ in range(options.rounds)]
+    rounds = [
+        [measure_apart(__file__, engine) for engine in ENGINES] for _ in range(options.rounds)
+    ]
     print(ROW.format("microseconds a record", *ENGINES, "ratio"))
     for name in rounds[0][0]:
         ours, theirs = (min(run[name] for run in runs) for runs in zip(*rounds, strict=True))

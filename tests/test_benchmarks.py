@@ -30,7 +30,7 @@ def test_real_processes_fill_the_table(compare, tmp_path):
     (x,) = compare.specs.tiny()[1]
     for *_, check, verdict in (ours.split(), twin.split()):
         assert (float(check), verdict) == (pytest.approx((x * 2 + 1).sum(), rel=1e-5), "agrees")
-    assert lacking.endswith("not built: headrace does not have tf.absent yet")
+    assert "FAILED with status 1: AttributeError: headrace does not have tf.absent" in lacking
     assert broken.endswith("FAILED with status 1: ZeroDivisionError: division by zero")
     assert done.returncode == 1
 

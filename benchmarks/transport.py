@@ -1,0 +1,104 @@
+"""Time a worker's steps against a parameter server on loopback, in headrace and in TensorFlow.
+
+A dense step pulls a variable, computes an update from it on the worker, and pushes that. A sparse
+step trains 256 rows of a table with 64 columns. Each task is a process. The engines take turns, and
+a figure is the median step of the best round, in milliseconds. TensorFlow runs under the
+interpreter that TENSORFLOW_PYTHON names, or else under this one.
+"""
+
+import argparse
+import importlib
+import json
+import socket
+import statistics
+import subprocess
+import sys
+import time
+
+import numpy as np
+from engines import ENGINES, measure_apart
+
+ROW = "{:<32} {:>10} {:>11} {:>8}"
+SIZES = {"4 B": 4, "1 MB": 10**6, "100 MB": 10**8}
+TABLE_ROWS = (10_000, 1_000_000)
+WARM_SECONDS, TIMED_SECONDS = 1.5, 2.0
+
+
+def load(engine):
+    tf = importlib.import_module(engine).compat.v1
+    tf.disable_v2_behavior()
+    return tf
+
+
+def dense_step(tf, size):
+    with tf.device("/job:ps"):
+        weights = tf.Variable(tf.ones([size // 4]), name=f"dense_{size}")
+    with tf.device("/job:worker"):
+        update = weights * tf.placeholder_with_default(1e-6, [])
+    return weights.assign_add(update).op, dict
+
+
+def sparse_step(tf, rows):
+    with tf.device("/job:ps"):
+        table = tf.Variable(tf.ones([rows, 64]), name=f"table_{rows}")
+    with tf.device("/job:worker"):
+        ids, rng = tf.placeholder(tf.int32, [256]), np.random.default_rng(0)
+        loss = tf.reduce_sum(tf.nn.embedding_lookup(table, ids) ** 2)
+        train = tf.train.GradientDescentOptimizer(1e-3).minimize(loss)
+    return train, lambda: {ids: rng.integers(rows, size=256)}
+
+
+def median_milliseconds(tf, target, build, size):
+    with tf.Graph().as_default(), tf.Session(target) as session:
+        step, feeds = build(tf, size)
+        session.run(tf.global_variables_initializer())
+        for seconds in (WARM_SECONDS, TIMED_SECONDS):
+            times = []
+            while sum(times) < seconds or len(times) < 5:
+                fed, start = feeds(), time.perf_counter()
+                session.run(step, fed)
+                times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"localhost:{probe.getsockname()[1]}"
+
+
+def measure(engine):
+    cluster = {"ps": [free_address()], "worker": [free_address()]}
+    command = [sys.executable, __file__, "--only", engine, "--serve", json.dumps(cluster)]
+    cases = {f"pull and push {name}": (dense_step, size) for name, size in SIZES.items()}
+    cases |= {f"sparse, {rows:,} rows": (sparse_step, rows) for rows in TABLE_ROWS}
+    with subprocess.Popen(command) as server:
+        try:
+            tf = load(engine)
+            worker = tf.train.Server(cluster, "worker")
+            return {name: median_milliseconds(tf, worker.target, *x) for name, x in cases.items()}
+        finally:
+            server.kill()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--only", choices=ENGINES, help="print one engine's figures as JSON")
+    parser.add_argument("--serve", type=json.loads, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.serve:
+        load(options.only).train.Server(options.serve, "ps").join()
+    if options.only:
+        print(json.dumps(measure(options.only)))
+        return
+    if options.rounds < 1:
+        parser.error(f"--rounds must be at least 1, but is {options.rounds}")
+    rounds = [[measure_apart(__file__, x) for x in ENGINES] for _ in range(options.rounds)]
+    print(ROW.format("milliseconds a step", *ENGINES, "ratio"))
+    for name in rounds[0][0]:
+        ours, theirs = (min(run[name] for run in runs) for runs in zip(*rounds, strict=True))
+        print(ROW.format(name, f"{ours:,.2f}", f"{theirs:,.2f}", f"{theirs / ours:.2f}x"))
+
+
+if __name__ == "__main__":
+    main()
