@@ -99,6 +99,7 @@ def save_without_room(way, folder):
     save(way, folder, 1)
     before = contents()
     for limit in (5000, 60):
+        sys.dont_write_bytecode = True  # The limit would cut it short.
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
         try:
             save(way, folder, 2)
