@@ -103,7 +103,7 @@ def start(task_name: str, own: Task | None, cluster_size: int) -> tuple[str, Any
         "enable_task_events": False,
         "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False),
     }
-    actor = (
+    actor: Any = (
         ray.remote(TaskActor).options(**options).remote(task_name, bool(own), Surroundings.here())
     )
     ray.get(actor.__ray_ready__.remote())

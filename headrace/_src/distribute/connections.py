@@ -69,7 +69,7 @@ class Connection:
         self.actor_name, self._task = actor_name, task
         self._postponed: deque[tuple[Any, ...]] = deque()
         try:
-            self._actor = ray.get_actor(actor_name, NAMESPACE)
+            self._actor: Any = ray.get_actor(actor_name, NAMESPACE)
         except ValueError:
             raise _lost(task) from None
         _task_names[self._actor._actor_id.hex()] = task

@@ -105,7 +105,8 @@ class LinkedPart:
 
     def prepare(self) -> None:
         if self._run is None:
-            connection, name = self._link.connection(), (self._link.key, self._number)
+            connection: Any = self._link.connection()
+            name: Any = self._link.key, self._number
             connection.ask("register", *name, _on_ray("shipping").Parcel(self._part, self._others))
             weakref.finalize(self, connection.tell_later, "forget", *name).atexit = False
             self._connection, self._run = connection, connection.caller(len(self._part.sends))

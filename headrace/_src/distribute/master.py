@@ -117,7 +117,7 @@ class Master:
         device: str,
     ) -> dict[Any, str]:
         """A loop reads another device's variables once, before it starts, and so compiles whole."""
-        placed = {}
+        placed: dict[Any, str] = {}
         for variable, slot in placer.copied_states(loop, owners).items():
             if (source := self._placer.state_device(variable)) != device:
                 twin = self._copies.setdefault((variable, device), copy.copy(variable))

@@ -60,7 +60,7 @@ class Placer:
     def place(self, schedule: Schedule, owners: Owners, home: str) -> Placement:
         """`home` is preferred for what is open."""
         fixed: dict[Instruction, str] = {}
-        driven = set()
+        driven: set[Instruction] = set()
         for instruction in schedule.instructions:
             if isinstance(instruction, ControlInstruction):
                 whole = self._whole_device(instruction, owners, home)

@@ -63,7 +63,7 @@ def _operation() -> Operation:
 
 
 def _operation_state(op: Operation) -> dict[str, Any]:
-    state = {**vars(op), "graph": None, "control_inputs": [], "colocated_with": ()}
+    state: dict[str, Any] = {**vars(op), "graph": None, "control_inputs": [], "colocated_with": ()}
     if op.definition.effect is Effect.VARIABLE:  # Its first state is made from their values.
         state["inputs"] = tuple(_Constant(tensor) for tensor in op.inputs)
     return state
