@@ -100,7 +100,7 @@ def test_hooks_add_few_plans(tmp_path):
     with tf.train.MonitoredTrainingSession(checkpoint_dir=tmp_path, hooks=hooks) as session:
         while not session.should_stop():
             session.run(train)
-        assert sum(train in key for key in session._session._calls) == 2
+        assert sum(train in key for key in session._sess._calls) == 2
 
 
 def test_a_hook_adds_fetches_feeds_and_options():

@@ -16,7 +16,8 @@ def _along(axis: int, count_for: Callable[[int, int], int], string_bytes: int = 
     """`count_for` takes the length of the axis and the bytes of the whole variable."""
 
     def partitioner(shape: Any, dtype: Any = dtypes.float32) -> list[int]:
-        dims, dtype = TensorShape(shape).as_list(), dtypes.as_dtype(dtype)
+        dims: Any = TensorShape(shape).as_list()
+        dtype = dtypes.as_dtype(dtype)
         if not shapes.is_known(tuple(dims)):
             raise ValueError(f"A partitioner needs a fully known shape, but got {dims}.")
         at = shapes.normalize_axis(axis, len(dims))

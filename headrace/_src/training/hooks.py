@@ -76,8 +76,8 @@ def run_with_hooks(
     asked = run_metadata if options is None else metadata
     results = iter(context.session.run(wanted, feeds, options, asked))
     own, options = next(results), options or RunOptions()
-    for hook, request in zip(hooks, requests, strict=True):
-        values = None if request is None or request.fetches is None else next(results)
+    for hook, asked_for in zip(hooks, requests, strict=True):
+        values = None if asked_for is None or asked_for.fetches is None else next(results)
         hook.after_run(context, SessionRunValues(values, options, metadata))
     return own
 

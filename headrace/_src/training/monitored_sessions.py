@@ -75,7 +75,7 @@ class _Monitored:
         """`Session.run`, with the hooks."""
         return self._persist(self._run_hooked, fetches, feed_dict, options, run_metadata)
 
-    def run_step_fn(self, step_fn: Callable[[StepContext], T]) -> T:
+    def run_step_fn(self, step_fn: Callable[[Any], T]) -> T:
         """Calls `step_fn(step_context)`. After a recovery all of it is called again."""
         return self._persist(lambda: step_fn(StepContext(self._live_session(), self._run_hooked)))
 
@@ -98,6 +98,10 @@ class _Monitored:
         if self._session is None:
             raise RuntimeError("The session is closed.")
         return self._session
+
+    # Programs reach for these two, to give the inner session to a Saver.
+    _tf_sess = _live_session
+    _sess = property(_live_session)
 
     def _threads_stopped(self) -> bool:
         if not self._coord.should_stop():

@@ -11,7 +11,6 @@ import numpy as np
 from headrace._src.formats import files
 from headrace._src.formats.config import RunOptions
 from headrace._src.formats.events import SessionLog, Summary
-from headrace._src.formats.file_object import GFile
 from headrace._src.frontend.logs import get_logger
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.operation import Operation
@@ -221,15 +220,15 @@ class ProfilerHook(_OccasionalHook):
         self._shown = show_dataflow, show_memory
         self._traced: set[int] = set()
 
+    def begin(self) -> None:
+        super().begin()
+        self._summary_writer = FileWriterCache.get(self._output_dir)
+
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
         self._is_tracing = self._next_step is not None and self._is_due()
         if not self._is_tracing:
             return self._request
         return self._request._replace(options=RunOptions(trace_level=RunOptions.FULL_TRACE))
-
-    def begin(self) -> None:
-        super().begin()
-        self._summary_writer = FileWriterCache.get(self._output_dir)
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         is_first = self._next_step is None  # That run is mostly planning, so it is not traced.
@@ -242,7 +241,7 @@ class ProfilerHook(_OccasionalHook):
 
     def _write(self, metadata: Any, step: int) -> None:
         trace = Timeline(metadata.step_stats).generate_chrome_trace_format(*self._shown)
-        with GFile(os.path.join(self._output_dir, f"timeline-{step}.json"), "w") as file:
-            file.write(trace)
+        path = os.path.join(self._output_dir, f"timeline-{step}.json")
+        files.write_atomically(path, trace.encode())
         self._summary_writer.add_run_metadata(metadata, f"step_{step}")
         self._summary_writer.flush()

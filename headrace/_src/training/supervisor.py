@@ -251,7 +251,7 @@ class Supervisor:
         try:
             self.coord.join(threads, self._stop_grace_secs, ignore_live_threads)
         finally:
-            if close_summary_writer and self._is_writing:
+            if close_summary_writer and self.summary_writer and self._is_writing:
                 self._log_event(SessionLog(status=SessionLog.STOP), None)
                 self.summary_writer.close()
                 self._is_writing = False
