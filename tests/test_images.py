@@ -245,3 +245,15 @@ def test_distorted_boxes_keep_their_constraints(eager):
     assert sample(size, [UNIT_BOX], [1, 1], **options).size.numpy().tolist() == [100, 100, -1]
     with pytest.raises(tf.errors.InvalidArgumentError, match="no bounding boxes"):
         tf.image.sample_distorted_bounding_box(size, np.zeros((1, 0, 4)))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 19])
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "area", "lanczos3"])
+def test_native_resizing_gives_the_bits_of_numpy(channels, method, eager, monkeypatch):
+    pixels = np.random.default_rng(0).integers(256, size=(2, 61, 47, channels), dtype=np.uint8)
+    cases = [(pixels, [50, 83]), (pixels / 7, [90, 41]), (pixels[:1, ::-1].astype("f"), [28, 170])]
+    found = []
+    for mode in ("always", "never"):
+        monkeypatch.setenv("HEADRACE_JIT", mode)
+        found.append([tf.image.resize(x, size, method).numpy().tobytes() for x, size in cases])
+    assert found[0] == found[1]

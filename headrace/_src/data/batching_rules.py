@@ -6,6 +6,7 @@ element. It may raise ValueError for a case that it lacks: the elements then go 
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,10 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import dtypes
+from headrace._src.formats.example_columns import Batch, read_examples
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import gathering
+from headrace._src.ops.io import examples
 
 
 class Call(NamedTuple):
@@ -54,10 +58,19 @@ class Call(NamedTuple):
         return np.broadcast_to(x, (self.count, *shape))
 
 
+class UnevenError(Exception):
+    """The elements' results would differ in shape. Those with equal rows of `sizes` would not."""
+
+    def __init__(self, sizes: np.ndarray) -> None:
+        self.sizes = sizes
+
+
 class Rule(NamedTuple):
     run: Callable[[Call], Any]
     positions: Container[int] | None
     """The inputs that may differ between elements, if not all but the static ones may."""
+    shared_outputs: Callable[[Operation], Container[int] | None]
+    """The outputs that serve all elements, or None for a form of the op that has no rule."""
 
 
 RULES: dict[str, Rule] = {}
@@ -65,9 +78,10 @@ RULES: dict[str, Rule] = {}
 _FIRST = (0,)
 
 
-def _rule(op_types: str, positions: Container[int] | None = None) -> Any:
+def _rule(op_types: str, positions: Container[int] | None = None, shared: Any = ()) -> Any:
     def register(run: Callable[[Call], Any]) -> Any:
-        RULES.update(dict.fromkeys(op_types.split(), Rule(run, positions)))
+        rule = Rule(run, positions, shared if callable(shared) else lambda op: shared)
+        RULES.update(dict.fromkeys(op_types.split(), rule))
         return run
 
     return register
@@ -259,10 +273,66 @@ def _own_batch_axis(call: Call) -> Array:
     return call.run(_merged(call), *call.inputs[1:]).reshape(call.count, *call.result_shape())
 
 
-@_rule("ParseExampleV2", _FIRST)
+@_rule("TensorScatterUpdate TensorScatterAdd", (0, 2))
+def _scatter(call: Call) -> Array:
+    tensor, updates = (np.moveaxis(call.rows(n), 0, -1) for n in (0, 2))
+    return np.moveaxis(call.run(tensor, call.inputs[1], updates), -1, 0)
+
+
+# Elements of one size share the indices and the shape of a sparse result, and differ in its values.
+
+
+def _require_even(sizes: np.ndarray) -> None:
+    if (sizes != sizes[:1]).any():
+        raise UnevenError(sizes)
+
+
+def _shared_by_parsing(op: Operation) -> Container[int] | None:
+    count = op.attrs["num_sparse"]
+    varies = count or any(None in shape for shape in op.attrs["dense_shapes"])
+    if op.attrs["ragged_value_types"] or (varies and op.inputs[0].spec.rank != 0):
+        return None
+    return {*range(count), *range(2 * count, 3 * count)}
+
+
+@_rule("ParseExampleV2", _FIRST, _shared_by_parsing)
 def _parse_examples(call: Call) -> list[Array]:
-    """Only features of fixed shapes are alike from one element to the next."""
-    attrs, lead = call.attrs, call.inputs[0].shape
-    _require(not (attrs["num_sparse"] or attrs["ragged_value_types"] or call.inputs[1].size))
-    _require(all(None not in shape for shape in attrs["dense_shapes"]))
-    return [x.reshape(lead + x.shape[1:]) for x in call.run(_merged(call), *call.inputs[1:])]
+    records, _, *keys = call.inputs[:5]
+    layout = examples.layout_of(call.inputs[5:], **call.attrs)
+    batch, wanted = Batch(records.ravel().tolist()), layout.wanted(*keys)
+    columns, count = read_examples(batch, wanted), len(layout.sparse_types)
+    is_open = [True] * count + [None in shape for shape in layout.dense_shapes]
+    if sizes := [np.maximum(x.counts, 0) for x in itertools.compress(columns, is_open)]:
+        _require_even(np.stack(sizes, 1))
+    parts = examples.outputs(layout, batch, False, wanted, columns, call.inputs[5:])
+    indices, values, dims = (parts[n * count :][:count] for n in range(3))
+    return [
+        *(x[: len(x) // call.count, 1:] for x in indices),
+        *(x.reshape(call.count, len(x) // call.count) for x in values),
+        *(x[1:] for x in dims),
+        *(x.reshape(records.shape + x.shape[1:]) for x in parts[3 * count :]),
+    ]
+
+
+@_rule("StringSplit StringSplitV2", _FIRST, (0, 2))
+def _split_strings(call: Call) -> list[Array]:
+    texts = call.inputs[0]
+    indices, values, dims = call.run(texts.ravel(), *call.inputs[1:])
+    _require_even(np.bincount(indices[:, 0], minlength=texts.size).reshape(texts.shape))
+    each = len(values) // call.count
+    return [indices[:each], values.reshape(call.count, each), np.array([texts.shape[1], dims[1]])]
+
+
+@_rule("SparseCheckIndices", (1,), _FIRST)
+def _check_indices(call: Call) -> Any:
+    indices, values, dims = call.inputs
+    return call.run(indices, values[0], dims)
+
+
+@_rule("SerializeSparse", (1,), lambda op: () if op.outputs[0].dtype is dtypes.variant else None)
+def _pack_sparse(call: Call) -> Array:
+    indices, values, dims = call.inputs
+    packed = np.empty((call.count, 3), object)
+    packed[:] = call.run(indices, values, dims)
+    packed[:, 1] = np.fromiter(values, object, call.count)
+    return packed

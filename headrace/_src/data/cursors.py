@@ -174,7 +174,7 @@ class Stage(Cursor):
 
 
 class Shared:
-    """An argument that changes, and that all the iterators of a dataset share."""
+    """State that outlasts a cursor, such as the seeds that all passes over a dataset draw on."""
 
     def state(self) -> Any:
         raise NotImplementedError

@@ -15,7 +15,7 @@ import numpy as np
 from headrace._src.core import locks, shapes
 from headrace._src.data import vectorizing
 from headrace._src.data.chunks import Chunk, Element
-from headrace._src.data.cursors import Context, State
+from headrace._src.data.cursors import Context, Recipe, Shared
 from headrace._src.frontend.function_calls import TracedGraph
 from headrace._src.graph import recording
 from headrace._src.graph.cells import Cell
@@ -44,6 +44,8 @@ class Function:
         self.graph, self.results = graph, list(results)
         self.captured = [outside for outside, _ in graph.captures]
         self.ops = list(_ops_in(graph))
+        self.inner = [x for op in self.ops for x in op.attrs.values() if isinstance(x, Function)]
+        """The functions of the datasets that it makes."""
         self.is_slow = any(op.type.startswith(_SLOW_PREFIXES) for op in self.ops)
         self.programs = _Programs(self, ())
         """For a function that captures no variable, what all iterators share."""
@@ -62,8 +64,7 @@ class Function:
     @cached_property
     def has_effects(self) -> bool:
         """Whether it, or a dataset that it makes, changes anything outside itself."""
-        inner = (x for op in self.ops for x in op.attrs.values() if isinstance(x, Function))
-        return any(function.has_effects for function in inner) or any(
+        return any(function.has_effects for function in self.inner) or any(
             op.definition.writes and op.type not in _UNSEEN_EFFECTS and "bodies" not in op.attrs
             for op in self.ops
         )
@@ -141,18 +142,37 @@ class _Programs:
 
     @cached_property
     def vectorized(self) -> _Program | None:
-        """It takes the number of elements, a stream for each random op, and the columns."""
         made = vectorizing.vectorize(self._graph, self._results, self._strides)
         return made and _Program(*made, self._cells)
 
 
-class _Draws:
+class _Draws(Shared):
     """How far one iterator has got in the random streams of one function."""
 
     def __init__(self, function: Function) -> None:
         self.origins = [philox.new_stream(**op.attrs) for op in function.strides]
         self.calls = 0
         self.lock = locks.new_lock()
+
+    def state(self) -> Any:
+        return [self.origins, self.calls]
+
+    def restore(self, state: Any) -> None:
+        if [x.shape for x in state[0]] != [x.shape for x in self.origins]:
+            raise ValueError("one of its functions has other random ops")
+        self.origins, self.calls = state
+
+
+def _draws_of(function: Function, context: Context) -> _Draws:
+    return context.get(function) or context.setdefault(function, _Draws(function))
+
+
+def random_states(recipe: Recipe, context: Context) -> list[Shared]:
+    """Those of all the functions that an iterator over a dataset may call."""
+    functions = [x.function for x in recipe.walk() if isinstance(x, Closure)]
+    for function in functions:
+        functions += function.inner
+    return [_draws_of(function, context) for function in functions if function.strides]
 
 
 class Caller:
@@ -162,8 +182,7 @@ class Caller:
         function = self.function = closure.function
         self.is_visible = closure.is_visible
         self._arrays = closure.arrays
-        draws = context.get(function) or context.setdefault(function, _Draws(function))
-        self._draws: _Draws = draws
+        self._draws = _draws_of(function, context)
         self._programs = function.programs
         if closure.cells:
             key = function, closure.cells
@@ -193,22 +212,16 @@ class Caller:
         finally:
             idle.append(program)
 
-    def on_chunk(self, chunk: Chunk, first: int) -> Chunk | None:
-        """All the results from one run, or None if the function has no vectorised form."""
-        program = self._programs.vectorized
-        if program is None:
-            return None
-        feeds = [np.array(chunk.size, np.int32), *self._streams(first), *chunk.columns]
-        return Chunk(program.compute(feeds + self._arrays), chunk.size)
+    @property
+    def has_vectorized_form(self) -> bool:
+        return self._programs.vectorized is not None
+
+    def on_chunk(self, chunk: Chunk, numbers: np.ndarray) -> Chunk:
+        """The results of the calls with these numbers, from one run of the vectorised form."""
+        program: Any = self._programs.vectorized
+        feeds = [numbers, *self._draws.origins, *chunk.columns, *self._arrays]
+        return Chunk(program.compute(feeds), chunk.size)
 
     def _streams(self, number: int) -> list[np.ndarray]:
         pairs = zip(self._draws.origins, self.function.strides.values(), strict=True)
         return [x + np.array([number * stride % 2**64, 0, 0], np.uint64) for x, stride in pairs]
-
-    def state(self) -> State:
-        return {"origins": self._draws.origins, "calls": self._draws.calls}
-
-    def restore(self, state: State) -> None:
-        if [x.shape for x in state["origins"]] != [x.shape for x in self._draws.origins]:
-            raise ValueError("one of its functions has other random ops")
-        self._draws.origins, self._draws.calls = state["origins"], state["calls"]

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+import numpy as np
 
 from headrace._src.core import errors
-from headrace._src.data.chunks import CHUNK_BYTES, CHUNK_ELEMENTS, Chunk, Element
+from headrace._src.data.batching_rules import UnevenError
+from headrace._src.data.chunks import CHUNK_BYTES, CHUNK_ELEMENTS, NOTHING, Chunk, Element, Loose
 from headrace._src.data.cursors import Context, Cursor, attempt, invalid
 from headrace._src.data.functions import Caller, Closure
 
@@ -16,6 +20,8 @@ _GROWTH = 16
 _ONE_BY_ONE = 64
 _ONE_BY_ONE_IF_SLOW = 8
 _PARTS = 8
+_SMALLEST_MEAN_GROUP = 3
+_LARGE_SAMPLE = 1024
 _WORKING_BYTES = 16 * CHUNK_BYTES
 
 
@@ -40,8 +46,10 @@ class Mapper(Caller):
 
     def apply(self, chunk: Chunk, first: int) -> Results:
         """`first` is the number of the first call."""
-        results = self._results(chunk, first)
-        if not self.is_visible and chunk.size >= self.limit:
+        if chunk.size > 1 and self._vectorizes:
+            self._vectorizes = self.has_vectorized_form
+        results = self._results(chunk, np.arange(first, first + chunk.size, dtype=np.uint64))
+        if not self.is_visible and chunk.size >= min(self.limit, self._most()):
             sample = next((x for x in results if isinstance(x, Chunk)), None)
             fitting = sample.fitting_count() if sample else CHUNK_ELEMENTS
             self.limit = min(self.limit * _GROWTH, fitting, self._most())
@@ -52,28 +60,61 @@ class Mapper(Caller):
             return _ONE_BY_ONE_IF_SLOW if self.function.is_slow else _ONE_BY_ONE
         return 1 << max(0, (_WORKING_BYTES // self.function.widest).bit_length() - 1)
 
-    def _results(self, chunk: Chunk, first: int) -> Results:
-        if chunk.size > 1 and self._vectorizes and (dense := chunk.tightened()).is_dense:
-            result = attempt(self.on_chunk, dense, first)
-            if isinstance(result, Chunk):
-                return [result]
-            if result is not None:
-                return self._in_parts(chunk, first)
-            self._vectorizes = False
-        if chunk.size > 1 and not chunk.is_dense:
-            self._vectorizes = self._vectorizes and chunk.tightened().is_dense
-        self.limit = min(self.limit, self._most())
-        numbers = iter(range(first, first + chunk.size))
-        return one_by_one(lambda element: self(element, next(numbers)), chunk)
+    def _results(self, chunk: Chunk, numbers: np.ndarray) -> Results:
+        if chunk.size == 1 or not self._vectorizes:
+            return self._each(chunk, numbers)
+        if not (chunk := chunk.tightened()).is_dense:
+            rows = (x.rows for x in chunk.columns if type(x) is Loose)
+            shapes = (tuple(x.shape for x in element) for element in zip(*rows, strict=True))
+            return self._by_groups(chunk, numbers, shapes)
+        try:
+            result = attempt(self.on_chunk, chunk, numbers)
+        except UnevenError as uneven:
+            return self._by_groups(chunk, numbers, map(tuple, uneven.sizes.tolist()))
+        return [result] if isinstance(result, Chunk) else self._in_parts(chunk, numbers)
 
-    def _in_parts(self, chunk: Chunk, first: int) -> Results:
-        """Finds the elements that a failure belongs to. With none, they must differ in shape."""
+    def _each(self, chunk: Chunk, numbers: np.ndarray) -> Results:
+        remaining = iter(numbers.tolist())
+        return one_by_one(lambda element: self(element, next(remaining)), chunk)
+
+    def _in_parts(self, chunk: Chunk, numbers: np.ndarray) -> Results:
+        """Finds the elements that a failure belongs to. With none, a rule lacks their case."""
         step = -(-chunk.size // _PARTS)
-        starts = range(0, chunk.size, step)
-        results = [x for n in starts for x in self._results(chunk[n : n + step], first + n)]
+        parts = [slice(start, start + step) for start in range(0, chunk.size, step)]
+        results = [x for part in parts for x in self._results(chunk[part], numbers[part])]
         if all(isinstance(result, Chunk) for result in results):
             self._vectorizes = False
         return results
+
+    def _by_groups(self, chunk: Chunk, numbers: np.ndarray, keys: Iterable[Hashable]) -> Results:
+        """Elements with equal keys are alike in shape, and so can go together."""
+        groups: dict[Hashable, list[int]] = {}
+        for position, key in enumerate(keys):
+            groups.setdefault(key, []).append(position)
+        if len(groups) * _SMALLEST_MEAN_GROUP > chunk.size:
+            self._vectorizes = self._vectorizes and chunk.size < _LARGE_SAMPLE
+            return self._each(chunk, numbers)
+        indices = list(map(np.array, groups.values()))
+        results = [x for index in indices for x in self._results(chunk[index], numbers[index])]
+        return _in_order(results, np.concatenate(indices))
+
+
+def _in_order(results: Results, positions: np.ndarray) -> Results:
+    """The results for the elements at `positions`, sorted by those."""
+    chunks = [x for x in results if isinstance(x, Chunk)]
+    failures = [x for x in results if not isinstance(x, Chunk)]
+    failed = np.repeat(
+        [not isinstance(x, Chunk) for x in results], [getattr(x, "size", 1) for x in results]
+    )
+    good = Chunk.joined(chunks)[positions[~failed].argsort()] if chunks else NOTHING
+    ordered: Results = []
+    start = 0
+    for earlier, (position, n) in enumerate(
+        sorted(zip(positions[failed].tolist(), itertools.count()))
+    ):
+        ordered += [good[start : position - earlier], failures[n]]
+        start = position - earlier
+    return [x for x in (*ordered, good[start:]) if getattr(x, "size", 1)]
 
 
 def one_by_one(function: Callable[[Element], Element], chunk: Chunk) -> Results:

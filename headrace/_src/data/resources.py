@@ -16,9 +16,9 @@ import numpy as np
 from headrace._src.core import dtypes, errors, locks, shapes, waiting
 from headrace._src.data import stored, structure
 from headrace._src.data.chunks import NOTHING, Element, boxed
-from headrace._src.data.cursors import Cursor, Recipe, Shared
+from headrace._src.data.cursors import Context, Cursor, Recipe, Shared
 from headrace._src.data.dataset_ops import VARIANT, make_host_op, recipe_in
-from headrace._src.data.functions import Caller, Closure, Function
+from headrace._src.data.functions import Caller, Closure, Function, random_states
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 
@@ -36,6 +36,7 @@ class Reader:
         self.specs = specs
         self._recipe: Recipe | None = None
         self._cursor: Cursor | None = None
+        self._context: Context = {}
         self._chunk, self._position = NOTHING, 0
         self._lock = locks.new_lock()
         self._string = b""
@@ -50,10 +51,12 @@ class Reader:
 
     def start(self, recipe: Recipe) -> None:
         structure.check_fit(self.specs, recipe.arguments.get("specs", self.specs))
-        self._exclusively(self._replace, recipe, recipe.open({}))
+        context: Context = {}
+        self._exclusively(self._replace, recipe, recipe.open(context), context)
 
-    def _replace(self, recipe: Recipe, cursor: Cursor) -> None:
-        self._recipe, self._cursor, self._chunk, self._position = recipe, cursor, NOTHING, 0
+    def _replace(self, recipe: Recipe, cursor: Cursor, context: Context) -> None:
+        self._recipe, self._cursor, self._context = recipe, cursor, context
+        self._chunk, self._position = NOTHING, 0
 
     @property
     def is_started(self) -> bool:
@@ -85,27 +88,30 @@ class Reader:
         cursor.unread(self._chunk[self._position :])
         self._chunk, self._position = NOTHING, 0
         state = {"types": self._type_names(), "cursor": cursor.state()}
-        return stored.dumps(state | {"shared": [x.state() for x in _shared_in(recipe)]})
+        return stored.dumps(
+            state | {"shared": [x.state() for x in _shared_in(recipe, self._context)]}
+        )
 
     def _type_names(self) -> list[str]:
         return [spec.dtype.name for spec in self.specs]
 
     def restore(self, data: bytes) -> None:
         recipe, state = self._started()[0], stored.loads(data)
-        shared = _shared_in(recipe)
+        context: Context = {}
+        shared = _shared_in(recipe, context)
         before = [x.state() for x in shared]
         try:
             if state["types"] != self._type_names() or len(state["shared"]) != len(shared):
                 raise ValueError("it has other stages, or other elements")
             _restore_all(shared, state["shared"])
-            cursor = recipe.open({})
+            cursor = recipe.open(context)
             cursor.restore(state["cursor"])
             _restore_all(shared, state["shared"])  # Opening cursors has drawn seeds.
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             _restore_all(shared, before)
             problem = f"The checkpoint's iterator is not of this dataset: {error}."
             raise errors.InvalidArgumentError(None, None, problem) from None
-        self._exclusively(self._replace, recipe, cursor)
+        self._exclusively(self._replace, recipe, cursor, context)
 
     def as_string(self) -> bytes:
         if not self._string:
@@ -114,8 +120,8 @@ class Reader:
         return self._string
 
 
-def _shared_in(recipe: Recipe) -> list[Shared]:
-    return [value for value in recipe.walk() if isinstance(value, Shared)]
+def _shared_in(recipe: Recipe, context: Context) -> list[Shared]:
+    return [*(x for x in recipe.walk() if isinstance(x, Shared)), *random_states(recipe, context)]
 
 
 def _restore_all(shared: Sequence[Shared], states: Sequence[Any]) -> None:
@@ -290,7 +296,7 @@ SINGLE_ELEMENT = _define(
 
 
 def _reduce(input_dataset: Recipe, initial_state: Element, f: Closure, **attrs: Any) -> Element:
-    context: dict[Any, Any] = {}
+    context: Context = {}
     cursor, caller, state = input_dataset.open(context), Caller(context, f), initial_state
     while (chunk := cursor.read()) is not None:
         for position in range(chunk.size):

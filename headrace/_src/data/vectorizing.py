@@ -15,6 +15,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.data.batching_rules import RULES, Call
+from headrace._src.data.sparse_variants import PACK_SPARSE
 from headrace._src.graph.building import make_op
 from headrace._src.graph.function_graph import Body, FunctionGraph
 from headrace._src.graph.graph import Graph
@@ -53,8 +54,8 @@ def vectorize(
 ) -> tuple[FunctionGraph, list[Tensor]] | None:
     """A graph and its results, or None if an op has no rule.
 
-    Its arguments are the number of elements, a stream for each random op in `strides`, and the
-    columns. It has the same captures.
+    Its arguments are the numbers of the calls, the start of the stream of each random op in
+    `strides`, and the columns. It has the same captures.
     """
     with Graph().as_default():
         target = FunctionGraph(f"{graph.name}_vectorized", ordered=True)
@@ -76,7 +77,7 @@ def _rows(spec: Spec, count: int | None) -> Spec:
 class _Rewriter:
     def __init__(self, target: FunctionGraph, strides: Mapping[Operation, int]) -> None:
         self._target, self._strides = target, strides
-        self._count = target.add_argument(Spec(dtypes.int32, ()))
+        self._numbers = target.add_argument(Spec(dtypes.uint64, (None,)))
         self._streams = {op: target.add_argument(Spec(dtypes.uint64, (3,))) for op in strides}
 
     def function(self, graph: FunctionGraph, results: Sequence[Tensor]) -> list[Tensor]:
@@ -100,7 +101,7 @@ class _Rewriter:
     def _batched(self, value: _Value) -> Tensor:
         if value.is_batched:
             return value.tensor
-        repeated = make_op(_REPEAT, self._count, value.tensor)
+        repeated = make_op(_REPEAT, self._numbers, value.tensor)
         repeated.line = value.tensor.op.line
         return repeated.outputs[0]
 
@@ -108,25 +109,26 @@ class _Rewriter:
         tensors, flags = [x.tensor for x in inputs], [x.is_batched for x in inputs]
         if op.type == control.CASE:
             return self._case(op, inputs)
-        if "bodies" in op.attrs or any(x.dtype is dtypes.variant for x in op.outputs):
+        makes_variant = any(x.dtype is dtypes.variant for x in op.outputs)
+        if "bodies" in op.attrs or (makes_variant and op.definition is not PACK_SPARSE):
             raise _NoRuleError
         if op.definition.effect is Effect.RANDOM:
             if any(flags) or op.definition not in _TRANSFORMS or op not in self._streams:
                 raise _NoRuleError
             definition = _drawing(op.definition, op.attrs, self._strides[op])
-            drawn = make_op(definition, self._count, self._streams.pop(op), *tensors)
+            drawn = make_op(definition, self._numbers, self._streams.pop(op), *tensors)
             drawn.line = op.line
             return [_Value(drawn.outputs[0], True)]
-        definition, specs = op.definition, [x.spec for x in op.outputs]
-        is_batched = any(flags) and not definition.reads_shape_only
+        definition, varies = op.definition, [False] * len(op.outputs)
         if any(flags):
-            definition = _on_rows(definition, flags)
-        if is_batched:
-            specs = [_rows(spec, None) for spec in specs]
+            varies = _varying_outputs(op, flags)
+            definition = _on_rows(definition, flags, varies)
+        pairs = zip(op.outputs, varies, strict=True)
+        specs = [_rows(x.spec, None) if is_batched else x.spec for x, is_batched in pairs]
         name = self._target.unique_name(op.name)
         made = self._target.add_op(name, definition, tensors, op.attrs, specs)
         made.line = op.line
-        return [_Value(x, is_batched) for x in made.outputs]
+        return list(map(_Value, made.outputs, varies))
 
     def _case(self, op: Operation, inputs: Sequence[_Value]) -> list[_Value]:
         """Every branch runs, which is safe since they have no effects but to fail."""
@@ -145,19 +147,26 @@ class _Rewriter:
         return [_Value(made.outputs[0], True) for made in chosen]
 
 
-def _on_rows(definition: OpDef, flags: Sequence[bool]) -> OpDef:
-    rule, arguments = RULES.get(definition.name), definition.arguments_for(len(flags))
-    allowed = None if rule is None else rule.positions
-    for position in np.flatnonzero(flags).tolist():
-        if arguments[position].is_static or (allowed is not None and position not in allowed):
-            raise _NoRuleError
-    if rule is None and not definition.reads_shape_only:
+def _varying_outputs(op: Operation, flags: Sequence[bool]) -> list[bool]:
+    """Which outputs have a row for each element, if the inputs that `flags` marks do."""
+    if op.definition.reads_shape_only:
+        return [False] * len(op.outputs)
+    if (rule := RULES.get(op.type)) is None or (shared := rule.shared_outputs(op)) is None:
         raise _NoRuleError
+    arguments = op.definition.arguments_for(len(flags))
+    for position in np.flatnonzero(flags).tolist():
+        if arguments[position].is_static or position not in (rule.positions or [position]):
+            raise _NoRuleError
+    return [position not in shared for position in range(len(op.outputs))]
+
+
+def _on_rows(definition: OpDef, flags: Sequence[bool], varies: Sequence[bool]) -> OpDef:
+    rule = RULES.get(definition.name)
 
     def infer(*specs: Spec, **attrs: Any) -> Sequence[Spec]:
         outputs = definition.output_specs(list(map(_row, specs, flags)), attrs)
-        count = (specs[flags.index(True)].shape or (None,))[0]
-        return outputs if definition.reads_shape_only else [_rows(x, count) for x in outputs]
+        count = _count_in(specs[flags.index(True)])
+        return [_rows(x, count) if flag else x for x, flag in zip(outputs, varies, strict=True)]
 
     def kernel(*inputs: Any, **attrs: Any) -> Any:
         call = Call(definition, inputs, flags, attrs)
@@ -169,28 +178,28 @@ def _on_rows(definition: OpDef, flags: Sequence[bool]) -> OpDef:
 
 
 def _count_in(spec: Spec) -> int | None:
-    return None if spec.value is None else spec.value.item()
+    return spec.shape[0] if spec.shape else None
 
 
 def _drawing(definition: OpDef, attrs: Mapping[str, Any], stride: int) -> OpDef:
-    """A random op that gives each row what a run `stride` counters after the last would."""
+    """A random op that gives each row what the call of that number would draw."""
 
-    def infer(count: Spec, stream: Spec, *inputs: Spec) -> Spec:
-        return _rows(definition.output_specs(inputs, attrs)[0], _count_in(count))
+    def infer(numbers: Spec, stream: Spec, *inputs: Spec) -> Spec:
+        return _rows(definition.output_specs(inputs, attrs)[0], _count_in(numbers))
 
-    def kernel(count: np.ndarray, stream: Array, shape: np.ndarray, *bounds: Array) -> Array:
+    def kernel(numbers: Array, stream: Array, shape: np.ndarray, *bounds: Array) -> Array:
         dtype = bounds[0].dtype if bounds else attrs["dtype"].numpy
-        rows, size = count.item(), math.prod(shape.tolist())
+        rows, size = numbers.shape[0], math.prod(shape.tolist())
         if not size:
             return np.zeros((rows, *shape.tolist()), dtype)
         width = -(-size // philox.per_counter(dtype))
-        starts = primitives.iota(rows, np.uint64, like=stream).reshape(rows, 1) * np.uint64(stride)
+        starts = numbers.reshape(rows, 1) * np.uint64(stride)
         offsets = (starts + primitives.iota(width, np.uint64, like=stream)).reshape(-1)
         columns = _TRANSFORMS[definition](philox.words_at(stream, offsets), dtype, *bounds)
         return np.stack(columns, -1).reshape(rows, -1)[:, :size].reshape(rows, *shape.tolist())
 
     return OpDef(
-        definition.name, f"count: static int32, stream: uint64, {definition.inputs}", infer, kernel
+        definition.name, f"numbers: uint64, stream: uint64, {definition.inputs}", infer, kernel
     )
 
 
@@ -210,9 +219,9 @@ def _choose(index: Array, *choices: Array) -> Array:
 
 _REPEAT = OpDef(
     "RepeatForEachElement",
-    "count: static int32, value: T",
-    lambda count, value: _rows(value, _count_in(count)),
-    lambda count, value: np.broadcast_to(value, (count.item(), *value.shape)),
+    "numbers: uint64, value: T",
+    lambda numbers, value: _rows(value, _count_in(numbers)),
+    lambda numbers, value: np.broadcast_to(value, (*numbers.shape, *value.shape)),
     moves_data=True,
 )
 _CHOOSE = OpDef(

@@ -29,7 +29,7 @@ define void @resample(ptr %x, ptr %y, ptr %sources, ptr %weights, i64 %outer, i6
                       i64 %inner_given, i64 %count, i64 %taps) {attributes} {{
 entry:
   %inner = add i64 {inner}, 0
-  %last = sub i64 %inner, {lanes}
+  %last = sub i64 %inner, {step}
   br label %plane
 plane:
   %o = phi i64 [0, %entry], [%o_next, %plane_end]
@@ -104,15 +104,17 @@ tap:
 """
 
 
-def module_text(element: str, lanes: int, interpolates: bool, attributes: str) -> str:
+def module_text(element: str, step: int, lanes: int, interpolates: bool, attributes: str) -> str:
+    """A block has `step` numbers. With more `lanes`, it reads and writes beyond them."""
     words = {"type": element, "lanes": lanes, "floats": f"<{lanes} x float>"}
     words["widen"] = "bitcast" if element == "float" else "uitofp"
     places = {"first": ("p", "%first"), "second": ("q", "%second"), "any": ("p", "%k")}
     taps = {key: _TAP.format(n=n, tap=tap, **words) for key, (n, tap) in places.items()}
-    is_one_block = lanes < _MOST_LANES
+    is_one_block = step < _MOST_LANES
     return _LOOPS.format(
         combine=(_INTERPOLATION if interpolates else _WEIGHTED_SUM).format(**taps, **words),
-        inner=lanes if is_one_block else "%inner_given",
+        step=step,
+        inner=step if is_one_block else "%inner_given",
         more_blocks="false" if is_one_block else "%more_blocks",
         attributes=attributes,
         **words,
@@ -120,12 +122,14 @@ def module_text(element: str, lanes: int, interpolates: bool, attributes: str) -
 
 
 @cache
-def _loops(element: str, lanes: int, interpolates: bool) -> tuple[Any, jit.Library] | None:
+def _loops(
+    element: str, step: int, lanes: int, interpolates: bool
+) -> tuple[Any, jit.Library] | None:
     if not executable.is_available():
         return None
     with jit.lock:
         target = jit.host_target()
-        text = module_text(element, lanes, interpolates, target.function_attributes)
+        text = module_text(element, step, lanes, interpolates, target.function_attributes)
         library = jit.link([text], target, ["resample"], {})
     return _SIGNATURE(library["resample"]), library
 
@@ -142,9 +146,16 @@ def along_axis(
     if not (is_sound and 0 <= sources.min() and sources.max() < length):
         raise ValueError("the table of taps does not fit the image")
     x = np.ascontiguousarray(x, None if x.dtype in _TYPES else np.float32)
-    if (loops := _loops(_TYPES[x.dtype], min(inner, _MOST_LANES), interpolates)) is None:
-        return None
+    step = min(inner, _MOST_LANES)
     result = np.empty((*x.shape[:axis], count, *x.shape[axis + 1 :]), np.float32)
     tables = np.ascontiguousarray(sources, np.int32), np.ascontiguousarray(weights, np.float32)
-    loops[0](*(a.ctypes.data for a in (x, result, *tables)), outer, length, inner, count, taps)
+    # Four lanes are much faster than three, and spill only into the plane that is done next.
+    parts = [(0, outer - 1, 4), (outer - 1, outer, 3)] if step == 3 else [(0, outer, step)]
+    for start, end, lanes in parts:
+        if (loops := _loops(_TYPES[x.dtype], step, lanes, interpolates)) is None:
+            return None
+        planes = [array.reshape(outer, -1)[start:end] for array in (x, result)]
+        if end > start:
+            addresses = (array.ctypes.data for array in (*planes, *tables))
+            loops[0](*addresses, end - start, length, inner, count, taps)
     return result

@@ -91,7 +91,7 @@ def state_of(inner: Any) -> Any:
     *("ParallelInterleaveDatasetV3", "ParallelInterleaveDatasetV4"),
 )
 class Interleave(Stage):
-    saved = ("_input", "_opener", "_turn", "_taken", "_is_drained")
+    saved = ("_input", "_turn", "_taken", "_is_drained")
 
     def __init__(
         self,

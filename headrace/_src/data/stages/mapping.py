@@ -76,8 +76,6 @@ class _Calling(Stage):
 
 @stage("MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2")
 class Map(_Calling):
-    saved = ("_input", "_mapper")
-
     def __init__(
         self,
         context: Context,
@@ -127,8 +125,6 @@ def _next_job(mapper: Mapper, source: Cursor) -> tuple[int, background.Job] | No
 
 @stage("FilterDataset", "ParallelFilterDataset")
 class Filter(_Calling):
-    saved = ("_input", "_mapper")
-
     def __init__(self, context: Context, input_dataset: Recipe, predicate: Closure) -> None:
         super().__init__(context, input_dataset)
         self._mapper = Mapper(context, predicate)
@@ -158,7 +154,7 @@ class TakeWhile(Filter):
 
 @stage("ScanDataset")
 class Scan(_Calling):
-    saved = ("_input", "_caller", "_carried")
+    saved = ("_input", "_carried")
 
     def __init__(
         self,

@@ -169,7 +169,7 @@ def _padded(
     return matrix.reshape((len(counts), width // max(stride, 1), *shape[1:]))
 
 
-def _layout(
+def layout_of(
     defaults: Sequence[Any],
     num_sparse: int,
     sparse_types: Sequence[DType],
@@ -184,14 +184,14 @@ def _layout(
 
 def _infer(serialized: Spec, names: Spec, *inputs: Spec, **attrs: Any) -> list[Spec]:
     keys, defaults = inputs[:3], inputs[3:]
-    layout = _layout(defaults, **attrs)
+    layout = layout_of(defaults, **attrs)
     layout.check(*keys)
     return infer_outputs(layout, batch_shape(serialized, names), defaults)
 
 
 def _parse(serialized: Any, names: Any, *inputs: np.ndarray, **attrs: Any) -> list[np.ndarray]:
     keys, defaults = inputs[:3], inputs[3:]
-    layout = _layout(defaults, **attrs)
+    layout = layout_of(defaults, **attrs)
     batch, wanted = Batch(serialized.ravel().tolist(), names.ravel().tolist()), layout.wanted(*keys)
     columns = read_examples(batch, wanted)
     return outputs(layout, batch, serialized.ndim == 0, wanted, columns, defaults)
