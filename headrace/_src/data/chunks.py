@@ -12,6 +12,7 @@ CHUNK_ELEMENTS = 8192
 """A stage that chooses the size of its chunks keeps within both, if it can."""
 
 _OBJECT_BYTES = 48
+_SAMPLED_ROWS = 64
 
 Element = list[np.ndarray]
 """An array for each component. Sparse and ragged tensors and datasets are variants."""
@@ -137,4 +138,6 @@ def bytes_in(column: Column) -> int:
         return column.nbytes
     if type(column.flat[0]) is bytes:
         return sum(map(len, column.ravel().tolist())) + _OBJECT_BYTES * column.size
-    return sum(getattr(item, "nbytes", 0) + _OBJECT_BYTES for item in column.flat)
+    sample = column[:: 1 + len(column) // _SAMPLED_ROWS].ravel() if column.ndim else column.ravel()
+    sizes = (getattr(item, "nbytes", 0) + _OBJECT_BYTES for item in sample)
+    return sum(sizes) * column.size // len(sample)

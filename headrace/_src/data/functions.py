@@ -118,9 +118,10 @@ class _Program:
         graph: FunctionGraph,
         results: Sequence[Tensor],
         cells: Sequence[Cell],
+        threads: int,
         random_ops: Sequence[Operation] = (),
     ) -> None:
-        executor = Executor(threads=0, soft_placement=True, log_placement=False)
+        executor = Executor(threads=threads, soft_placement=True, log_placement=False)
         captures = [inside for _, inside in graph.captures]
         for handle, cell in zip((x for x in captures if x.is_handle), cells, strict=True):
             executor.bind(variable_behind(handle) or handle.op, cell)
@@ -135,15 +136,16 @@ class _Programs:
     def __init__(self, function: Function, cells: Sequence[Cell]) -> None:
         self._graph, self._results = function.graph, function.results
         self._strides, self._cells = function.strides, cells
+        self._threads = int(function.is_slow)  # The calls of a slow one have the cores already.
         self.idle: list[_Program] = []
 
     def new(self) -> _Program:
-        return _Program(self._graph, self._results, self._cells, list(self._strides))
+        return _Program(self._graph, self._results, self._cells, self._threads, list(self._strides))
 
     @cached_property
     def vectorized(self) -> _Program | None:
         made = vectorizing.vectorize(self._graph, self._results, self._strides)
-        return made and _Program(*made, self._cells)
+        return made and _Program(*made, self._cells, self._threads)
 
 
 class _Draws(Shared):

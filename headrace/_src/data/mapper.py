@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,13 @@ class Mapper(Caller):
         self.limit = 1
         """How many elements to take next. It grows as the results' sizes become known."""
         self._vectorizes = not self.is_visible
+
+    def state(self) -> list[Any]:
+        """Cursors that call one function share its call numbers, in turns of these sizes."""
+        return [self.limit, self._vectorizes]
+
+    def restore(self, state: list[Any]) -> None:
+        self.limit, self._vectorizes = state
 
     def next_results(self, source: Cursor) -> tuple[Chunk, Results] | None:
         """The source's next elements, and what the function gives for them."""

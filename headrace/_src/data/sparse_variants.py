@@ -43,7 +43,7 @@ def pack_sparse_rows(
 
 
 def _unpack_sparse(packed: np.ndarray, dtype: DType) -> list[np.ndarray]:
-    if packed.shape[-1:] != (3,) or not all(type(x) is np.ndarray for x in packed.flat):
+    if packed.shape[-1:] != (3,) or set(map(type, packed.ravel().tolist())) - {np.ndarray}:
         raise ValueError("expected a sparse tensor")
     if packed.ndim == 1:
         return list(packed)
@@ -58,7 +58,7 @@ def _unpack_sparse(packed: np.ndarray, dtype: DType) -> list[np.ndarray]:
     return [
         np.concatenate([leading, np.concatenate(indices)], 1),
         np.concatenate(values),
-        np.concatenate([outer, np.max(shapes, 0)]),
+        np.concatenate([outer, np.concatenate(shapes).reshape(len(shapes), -1).max(0)]),
     ]
 
 

@@ -16,9 +16,8 @@ from headrace._src.formats.example_scan import Column, Wanted
 
 KINDS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
 
-_SCANNED_RECORDS = 12
-_SCANNED_MESSAGES = 192
-"""A batch needs that many records, and this many records and features, for a scan to be faster."""
+_SCANNED_MESSAGES = 12
+"""A batch needs this many records and features for a scan to be faster."""
 
 
 class ListColumn(NamedTuple):
@@ -52,7 +51,7 @@ def fault(key: bytes, place: str, problem: str) -> ValueError:
 
 def read_examples(batch: Batch, wanted: Wanted) -> list[Column]:
     count = len(batch.records)
-    if wanted and count >= _SCANNED_RECORDS and count * (1 + len(wanted)) >= _SCANNED_MESSAGES:
+    if wanted and count * (1 + len(wanted)) >= _SCANNED_MESSAGES:
         if columns := example_scan.scan(batch.records, wanted):
             return columns
     maps = [example.features.feature for example in _messages(Example, batch)]

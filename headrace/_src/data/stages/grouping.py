@@ -82,7 +82,7 @@ class Window(Stage):
 class GroupByWindow(Stage):
     """At the end, the groups that are not full come in the order of their keys."""
 
-    saved = ("_input", "_groups", "_sizes")
+    saved = ("_input", "_keys", "_groups", "_sizes")
 
     def __init__(
         self,

@@ -76,6 +76,8 @@ class _Calling(Stage):
 
 @stage("MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2")
 class Map(_Calling):
+    saved = ("_input", "_mapper")
+
     def __init__(
         self,
         context: Context,
@@ -125,6 +127,8 @@ def _next_job(mapper: Mapper, source: Cursor) -> tuple[int, background.Job] | No
 
 @stage("FilterDataset", "ParallelFilterDataset")
 class Filter(_Calling):
+    saved = ("_input", "_mapper")
+
     def __init__(self, context: Context, input_dataset: Recipe, predicate: Closure) -> None:
         super().__init__(context, input_dataset)
         self._mapper = Mapper(context, predicate)
@@ -154,7 +158,7 @@ class TakeWhile(Filter):
 
 @stage("ScanDataset")
 class Scan(_Calling):
-    saved = ("_input", "_carried")
+    saved = ("_input", "_carried", "_limit")
 
     def __init__(
         self,

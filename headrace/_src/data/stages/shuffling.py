@@ -149,7 +149,7 @@ def _extended(column: Column, filled: int, capacity: int) -> Column:
 class Shuffle(Stage):
     """Each step swaps the first element with one of the first `buffer_size`, and gives it."""
 
-    saved = ("_input", "_words", "_is_drained")
+    saved = ("_input", "_words", "_is_drained", "_most")
 
     def __init__(
         self, context: Context, input_dataset: Recipe, buffer_size: int, seeds: _Seeds
