@@ -211,7 +211,7 @@ def decode_then_batch(tf, folder):
 class QueueTraining:
     """Each pass takes some steps of a small classifier, which `shuffle_batch` feeds."""
 
-    STEPS, BATCH = 30, 100
+    STEPS, BATCH = 100, 100
 
     def __init__(self, tf, read):
         self.v1 = v1 = tf.compat.v1
