@@ -73,7 +73,7 @@ class FixedLengthRecords(FileCursor):
 
 @stage("CSVDataset", "CSVDatasetV2")
 class CsvRows(FileCursor):
-    vectors: Any = ("filenames", "select_cols", "exclude_cols")
+    vectors = ("filenames", "select_cols", "exclude_cols")
 
     def __init__(
         self, filenames: np.ndarray, compression_type: bytes, header: bool, parser: Any
