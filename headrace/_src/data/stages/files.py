@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class FileCursor(Cursor):
     """
 
     saved = ("_file_number", "_position")
-    vectors: Any = ("filenames",)
+    vectors: ClassVar[tuple[str, ...]] = ("filenames",)
 
     def __init__(self, filenames: np.ndarray) -> None:
         super().__init__()
