@@ -229,6 +229,15 @@ def test_logging(caplog):
     assert lines == ["count = 1", "count = 3", "count = 5", "end 5"]
 
 
+def test_logs_show_with_no_handler_set_up(caplog, capsys, monkeypatch):
+    caplog.set_level(logging.INFO, "tensorflow")
+    hook = tf.train.LoggingTensorHook({"x": tf.constant(1)}, at_end=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [])
+        tf.train.MonitoredSession(hooks=[hook]).close()
+    assert capsys.readouterr().err == "INFO:tensorflow:x = 1\n"
+
+
 def test_nan():
     loss = tf.sqrt(2 - tf.cast(counting()[1], tf.float32))
     gentle, strict = tf.train.NanTensorHook(loss, False), tf.train.NanTensorHook(loss)

@@ -63,10 +63,10 @@ def run_with_hooks(
     """The program's results. The same requests give the same run, so they share a plan."""
     fetches, feeds, options = context.original_args
     requests = [hook.before_run(context) for hook in hooks]
-    wanted = [fetches]
+    wanted = {id(fetches): fetches}  # Most hooks ask for one and the same global step.
     for request in filter(None, requests):
         if request.fetches is not None:
-            wanted.append(request.fetches)
+            wanted[id(request.fetches)] = request.fetches
         if request.feed_dict:
             feeds = _merged_feeds(feeds or {}, request.feed_dict)
         if request.options is not None:
@@ -74,12 +74,12 @@ def run_with_hooks(
     metadata = RunMetadata() if run_metadata is None else run_metadata
     # A session that is given metadata takes a slower path, so it gets none that would stay empty.
     asked = run_metadata if options is None else metadata
-    results = iter(context.session.run(wanted, feeds, options, asked))
-    own, options = next(results), options or RunOptions()
+    values = context.session.run(list(wanted.values()), feeds, options, asked)
+    results, options = dict(zip(wanted, values, strict=True)), options or RunOptions()
     for hook, asked_for in zip(hooks, requests, strict=True):
-        values = None if asked_for is None or asked_for.fetches is None else next(results)
-        hook.after_run(context, SessionRunValues(values, options, metadata))
-    return own
+        own = None if asked_for is None else results.get(id(asked_for.fetches))
+        hook.after_run(context, SessionRunValues(own, options, metadata))
+    return results[id(fetches)]
 
 
 def _merged_feeds(feeds: Any, more: Any) -> dict[Any, Any]:
