@@ -50,15 +50,10 @@ def measure_file(tf, path, size, count, compression):
         drain(tf.compat.v1.io.tf_record_iterator(path, compression))
 
     figures = {"write": microseconds(write, count), "read": microseconds(read, count)}
-    # An engine with no tf.data stands with its iterator against both ways to use a dataset.
-    figures["read, against a dataset"] = figures["read, against a batched dataset"] = figures[
-        "read"
-    ]
-    if hasattr(tf, "data"):
-        dataset, few = tf.data.TFRecordDataset(path, compression), min(count, 5000)
-        batched = dataset.batch(max(1, min(1024, (1 << 20) // size)))
-        figures["read, against a dataset"] = microseconds(lambda: drain(dataset.take(few)), few)
-        figures["read, against a batched dataset"] = microseconds(lambda: drain(batched), count)
+    dataset, few = tf.data.TFRecordDataset(path, compression), min(count, 5000)
+    batched = dataset.batch(max(1, min(1024, (1 << 20) // size)))
+    figures["read a dataset"] = microseconds(lambda: drain(dataset.take(few)), few)
+    figures["read a batched dataset"] = microseconds(lambda: drain(batched), count)
     return figures
 
 

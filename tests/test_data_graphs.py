@@ -196,3 +196,31 @@ def test_threads_share_an_iterator():
         for thread in threads:
             action(thread)
     assert np.sort(found).tolist() == list(range(600))
+
+
+def test_a_loop_may_start_with_an_optional_of_no_type(eager):
+    @tf.function
+    def second(iterator):
+        start = 0, tf.experimental.Optional.empty(None)
+        return tf.while_loop(
+            lambda n, _: n < 2, lambda n, _: (n + 1, iterator.get_next_as_optional()), start
+        )[1].get_value()
+
+    assert second(iter(Dataset.range(5))) == 1
+
+
+def test_a_graph_that_calls_python_can_be_written():
+    doubled = Dataset.range(3).map(lambda x: tf.py_function(lambda y: y * 2, [x], tf.int64))
+    assert drained(v1.Session(), v1.data.make_one_shot_iterator(doubled).get_next()) == [0, 2, 4]
+    functions = v1.get_default_graph().as_graph_def().library.function
+    assert "EagerPyFunc" in {node.op for function in functions for node in function.node_def}
+
+
+def test_a_saved_model_keeps_the_datasets_of_its_functions(eager, tmp_path):
+    module = tf.Module()
+    module.total = tf.function(
+        lambda n: Dataset.range(n).map(tf.square).reduce(np.int64(0), tf.add),
+        input_signature=[tf.TensorSpec((), tf.int64)],
+    )
+    tf.saved_model.save(module, str(tmp_path))
+    assert tf.saved_model.load(str(tmp_path)).total(4) == 14

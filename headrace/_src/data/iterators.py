@@ -85,6 +85,12 @@ class Optional(Opaque):
     def _type_spec(self) -> ElementsSpec:
         return OptionalSpec(self._element_spec)
 
+    def _either(self, other: Opaque) -> Any:
+        """Keras starts a loop with `Optional.empty(None)`, which stands for one of any type."""
+        if None in (self._element_spec, other._element_spec):
+            return other if self._element_spec is None else self
+        return super()._either(other)
+
     @staticmethod
     def from_value(value: Any) -> Optional:
         value = structure.normalized(value)

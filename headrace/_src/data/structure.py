@@ -87,7 +87,7 @@ def _form(spec: Any) -> Hashable:
     """All that there is to an element's type but its shapes."""
     items = nest.children(spec)
     if items is None:
-        return spec._kind
+        return spec and spec._kind
     return isinstance(spec, tuple), tuple(nest.child_keys(spec)), tuple(map(_form, items))
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import re
 from functools import cache
 from typing import Any
 
@@ -26,14 +27,15 @@ _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 
 # overlaps the one before it, so that none reaches past a row.
 _LOOPS = """
 define void @resample(ptr %x, ptr %y, ptr %sources, ptr %weights, i64 %outer, i64 %length,
-                      i64 %inner_given, i64 %count, i64 %taps) {attributes} {{
+                      i64 %given_inner, i64 %count, i64 %given_taps) {attributes} {{
 entry:
-  %inner = add i64 {inner}, 0
   %last = sub i64 %inner, {step}
   br label %plane
 plane:
   %o = phi i64 [0, %entry], [%o_next, %plane_end]
   %in_row = mul i64 %o, %length
+  %in_start = mul i64 %in_row, %inner
+  %in_plane = getelementptr {type}, ptr %x, i64 %in_start
   %out_row = mul i64 %o, %count
   br label %row
 row:
@@ -53,7 +55,7 @@ block_end:
   store {floats} %result, ptr %out, align 4
   %b_next = add i64 %b, {lanes}
   %more_blocks = icmp slt i64 %b_next, %inner
-  br i1 {more_blocks}, label %block, label %row_end
+  br i1 %more_blocks, label %block, label %row_end
 row_end:
   %i_next = add i64 %i, 1
   %more_rows = icmp slt i64 %i_next, %count
@@ -70,10 +72,9 @@ _TAP = """
   %{n}_source_at = getelementptr i32, ptr %sources, i64 {tap}
   %{n}_narrow = load i32, ptr %{n}_source_at
   %{n}_source = zext i32 %{n}_narrow to i64
-  %{n}_row = add i64 %in_row, %{n}_source
-  %{n}_start = mul i64 %{n}_row, %inner
+  %{n}_start = mul i64 %{n}_source, %inner
   %{n}_index = add i64 %{n}_start, %at
-  %{n}_at = getelementptr {type}, ptr %x, i64 %{n}_index
+  %{n}_at = getelementptr {type}, ptr %in_plane, i64 %{n}_index
   %{n}_stored = load <{lanes} x {type}>, ptr %{n}_at, align 1
   %{n} = {widen} <{lanes} x {type}> %{n}_stored to {floats}
   %{n}_weight_at = getelementptr float, ptr %weights, i64 {tap}
@@ -110,15 +111,15 @@ def module_text(element: str, step: int, lanes: int, interpolates: bool, attribu
     words["widen"] = "bitcast" if element == "float" else "uitofp"
     places = {"first": ("p", "%first"), "second": ("q", "%second"), "any": ("p", "%k")}
     taps = {key: _TAP.format(n=n, tap=tap, **words) for key, (n, tap) in places.items()}
-    is_one_block = step < _MOST_LANES
-    return _LOOPS.format(
-        combine=(_INTERPOLATION if interpolates else _WEIGHTED_SUM).format(**taps, **words),
-        step=step,
-        inner=step if is_one_block else "%inner_given",
-        more_blocks="false" if is_one_block else "%more_blocks",
-        attributes=attributes,
-        **words,
-    )
+    combine = (_INTERPOLATION if interpolates else _WEIGHTED_SUM).format(**taps, **words)
+    text = _LOOPS.format(combine=combine, step=step, attributes=attributes, **words)
+    # No pass will fold constants, so what is known is written in.
+    known = {"inner": "%given_inner", "taps": "2" if interpolates else "%given_taps"}
+    if step < _MOST_LANES:
+        known |= {"inner": str(step), "b": "0", "at": "0", "more_blocks": "false"}
+    for name, value in known.items():
+        text = re.sub(rf"%{name}\b", value, re.sub(rf"  %{name} = .*\n", "", text))
+    return text
 
 
 @cache
@@ -142,20 +143,23 @@ def along_axis(
     count, taps = sources.shape
     if outer * count * inner < _FEWEST_RESULTS or settings.jit_mode() == "never":
         return None
-    is_sound = weights.shape == sources.shape and (taps == 2 if interpolates else taps > 0)
-    if not (is_sound and 0 <= sources.min() and sources.max() < length):
+    if weights.shape != sources.shape or not (taps == 2 if interpolates else taps) or not length:
         raise ValueError("the table of taps does not fit the image")
     x = np.ascontiguousarray(x, None if x.dtype in _TYPES else np.float32)
     step = min(inner, _MOST_LANES)
     result = np.empty((*x.shape[:axis], count, *x.shape[axis + 1 :]), np.float32)
-    tables = np.ascontiguousarray(sources, np.int32), np.ascontiguousarray(weights, np.float32)
+    # Sources are clamped, as a gather's indices are.
+    tables = (
+        np.minimum(sources, length - 1, dtype=np.uint32, casting="unsafe", order="C"),
+        np.ascontiguousarray(weights, np.float32),
+    )
+    source, target, *taps_at = (a.ctypes.data for a in (x, result, *tables))
     # Four lanes are much faster than three, and spill only into the plane that is done next.
-    parts = [(0, outer - 1, 4), (outer - 1, outer, 3)] if step == 3 else [(0, outer, step)]
-    for start, end, lanes in parts:
+    for planes, lanes in [(outer - 1, 4), (1, 3)] if step == 3 else [(outer, step)]:
         if (loops := _loops(_TYPES[x.dtype], step, lanes, interpolates)) is None:
             return None
-        planes = [array.reshape(outer, -1)[start:end] for array in (x, result)]
-        if end > start:
-            addresses = (array.ctypes.data for array in (*planes, *tables))
-            loops[0](*addresses, end - start, length, inner, count, taps)
+        if planes:
+            loops[0](source, target, *taps_at, planes, length, inner, count, taps)
+        source += planes * length * inner * x.itemsize
+        target += planes * count * inner * result.itemsize
     return result

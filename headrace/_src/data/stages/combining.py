@@ -98,7 +98,7 @@ class Repeat(_Chain):
 
     def _several_passes(self) -> Chunk | None:
         """A few elements in memory are repeated by indexing."""
-        whole = Chunk(self._repeated.arguments["components"])
+        whole = Chunk(self._repeated.arguments["components"], self._repeated.cardinality)
         if not 0 < whole.size <= _CHOICES_AT_ONCE:
             return None
         passes = min(whole.fitting_count() // whole.size, self._count - self._finished)

@@ -24,9 +24,9 @@ _ENDLESS = 2**63 - 1
 class Slices(Cursor):
     saved = ("_position",)
 
-    def __init__(self, components: Sequence[Column]) -> None:
+    def __init__(self, components: Sequence[Column], size: int) -> None:
         super().__init__()
-        self._all = Chunk(components)
+        self._all = Chunk(components, size)
         self._position = 0
 
     @staticmethod
@@ -35,10 +35,9 @@ class Slices(Cursor):
             raise ValueError("there must be components to slice, and each needs at least one axis")
         if len(sizes := set(map(len, components))) > 1:
             raise ValueError(f"the components' first dimensions differ: {sorted(sizes)}")
+        return {"size": sizes.pop()}
 
-    @staticmethod
-    def cardinality(components: Sequence[Column]) -> int:
-        return len(components[0])
+    cardinality = staticmethod(lambda size: size)
 
     def _produce(self) -> Chunk | None:
         start, total = self._position, self._all.size
@@ -53,7 +52,7 @@ class Slices(Cursor):
 class Single(Slices):
     @staticmethod
     def prepare(components: Sequence[Column]) -> Any:
-        return {"components": [x[None] for x in components]}
+        return {"components": [x[None] for x in components], "size": 1}
 
 
 @stage("ListDataset")
@@ -62,7 +61,7 @@ class Listed(Slices):
     def prepare(tensors: Sequence[np.ndarray], specs: Sequence[Spec]) -> Any:  # type: ignore[override]
         width = len(specs)
         elements = [list(tensors[at : at + width]) for at in range(0, len(tensors), width)]
-        return {"components": Chunk.of(elements).columns}
+        return {"components": Chunk.of(elements).columns, "size": len(elements)}
 
 
 @stage("RangeDataset")

@@ -301,3 +301,29 @@ done:
 fault:
   ret i64 -1
 }
+
+; Fills %starts with where the bytes of each whole TFRecord from %first on start, and then with where
+; those of the next would. It needs room for one in each 16 bytes, and one more. Gives how many.
+define i64 @find_records(ptr %data, i64 %first, i64 %size, ptr %starts) nounwind {
+entry:
+  br label %next
+next:
+  %n = phi i64 [0, %entry], [%n_next, %header]
+  %at = phi i64 [%first, %entry], [%following, %header]
+  %start = add i64 %at, 12
+  %start_at = getelementptr i64, ptr %starts, i64 %n
+  store i64 %start, ptr %start_at
+  %framed = add i64 %at, 16
+  %room = sub i64 %size, %framed
+  %has_frame = icmp sge i64 %room, 0
+  br i1 %has_frame, label %header, label %done
+header:
+  %length_at = getelementptr i8, ptr %data, i64 %at
+  %length = load i64, ptr %length_at, align 1
+  %following = add i64 %framed, %length
+  %n_next = add i64 %n, 1
+  %fits = icmp ule i64 %length, %room
+  br i1 %fits, label %next, label %done
+done:
+  ret i64 %n
+}
