@@ -322,10 +322,10 @@ def main():
         parser.error(f"--rounds must be at least 1, but is {options.rounds}")
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.folder or temporary
-        if not os.path.exists(f"{folder}/examples.tfrecord"):
-            os.makedirs(folder, exist_ok=True)
-            write_files(folder)
-        if options.only:
+        if options.only:  # A process that the others start from would lend them its peak memory.
+            if not os.path.exists(f"{folder}/examples.tfrecord"):
+                os.makedirs(folder, exist_ok=True)
+                write_files(folder)
             measure = measure_growth if options.file else measure_cases
             tf = importlib.import_module(options.only)
             print(json.dumps(measure(tf, folder, options.file or options.cases)))

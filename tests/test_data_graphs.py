@@ -81,6 +81,12 @@ def test_a_dataset_is_built_from_symbolic_tensors_and_returned(eager):
     )
 
 
+def test_reduce_may_update_variables(eager):
+    seen = tf.Variable(0, dtype=tf.int64)
+    dataset = Dataset.range(4).map(lambda x: x + seen)
+    assert dataset.reduce(np.int64(0), lambda total, x: total + x + 0 * seen.assign_add(1)) == 12
+
+
 def test_optionals(eager):
     @tf.function(input_signature=[tf.data.IteratorSpec(tf.TensorSpec((), tf.int64))])
     def following(iterator):
@@ -213,7 +219,7 @@ def test_a_graph_that_calls_python_can_be_written():
     doubled = Dataset.range(3).map(lambda x: tf.py_function(lambda y: y * 2, [x], tf.int64))
     assert drained(v1.Session(), v1.data.make_one_shot_iterator(doubled).get_next()) == [0, 2, 4]
     functions = v1.get_default_graph().as_graph_def().library.function
-    assert "EagerPyFunc" in {node.op for function in functions for node in function.node_def}
+    assert "PyFunc" in {node.op for function in functions for node in function.node_def}
 
 
 def test_a_saved_model_keeps_the_datasets_of_its_functions(eager, tmp_path):

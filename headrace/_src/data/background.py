@@ -178,7 +178,7 @@ def prefetched(source: Cursor, elements: int | None) -> Background:
 
     def next_job(source: Cursor) -> tuple[int, Job] | None:
         chunk = source.read()
-        return chunk and (chunk.size if elements else 1, lambda: [chunk])
+        return None if chunk is None else (chunk.size if elements else 1, lambda: [chunk])
 
     return Background(source, next_job, 1, elements or 2)
 

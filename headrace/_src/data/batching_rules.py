@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ from headrace._src.ops import gathering
 from headrace._src.ops.io import examples
 
 
-class Call(NamedTuple):
+@dataclass
+class Call:
     definition: OpDef
     inputs: Sequence[Array]
     batched: Sequence[bool]

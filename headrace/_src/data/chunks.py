@@ -16,6 +16,7 @@ _SAMPLED_ROWS = 64
 
 Element = list[np.ndarray]
 """An array for each component. Sparse and ragged tensors and datasets are variants."""
+Rows = Sequence[np.ndarray] | np.ndarray
 
 
 class Loose:
@@ -27,7 +28,7 @@ class Loose:
         self.rows = rows
 
     @staticmethod
-    def of(rows: Sequence[np.ndarray]) -> Loose:
+    def of(rows: Rows) -> Loose:
         return Loose(np.fromiter(rows, object, len(rows)))
 
     def __len__(self) -> int:
@@ -106,7 +107,7 @@ def strings(items: Sequence[bytes]) -> np.ndarray:
     return np.fromiter(items, object, len(items))
 
 
-def rows_of(column: Column) -> Sequence[np.ndarray]:
+def rows_of(column: Column) -> Rows:
     return column.rows if type(column) is Loose else [column[n, ...] for n in range(len(column))]
 
 
@@ -114,7 +115,7 @@ def loosened(column: Column) -> Loose:
     return column if type(column) is Loose else Loose.of(rows_of(column))
 
 
-def column_of(rows: Sequence[np.ndarray]) -> Column:
+def column_of(rows: Rows) -> Column:
     first = rows[0]
     if len(rows) == 1:
         return first[None]
@@ -136,8 +137,10 @@ def bytes_in(column: Column) -> int:
         return sum(map(bytes_in, column.rows))
     if not (column.dtype.hasobject and column.size):
         return column.nbytes
-    if type(column.flat[0]) is bytes:
-        return sum(map(len, column.ravel().tolist())) + _OBJECT_BYTES * column.size
-    sample = column[:: 1 + len(column) // _SAMPLED_ROWS].ravel() if column.ndim else column.ravel()
-    sizes = (getattr(item, "nbytes", 0) + _OBJECT_BYTES for item in sample)
-    return sum(sizes) * column.size // len(sample)
+    sample = (
+        (column[:: 1 + len(column) // _SAMPLED_ROWS] if column.ndim else column).ravel().tolist()
+    )
+    sizes = (
+        map(len, sample) if type(sample[0]) is bytes else (getattr(x, "nbytes", 0) for x in sample)
+    )
+    return (sum(sizes) // len(sample) + _OBJECT_BYTES) * column.size

@@ -117,6 +117,7 @@ def make_host_op(
             no_gradient,
             effect=Effect.READS if "variable any" in words and effect is Effect.PURE else effect,
             compiles=False,
+            waits=effect is Effect.EXTERNAL,  # It calls its functions, which lock their variables.
             moves_data=True,
         )
         attrs = _implied_attrs(signature, groups, components) | given

@@ -595,7 +595,7 @@ class Dataset(Opaque):
     def __len__(self) -> int:
         if not executing_eagerly():
             raise TypeError("A dataset has a len() only in eager mode. Use cardinality().")
-        count = int(self.cardinality())
+        count = int(self.cardinality().numpy())
         if count in (INFINITE, UNKNOWN):
             raise TypeError(
                 f"The dataset's length is {'infinite' if count == INFINITE else 'unknown'}."
@@ -702,7 +702,7 @@ def _ragged_spec(spec: Any, row_splits_dtype: Any) -> Any:
 
 
 def _as_ragged(spec: Any, leaf: Any) -> Any:
-    if not (is_tensor(leaf) and getattr(spec, "ragged_rank", 0)):
+    if not (isinstance(spec, RaggedTensorSpec) and spec.ragged_rank and is_tensor(leaf)):
         return leaf
     rank, dtype = spec.ragged_rank, spec.row_splits_dtype
     return RaggedTensor.from_tensor(leaf, ragged_rank=rank, row_splits_dtype=dtype)

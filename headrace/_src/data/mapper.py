@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._src.core import errors
 from headrace._src.data.batching_rules import UnevenError
-from headrace._src.data.chunks import CHUNK_BYTES, CHUNK_ELEMENTS, NOTHING, Chunk, Element, Loose
+from headrace._src.data.chunks import CHUNK_BYTES, NOTHING, Chunk, Element, Loose
 from headrace._src.data.cursors import Context, Cursor, attempt, invalid
 from headrace._src.data.functions import Caller, Closure
 
@@ -59,7 +59,7 @@ class Mapper(Caller):
         results = self._results(chunk, np.arange(first, first + chunk.size, dtype=np.uint64))
         if not self.is_visible and chunk.size >= min(self.limit, self._most()):
             sample = next((x for x in results if isinstance(x, Chunk)), None)
-            fitting = sample.fitting_count() if sample else CHUNK_ELEMENTS
+            fitting = sample.fitting_count() if sample else self.limit
             self.limit = min(self.limit * _GROWTH, fitting, self._most())
         return results
 

@@ -160,8 +160,10 @@ def type_attrs(specs: Sequence[Spec]) -> dict[str, Any]:
 
 
 def _define(name: str, inputs: str, infer: Any, kernel: Any, **fields: Any) -> OpDef:
-    fields = {"effect": Effect.EXTERNAL, "compiles": False, "moves_data": True} | fields
-    return define(OpDef(name, inputs, infer, kernel, no_gradient, **fields))
+    fields.setdefault("effect", Effect.EXTERNAL)
+    return define(
+        OpDef(name, inputs, infer, kernel, no_gradient, compiles=False, moves_data=True, **fields)
+    )
 
 
 def _new_handle(**attrs: Any) -> np.ndarray:

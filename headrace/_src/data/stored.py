@@ -19,7 +19,7 @@ VERSION = 1
 
 _MAGIC = b"headrace.data\0"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sHQ")
-_ERRORS = {x.code: x for x in vars(errors).values() if isinstance(x, type) and "code" in vars(x)}
+_ERRORS = {kind.code: kind for kind in errors._CodedError.__subclasses__()}
 
 
 def dumps(value: Any) -> bytes:

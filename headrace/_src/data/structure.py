@@ -177,7 +177,11 @@ def _decode(spec: Any, tensor: Tensor) -> Any:
     if isinstance(spec, SparseTensorSpec):
         parts = apply(sparse_variants.UNPACK_SPARSE, tensor, dtype=spec.dtype)
     elif isinstance(spec, RaggedTensorSpec):
-        attrs = {"input_ragged_rank": -1, "Tvalues": spec.dtype, "Tsplits": spec.row_splits_dtype}
+        attrs: dict[str, Any] = {
+            "input_ragged_rank": -1,
+            "Tvalues": spec.dtype,
+            "Tsplits": spec.row_splits_dtype,
+        }
         made = apply(ragged_variants.DECODE, tensor, output_ragged_rank=spec.ragged_rank, **attrs)
         parts = [made[-1], *made[:-1]] if spec.ragged_rank else [made]
     else:

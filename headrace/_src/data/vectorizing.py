@@ -26,7 +26,7 @@ from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import control, philox, random
 
-_TRANSFORMS = {
+_TRANSFORMS: dict[OpDef, Any] = {
     random.UNIFORM: philox.uniform,
     random.NORMAL: philox.normal,
     random.UNIFORM_INT: random.integers_between,

@@ -9,13 +9,13 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from headrace._src.core import dtypes, settings
+from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.namespaces import deferred
+from headrace._src.formats.records import native_scanner
 
 Wanted = tuple[tuple[bytes, DType], ...]
 """The key and dtype of each feature."""
@@ -56,15 +56,10 @@ class _Keys:
 _keys_of = functools.lru_cache(64)(_Keys)
 
 
-@functools.cache
-def _scanner() -> Any:
-    return deferred("backends.cpu.examples:scanner")()
-
-
 def scan(records: Sequence[bytes], wanted: Wanted) -> list[Column] | None:
     """A column for each wanted feature, or None if the records are not all regular."""
     keys, count, width = _keys_of(wanted), len(records), len(wanted)
-    if not keys.are_distinct or settings.jit_mode() == "never" or (scanner := _scanner()) is None:
+    if not keys.are_distinct or (scanner := native_scanner()) is None:
         return None
     data = b"".join(records)
     # One block has the records' bounds, and then the ends, counts and spans of the features.

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from headrace._src.core import errors
+from headrace._src.core.namespaces import deferred
 from headrace._src.formats import compression, crc32c, files
 from headrace._src.formats.record_options import TFRecordOptions, as_options
 
@@ -22,6 +23,8 @@ _LENGTH = struct.Struct("<Q")
 _FOOTER = struct.Struct("<I")
 _FRAME_BYTES = _HEADER.size + _FOOTER.size
 _BLOCK_BYTES = compression.BLOCK_BYTES
+_NATIVE_BYTES = _BLOCK_BYTES // 2
+"""A file with less is not worth loading the compiler for."""
 _LARGE_BYTES = 1 << 16
 """Records of this size are read by themselves, which spares a copy."""
 _TRUSTED_BYTES = 1 << 24
@@ -57,13 +60,28 @@ def _length_crcs() -> np.ndarray:
     return crc32c.mask(crcs)
 
 
-def _split(block: bytes, first: int) -> tuple[list[bytes], int]:
-    """The whole and sound records from the offset `first`, and how many bytes they take."""
+def native_scanner() -> Any:
+    """The compiled functions that walk records and Examples, or None."""
+    return deferred("backends.cpu.records:scanner")()
+
+
+def _whole_records(block: bytes, first: int) -> list[bytes]:
+    if len(block) - first >= _NATIVE_BYTES and (scanner := native_scanner()):
+        found = np.empty(len(block) // _FRAME_BYTES + 1, np.int64)
+        starts = found[: scanner.find_records(block, first, len(block), found.ctypes.data) + 1]
+        spans = zip(starts.tolist(), (starts[1:] - _FRAME_BYTES).tolist())  # noqa: B905
+        return [block[start:end] for start, end in spans]
     records, unpack = [], _LENGTH.unpack_from
     start, limit = first + _HEADER.size, len(block) - _FOOTER.size
-    while start <= limit and (end := start + unpack(block, start - 12)[0]) <= limit:
+    while start <= limit and (end := start + unpack(block, start - _HEADER.size)[0]) <= limit:
         records.append(block[start:end])
-        start = end + 16  # The sizes are written out, as this loop sets the pace.
+        start = end + _FRAME_BYTES
+    return records
+
+
+def _split(block: bytes, first: int) -> tuple[list[bytes], int]:
+    """The whole and sound records from the offset `first`, and how many bytes they take."""
+    records, limit = _whole_records(block, first), len(block) - _FOOTER.size
     if not records:
         return [], 0
     lengths = np.fromiter(map(len, records), np.intp, len(records))

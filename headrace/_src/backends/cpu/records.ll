@@ -1,5 +1,5 @@
-; Reading features from serialized Examples. A position is an offset into %data, and no byte is read
-; at or past the end that a function is given. Only the encoding that protobuf writes is known.
+; Finding TFRecords in a block, and features in serialized Examples, as protobuf writes them.
+; A position is an offset into %data. No byte is read at or past the end that a function is given.
 
 declare i32 @memcmp(ptr, ptr, i64)
 declare ptr @memcpy(ptr, ptr, i64)

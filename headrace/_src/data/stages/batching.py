@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _UNEVEN_AT_ONCE = 16
 class Batch(Stage):
     """As in TensorFlow, an error takes the place of the batch that was being filled."""
 
-    saved = ("_input", "_parts", "_held")
+    saved: ClassVar[tuple[str, ...]] = ("_input", "_parts", "_held")
 
     def __init__(
         self, context: Context, input_dataset: Recipe, batch_size: int, drop_remainder: bool = False
@@ -157,7 +157,7 @@ def _padded(column: Column, wanted: Sequence[int], padding: np.ndarray) -> np.nd
         result[np.arange(result.shape[1]) < np.array(found)] = np.concatenate(column.rows.tolist())
     else:
         for position, row in enumerate(column.rows):
-            result[position, *map(slice, row.shape), ...] = row
+            result[position, ...][tuple(map(slice, row.shape))] = row
     return result
 
 

@@ -183,7 +183,7 @@ class Directed(_Several):
                 if not is_valid:
                     raise invalid(f"The choice {choice} is not in [0, {len(self._inputs)})")
                 if has_more:
-                    parts.append(self._inputs[choice].read(1))  # type: ignore[arg-type]
+                    parts.append(self._inputs[choice].read(1) or NOTHING)
                     size += parts[-1].nbytes
                     continue
                 self._drained[choice] = True

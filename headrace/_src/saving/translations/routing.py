@@ -76,7 +76,18 @@ def _write_dead(*, dtype: DType, source: str) -> Tensor:
     return gathering.gather(filling.zeros([0], dtype), convert(0, dtypes.int32))
 
 
-@writes("PyFunc", "PyFuncStateless", "EagerPyFunc", "EagerPyFuncGrad")
+@writes("PyFunc", "PyFuncStateless")
 def _write_python_call(inputs: list[Tensor], **attrs: Any) -> Any:
     """The function stays behind, as it does in TensorFlow, so the node cannot be run."""
     return foreign("PyFunc", inputs, token="", Tout=attrs["Tout"])
+
+
+@writes("EagerPyFunc")
+def _write_eager_call(inputs: list[Tensor], **attrs: Any) -> Any:
+    """Its last output is what its gradient needs."""
+    return _write_python_call(inputs, Tout=[*attrs["Tout"], dtypes.variant])
+
+
+@writes("EagerPyFuncGrad")
+def _write_eager_gradient(recording: Tensor, grads: list[Tensor], **attrs: Any) -> Any:
+    return _write_python_call([recording, *grads], **attrs)
