@@ -85,6 +85,19 @@ def test_an_error_crosses_tasks_and_leaves_the_session_usable(target):
     assert session.run(result, {index: 1}) == -2
 
 
+@pytest.mark.parametrize("length", [0, 10, 20_000, 300_000, 5_000_000])
+def test_values_of_each_size_go_there_and_back_and_across(target, length):
+    x, value = tf.placeholder(tf.int32), np.arange(length, dtype=np.int32)
+    with tf.device(PS):
+        first = x + 1
+    with tf.device(OTHER_PS):
+        second = first * x[::-1]
+    session = tf.Session(target)
+    early = session.run([first, second], {x: value})
+    session.run([first, second], {x: -value})
+    np.testing.assert_equal(early, [value + 1, (value + 1) * value[::-1]])
+
+
 def test_devices_are_checked_against_the_task(target):
     with tf.device(f"{PS}/cpu:2"):
         x = tf.random.uniform([])

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from headrace._src.distribute import envelopes
 from headrace._src.distribute.ray_cluster import NAMESPACE
 from headrace._src.distribute.task import Task
 
@@ -69,6 +70,19 @@ class TaskActor:
         self._outgoing.put((number, method, arguments))
         return reply.result()
 
+    def run(self, request: Any, *forwarded: Any) -> Any:
+        """`call("run", ...)`, in envelopes. What other tasks have sent fills the request's gaps."""
+        window, reply, message, given = envelopes.unpack(request)
+        others = map(envelopes.unpack, forwarded)
+        sends = self.call("run", *message, *(next(others) if x is None else x for x in given))
+        packed = [envelopes.pack(x, window if n == reply else None) for n, x in enumerate(sends)]
+        return packed[0] if len(packed) == 1 else packed
+
+    def can_map(self, window: envelopes.Address) -> bool:
+        with contextlib.suppress(OSError):
+            return envelopes.mapped(window) is not None
+        return False
+
     def next_message(self) -> tuple[int, str, Any]:
         return self._outgoing.get()
 
@@ -87,6 +101,7 @@ class TaskActor:
             with contextlib.suppress(ray.exceptions.RayError):
                 ray.get(lease)
             self.call("lose", client)
+            envelopes.mapped.cache_clear()
             self._leases.setdefault(client, threading.Event()).set()
 
         threading.Thread(target=lose, daemon=True).start()

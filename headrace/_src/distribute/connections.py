@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import ray
 
 from headrace._src.core import activity, errors, waiting
+from headrace._src.distribute import envelopes
 from headrace._src.distribute.ray_cluster import NAMESPACE
 
 _PAUSE_SECONDS = 0.05
@@ -47,6 +49,19 @@ class Pending:
             raise _translated(error, self._task) from None
 
 
+class Sent(Pending):
+    """The values that a part sends to one other."""
+
+    loan: tuple[Any, envelopes.Window] | None = None
+    """A window, and where it goes back to. After a failure the task may still be writing to it."""
+
+    def result(self, others: Sequence[Pending] = ()) -> list[Any]:
+        values = envelopes.unpack(super().result(others))
+        if self.loan is not None:
+            self.loan[0].append(self.loan[1])
+        return values
+
+
 def _translated(error: Any, task: str) -> Exception:
     while isinstance(error, ray.exceptions.RayTaskError):
         error = error.cause
@@ -75,16 +90,38 @@ class Connection:
         _task_names[self._actor._actor_id.hex()] = task
         self._lease = self._actor.hold.remote(client)
         self._actor.watch.remote(client, [self._lease])
+        self._windows = self._first_windows()
+        """Those that are idle, or None if the task cannot see them."""
 
-    def caller(self, results: int) -> Callable[..., list[Pending]]:
-        """A function that sends a message with this many results. An argument may be a Pending."""
-        method = self._actor.call.options(num_returns=results)
+    def _first_windows(self) -> list[envelopes.Window] | None:
+        if not hasattr(os, "memfd_create"):
+            return None
+        window = envelopes.Window()
+        is_shared = Pending(self._actor.can_map.remote(window.address), self._task).result()
+        return [window] if is_shared else None
 
-        def call(*message: Any) -> list[Pending]:
-            made = method.remote(*(x.reference if type(x) is Pending else x for x in message))
-            return [Pending(x, self._task) for x in (made if results > 1 else [made])]
+    def _take_window(self) -> envelopes.Window | None:
+        try:
+            return None if self._windows is None else self._windows.pop()
+        except IndexError:
+            return envelopes.Window()
 
-        return call
+    def runner(self, sends: int, reply: int | None) -> Callable[..., list[Sent]]:
+        """What starts a part, from a message and what it receives: lists of values, or Sents."""
+        method = self._actor.run.options(num_returns=sends)
+
+        def start(message: tuple[Any, ...], received: list[Any]) -> list[Sent]:
+            window = None if reply is None else self._take_window()
+            address = window and window.address
+            given = [None if type(x) is Sent else x for x in received]
+            request = envelopes.pack((address, reply, message, given), address)
+            made = method.remote(request, *(x.reference for x in received if type(x) is Sent))
+            sent = [Sent(x, self._task) for x in (made if sends > 1 else [made])]
+            if reply is not None and window is not None:
+                sent[reply].loan = self._windows, window
+            return sent
+
+        return start
 
     def ask(self, *message: Any) -> Any:
         self.flush()

@@ -109,12 +109,13 @@ class LinkedPart:
             name: Any = self._link.key, self._number
             connection.ask("register", *name, _on_ray("shipping").Parcel(self._part, self._others))
             weakref.finalize(self, connection.tell_later, "forget", *name).atexit = False
-            self._connection, self._run = connection, connection.caller(len(self._part.sends))
+            self._connection = connection
+            self._run = connection.runner(len(self._part.sends), self._part.reply)
 
     def start(
         self, step: int, timeout: float | None, granted: Any, received: list[Any]
     ) -> list[Any]:
-        return self._run("run", self._link.key, self._number, step, timeout, granted, *received)
+        return self._run((self._link.key, self._number, step, timeout, granted), received)
 
     def cancel(self, step: int) -> None:
         self._connection.tell("cancel", self._link.key, step)

@@ -141,8 +141,10 @@ class Master:
     def _remote(self, whole: Schedule, owners: Owners, part: Part, routes: Routes) -> LinkedPart:
         keys = self._keys(part, owners)
         receives = [routes.slots[source, part] for source in routes.sources(part)]
-        sends = [routes.slots[part, target] for target in routes.targets(part)]
-        registration = Registration(part.device, part.schedule, keys, receives, sends)
+        targets = routes.targets(part)
+        sends = [routes.slots[part, target] for target in targets]
+        reply = targets.index(None) if None in targets else None
+        registration = Registration(part.device, part.schedule, keys, receives, sends, reply)
         others = set(whole.instructions) - set(part.schedule.instructions)
         return LinkedPart(self._links[devices.task_of(part.device)], registration, others)
 

@@ -45,6 +45,8 @@ class Registration(NamedTuple):
     keys: Mapping[int, Hashable]
     receives: Sequence[Sequence[int]]
     sends: Sequence[Sequence[int]]
+    reply: int | None
+    """Which of the sends is to the client."""
 
 
 class TaskSession:
@@ -116,8 +118,8 @@ class Task:
         timeout: float | None,
         granted: Sequence[Any],
         *received: Sequence[Any],
-    ) -> Any:
-        """Gives a list of values for each of the part's sends, or just that list if it has one."""
+    ) -> list[list[Any]]:
+        """Gives a list of values for each of the part's sends."""
         plan, part = self.session(key).parts[number]
         values = {
             slot: value
@@ -129,8 +131,7 @@ class Task:
             made = waiting.call_limited(
                 plan.compute_from, values, deadline, cancellation=self._step(key, step)
             )
-        sends = [[made[slot] for slot in slots] for slots in part.sends]
-        return sends[0] if len(sends) == 1 else sends
+        return [[made[slot] for slot in slots] for slots in part.sends]
 
     def cancel(self, key: tuple[str, int], step: int) -> None:
         cancellation = self._step(key, step)
