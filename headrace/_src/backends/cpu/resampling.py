@@ -1,4 +1,4 @@
-"""Resampling along one axis, in code that serves every size.
+"""Resampling images, in code that serves every size.
 
 A step is compiled for its shapes, which does not pay where each image has another. These loops do
 the arithmetic of `ops/images/resampling.py` in the same order, and so give the same bits.
@@ -21,7 +21,12 @@ _MOST_LANES = 16
 _FEWEST_RESULTS = 4096
 """With fewer, NumPy is about as fast."""
 _TYPES = {np.dtype(np.uint8): "i8", np.dtype(np.float32): "float"}
-_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 5)
+_LOOP = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 5)
+_DRIVER = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10, *[ctypes.c_int64] * 6)
+
+Table = tuple[np.ndarray, np.ndarray]
+"""Sources and weights."""
+
 
 # The input is [outer, length, inner], and the result [outer, count, inner]. The last block of lanes
 # overlaps the one before it, so that none reaches past a row.
@@ -104,6 +109,66 @@ tap:
   br i1 %more_taps, label %tap, label %block_end
 """
 
+# One image, a result row at a time, so that the two rows that it lies between stay in the cache.
+# Those are rows 0 and 2 of %ring, by their parity, and rows 1 and 3 take what spills.
+_BILINEAR = """
+define void @resample(ptr %x, ptr %y, ptr %ring, ptr %row_sources, ptr %row_weights, ptr %sources,
+                      ptr %weights, ptr %across, ptr %across_last, ptr %down, i64 %height,
+                      i64 %width, i64 %channels, i64 %row_bytes, i64 %rows, i64 %columns) nounwind {
+entry:
+  %held = alloca [4 x i32]
+  store <4 x i32> splat (i32 -1), ptr %held, align 4
+  %places = alloca [2 x i32]
+  %inner = mul i64 %columns, %channels
+  %taps = shl i64 %rows, 1
+  %bottom = sub i64 %height, 1
+  br label %tap
+tap:
+  %t = phi i64 [0, %entry], [%t_next, %next]
+  %source_at = getelementptr i32, ptr %row_sources, i64 %t
+  %source = load i32, ptr %source_at
+  %parity = and i32 %source, 1
+  %place = shl i32 %parity, 1
+  %side = and i64 %t, 1
+  %place_at = getelementptr i32, ptr %places, i64 %side
+  store i32 %place, ptr %place_at
+  %held_at = getelementptr i32, ptr %held, i32 %place
+  %present = load i32, ptr %held_at
+  %is_there = icmp eq i32 %present, %source
+  br i1 %is_there, label %ready, label %fetch
+fetch:
+  store i32 %source, ptr %held_at
+  %row = zext i32 %source to i64
+  %offset = mul i64 %row, %row_bytes
+  %from = getelementptr i8, ptr %x, i64 %offset
+  %slot = zext i32 %place to i64
+  %slot_start = mul i64 %slot, %inner
+  %into = getelementptr float, ptr %ring, i64 %slot_start
+  %is_last = icmp eq i64 %row, %bottom
+  %loop = select i1 %is_last, ptr %across_last, ptr %across
+  call void %loop(ptr %from, ptr %into, ptr %sources, ptr %weights, i64 1, i64 %width,
+                  i64 %channels, i64 %columns, i64 2)
+  br label %ready
+ready:
+  %has_both = icmp eq i64 %side, 1
+  br i1 %has_both, label %blend, label %next
+blend:
+  %i = lshr i64 %t, 1
+  %start = mul i64 %i, %inner
+  %out = getelementptr float, ptr %y, i64 %start
+  %pair = getelementptr [2 x float], ptr %row_weights, i64 %i
+  call void %down(ptr %ring, ptr %out, ptr %places, ptr %pair, i64 1, i64 4, i64 %inner, i64 1,
+                  i64 2)
+  br label %next
+next:
+  %t_next = add i64 %t, 1
+  %more = icmp slt i64 %t_next, %taps
+  br i1 %more, label %tap, label %done
+done:
+  ret void
+}
+"""
+
 
 def module_text(element: str, step: int, lanes: int, interpolates: bool, attributes: str) -> str:
     """A block has `step` numbers. With more `lanes`, it reads and writes beyond them."""
@@ -123,43 +188,71 @@ def module_text(element: str, step: int, lanes: int, interpolates: bool, attribu
 
 
 @cache
-def _loops(
-    element: str, step: int, lanes: int, interpolates: bool
-) -> tuple[Any, jit.Library] | None:
-    if not executable.is_available():
-        return None
+def _library(text: str) -> jit.Library:
     with jit.lock:
-        target = jit.host_target()
-        text = module_text(element, step, lanes, interpolates, target.function_attributes)
-        library = jit.link([text], target, ["resample"], {})
-    return _SIGNATURE(library["resample"]), library
+        return jit.link([text], jit.host_target(), ["resample"], {})
 
 
-def along_axis(
-    x: np.ndarray, sources: np.ndarray, weights: np.ndarray, axis: int, interpolates: bool
-) -> np.ndarray | None:
+@cache
+def _loop(dtype: np.dtype[Any], step: int, interpolates: bool, may_spill: bool = False) -> int:
+    """Its address. Four lanes are much faster than three, where the next row has room for one."""
+    lanes = 4 if step == 3 and may_spill else step
+    attributes = jit.host_target().function_attributes
+    return _library(module_text(_TYPES[dtype], step, lanes, interpolates, attributes))["resample"]
+
+
+def _pays(results: int) -> bool:
+    return (
+        results >= _FEWEST_RESULTS and settings.jit_mode() != "never" and executable.is_available()
+    )
+
+
+def _readable(x: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(x, None if x.dtype in _TYPES else np.float32)
+
+
+def _checked(table: Table, length: int, interpolates: bool) -> Table:
+    """Sources are clamped, as a gather's indices are."""
+    sources, weights = table
+    taps = sources.shape[1]
+    if weights.shape != sources.shape or not (length and (taps == 2 if interpolates else taps)):
+        raise ValueError("the table of taps does not fit the image")
+    sources = np.minimum(sources, length - 1, dtype=np.uint32, casting="unsafe", order="C")
+    return sources, np.ascontiguousarray(weights, np.float32)
+
+
+def weighted_sum(x: np.ndarray, table: Table, axis: int) -> np.ndarray | None:
     """The float32 result of a table of taps, or None if it is better left to NumPy."""
     outer, length, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
-    count, taps = sources.shape
-    if outer * count * inner < _FEWEST_RESULTS or settings.jit_mode() == "never":
+    count, taps = table[0].shape
+    if not _pays(outer * count * inner):
         return None
-    if weights.shape != sources.shape or not (taps == 2 if interpolates else taps) or not length:
-        raise ValueError("the table of taps does not fit the image")
-    x = np.ascontiguousarray(x, None if x.dtype in _TYPES else np.float32)
-    step = min(inner, _MOST_LANES)
+    x, table = _readable(x), _checked(table, length, False)
     result = np.empty((*x.shape[:axis], count, *x.shape[axis + 1 :]), np.float32)
-    # Sources are clamped, as a gather's indices are.
-    tables = (
-        np.minimum(sources, length - 1, dtype=np.uint32, casting="unsafe", order="C"),
-        np.ascontiguousarray(weights, np.float32),
-    )
-    source, target, *taps_at = (a.ctypes.data for a in (x, result, *tables))
-    # Four lanes are much faster than three, and spill only into the plane that is done next.
-    for planes, lanes in [(outer - 1, 4), (1, 3)] if step == 3 else [(outer, step)]:
-        if (loops := _loops(_TYPES[x.dtype], step, lanes, interpolates)) is None:
-            return None
+    source, target, *taps_at = (a.ctypes.data for a in (x, result, *table))
+    for planes, may_spill in ((outer - 1, True), (1, False)):
         if planes:
-            loops[0](source, target, *taps_at, planes, length, inner, count, taps)
+            loop = _LOOP(_loop(x.dtype, min(inner, _MOST_LANES), False, may_spill))
+            loop(source, target, *taps_at, planes, length, inner, count, taps)
         source += planes * length * inner * x.itemsize
         target += planes * count * inner * result.itemsize
+    return result
+
+
+def interpolate(x: np.ndarray, rows: Table, columns: Table) -> np.ndarray | None:
+    """Likewise for a batch of images, and tables of two neighbours."""
+    (batch, height, width, channels), size = x.shape, (len(rows[0]), len(columns[0]))
+    if not _pays(batch * math.prod(size) * channels):
+        return None
+    x, result = _readable(x), np.empty((batch, *size, channels), np.float32)
+    ring = np.zeros((4, size[1], channels), np.float32)
+    arrays = x, result, ring, *_checked(rows, height, True), *_checked(columns, width, True)
+    source, target, *others = (array.ctypes.data for array in arrays)
+    loops = [_loop(x.dtype, min(channels, _MOST_LANES), True, spills) for spills in (True, False)]
+    loops.append(_loop(result.dtype, min(size[1] * channels, _MOST_LANES), True))
+    sizes = height, width, channels, width * channels * x.itemsize, *size
+    driver = _DRIVER(_library(_BILINEAR)["resample"])
+    for n in range(batch):
+        images = source + n * x.nbytes // batch, target + n * result.nbytes // batch
+        driver(*images, *others, *loops, *sizes)
     return result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -20,16 +19,10 @@ _MOST_UNROLLED_TAPS = 16
 Combine = Callable[[Array, Taps, int], Array]
 
 
-def _natively(combine: Combine, x: Array, taps: Taps, axis: int) -> Array | None:
-    """For a plain array, the same bits from a loop that is compiled once for all sizes."""
-    if not isinstance(x, np.ndarray):
-        return None
-    return _native_loops()(x, *taps, axis, combine is _interpolated)
-
-
-@functools.cache
-def _native_loops() -> Callable[..., Array | None]:
-    return deferred("backends.cpu.resampling:along_axis")
+def _natively(name: str, x: Array, *arguments: object) -> Array | None:
+    """For a plain array, the same bits from loops that are compiled once for all sizes."""
+    is_plain = isinstance(x, np.ndarray)
+    return deferred(f"backends.cpu.resampling:{name}")(x, *arguments) if is_plain else None
 
 
 def _tap(x: Array, taps: Taps, k: int, axis: int) -> Array:
@@ -65,8 +58,6 @@ def _interpolated(x: Array, taps: Taps, axis: int) -> Array:
 
 
 def _along_width(combine: Combine, x: Array, taps: Taps) -> Array:
-    if (result := _natively(combine, x, taps, 2)) is not None:
-        return result
     channels = x.shape[3]
     if not 0 < channels < _FEW_CHANNELS:
         return combine(x, taps, 2)
@@ -76,24 +67,25 @@ def _along_width(combine: Combine, x: Array, taps: Taps) -> Array:
     return windowing.split_axis(rows, 2, len(taps.sources), channels)
 
 
-def _along_height(combine: Combine, x: Array, taps: Taps) -> Array:
-    result = _natively(combine, x, taps, 1)
-    return combine(x, taps, 1) if result is None else result
-
-
 def resample(x: Array, rows: Taps, columns: Taps) -> Array:
     """In float32. The pass along the width costs more, so it runs where there are fewer rows."""
-    if len(rows.sources) > x.shape[1]:
-        return _along_height(_weighted_sum, _along_width(_weighted_sum, x, columns), rows)
-    return _along_width(_weighted_sum, _along_height(_weighted_sum, x, rows), columns)
+    passes = [(rows, 1), (columns, 2)]
+    for taps, axis in passes[::-1] if len(rows.sources) > x.shape[1] else passes:
+        if (result := _natively("weighted_sum", x, taps, axis)) is not None:
+            x = result
+        else:
+            x = _weighted_sum(x, taps, 1) if axis == 1 else _along_width(_weighted_sum, x, taps)
+    return x
 
 
 def interpolate(x: Array, rows: Taps, columns: Taps) -> Array:
     """`resample` for tables of two neighbours."""
+    if (result := _natively("interpolate", x, rows, columns)) is not None:
+        return result
     if rows.sources.size < x.shape[1]:
         x = primitives.gather(x, rows.sources.ravel(), 1)
         rows = rows._replace(sources=np.arange(x.shape[1], dtype=np.int32).reshape(-1, 2))
-    return _along_height(_interpolated, _along_width(_interpolated, x, columns), rows)
+    return _interpolated(_along_width(_interpolated, x, columns), rows, 1)
 
 
 def choose(x: Array, rows: Taps, columns: Taps) -> Array:
