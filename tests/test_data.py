@@ -359,3 +359,14 @@ def test_options_are_passed_on_and_merged():
 def test_bad_arguments(make, kind, words):
     with pytest.raises(kind, match=words):
         make(Dataset.range(3))
+
+
+def test_threads_may_be_the_first_to_load_the_native_image_loops():
+    printed = run_code("""
+        import headrace as tf
+        files = [tf.io.encode_jpeg(tf.ones([50 + n, 60, 3], tf.uint8)) for n in range(8)]
+        dataset = tf.data.Dataset.from_tensor_slices(files).repeat(5)
+        resized = dataset.map(lambda x: tf.image.resize(tf.io.decode_jpeg(x), [64, 64]), 4)
+        print({float(tf.reduce_mean(x)) for x in resized})
+    """)
+    assert printed == "{1.0}\n"

@@ -25,6 +25,11 @@ def example(number):
     return tf.train.Example(features=tf.train.Features(feature=feature)).SerializeToString()
 
 
+def pngs():
+    with tf.init_scope():
+        return [tf.io.encode_png((x * 255).astype(np.uint8)).numpy() for x in IMAGES[:3]]
+
+
 RECORDS = [example(n) for n in range(COUNT)]
 FIXED = {
     "pair": tf.io.FixedLenFeature([2], tf.int64),
@@ -86,6 +91,9 @@ STRING_FUNCTIONS = {
         tf.strings.join([s, "a", tf.strings.substr(s, 0, 2)]),
         tf.strings.length(s),
         tf.strings.to_hash_bucket_fast(s, 9),
+    ),
+    "png": lambda s, r: tf.image.resize(
+        tf.io.decode_png(tf.gather(pngs(), tf.strings.to_hash_bucket_fast(s, 3))), [2, 2]
     ),
     "raw": lambda s, r: tf.io.decode_raw(s, tf.int16),
     "csv": lambda s, r: tf.io.decode_csv(s, [0, 0.0]),

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import dtypes
+from headrace._src.data.chunks import boxed, bytes_in
 from headrace._src.formats.example_columns import Batch, read_examples
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec
@@ -78,6 +79,7 @@ class Rule(NamedTuple):
 RULES: dict[str, Rule] = {}
 
 _FIRST = (0,)
+_SMALL_BYTES = 1 << 17
 
 
 def _rule(op_types: str, positions: Container[int] | None = None, shared: Any = ()) -> Any:
@@ -273,6 +275,17 @@ def _merged(call: Call) -> Array:
 def _own_batch_axis(call: Call) -> Array:
     _require(not call.attrs.get("transpose_a"))
     return call.run(_merged(call), *call.inputs[1:]).reshape(call.count, *call.result_shape())
+
+
+@_rule("ReadFile DecodeJpeg DecodePng DecodeBmp DecodeImage", _FIRST)
+def _in_turn(call: Call) -> Array:
+    """This lets the ops around it run on a chunk, which pays only if its results are small."""
+    results: list[np.ndarray] = []
+    for position in range(call.count):
+        result = call.run(call.inputs[0][position, ...])
+        results.append(boxed(result) if isinstance(result, bytes) else np.asarray(result))
+        _require(results[-1].shape == results[0].shape and bytes_in(results[-1]) <= _SMALL_BYTES)
+    return np.stack(results)
 
 
 @_rule("TensorScatterUpdate TensorScatterAdd", (0, 2))

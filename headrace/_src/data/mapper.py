@@ -66,7 +66,8 @@ class Mapper(Caller):
     def _most(self) -> int:
         if not self._vectorizes:
             return _ONE_BY_ONE_IF_SLOW if self.function.is_slow else _ONE_BY_ONE
-        return 1 << max(0, (_WORKING_BYTES // self.function.widest).bit_length() - 1)
+        fitting = 1 << max(0, (_WORKING_BYTES // self.function.widest).bit_length() - 1)
+        return min(fitting, _ONE_BY_ONE) if self.function.is_slow else fitting
 
     def _results(self, chunk: Chunk, numbers: np.ndarray) -> Results:
         if chunk.size == 1 or not self._vectorizes:

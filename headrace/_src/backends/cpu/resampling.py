@@ -27,6 +27,8 @@ _DRIVER = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10, *[ctypes.c_int64] * 6)
 Table = tuple[np.ndarray, np.ndarray]
 """Sources and weights."""
 
+_loaded: list[jit.Library] = []
+
 
 # The input is [outer, length, inner], and the result [outer, count, inner]. The last block of lanes
 # overlaps the one before it, so that none reaches past a row.
@@ -188,17 +190,20 @@ def module_text(element: str, step: int, lanes: int, interpolates: bool, attribu
 
 
 @cache
-def _library(text: str) -> jit.Library:
+def _address(text: str) -> int:
+    """Two threads may both get here, and the code that either is given must stay loaded."""
     with jit.lock:
-        return jit.link([text], jit.host_target(), ["resample"], {})
+        _loaded.append(jit.link([text], jit.host_target(), ["resample"], {}))
+        return _loaded[-1]["resample"]
 
 
 @cache
 def _loop(dtype: np.dtype[Any], step: int, interpolates: bool, may_spill: bool = False) -> int:
     """Its address. Four lanes are much faster than three, where the next row has room for one."""
     lanes = 4 if step == 3 and may_spill else step
-    attributes = jit.host_target().function_attributes
-    return _library(module_text(_TYPES[dtype], step, lanes, interpolates, attributes))["resample"]
+    with jit.lock:
+        attributes = jit.host_target().function_attributes
+    return _address(module_text(_TYPES[dtype], step, lanes, interpolates, attributes))
 
 
 def _pays(results: int) -> bool:
@@ -251,7 +256,7 @@ def interpolate(x: np.ndarray, rows: Table, columns: Table) -> np.ndarray | None
     loops = [_loop(x.dtype, min(channels, _MOST_LANES), True, spills) for spills in (True, False)]
     loops.append(_loop(result.dtype, min(size[1] * channels, _MOST_LANES), True))
     sizes = height, width, channels, width * channels * x.itemsize, *size
-    driver = _DRIVER(_library(_BILINEAR)["resample"])
+    driver = _DRIVER(_address(_BILINEAR))
     for n in range(batch):
         images = source + n * x.nbytes // batch, target + n * result.nbytes // batch
         driver(*images, *others, *loops, *sizes)
