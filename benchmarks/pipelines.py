@@ -82,7 +82,7 @@ def write_table(path, count):
 
 def write_files(folder):
     tf = importlib.import_module(ENGINES[0])
-    for name, factor in (("examples", 1), ("small", 4), ("large", 40)):
+    for name, factor in (("examples", 1), ("small", 2), ("large", 20)):
         write_examples(tf, f"{folder}/{name}.tfrecord", RECORDS * factor)
         write_table(f"{folder}/{name}.csv", RECORDS * factor)
     write_photos(tf, folder)

@@ -87,9 +87,9 @@ class Chunk:
     def nbytes(self) -> int:
         return sum(map(bytes_in, self.columns))
 
-    def fitting_count(self) -> int:
+    def fitting_count(self, room: int = CHUNK_BYTES) -> int:
         """How many elements like these a chunk should have: a power of two, so shapes recur."""
-        fitting = CHUNK_BYTES * self.size // max(1, self.nbytes)
+        fitting = room * self.size // max(1, self.nbytes)
         return min(CHUNK_ELEMENTS, 1 << max(0, fitting.bit_length() - 1))
 
 

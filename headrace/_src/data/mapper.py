@@ -20,9 +20,12 @@ Results = list[Chunk | errors.OpError]
 _GROWTH = 16
 _ONE_BY_ONE = 64
 _ONE_BY_ONE_IF_SLOW = 8
+_WORTH_STACKING = CHUNK_BYTES // 8
 _PARTS = 8
 _SMALLEST_MEAN_GROUP = 3
 _LARGE_SAMPLE = 1024
+_BYTES_IF_SLOW = 6 * CHUNK_BYTES
+"""Each hand-over between threads costs time, so a thread takes several large elements."""
 _WORKING_BYTES = 16 * CHUNK_BYTES
 
 
@@ -59,7 +62,8 @@ class Mapper(Caller):
         results = self._results(chunk, np.arange(first, first + chunk.size, dtype=np.uint64))
         if not self.is_visible and chunk.size >= min(self.limit, self._most()):
             sample = next((x for x in results if isinstance(x, Chunk)), None)
-            fitting = sample.fitting_count() if sample else self.limit
+            room = _BYTES_IF_SLOW if self.function.is_slow else CHUNK_BYTES
+            fitting = sample.fitting_count(room) if sample else self.limit
             self.limit = min(self.limit * _GROWTH, fitting, self._most())
         return results
 
@@ -131,11 +135,12 @@ def one_by_one(function: Callable[[Element], Element], chunk: Chunk) -> Results:
     run: list[Element] = []
     for position in range(chunk.size):
         result = attempt(function, chunk.element(position))
-        if isinstance(result, errors.OpError):
-            results += [Chunk.of(run), result] if run else [result]
-            run = []
-        else:
+        if isinstance(result, list) and sum(x.nbytes for x in result) < _WORTH_STACKING:
             run.append(result)
+            continue
+        results += [Chunk.of(run)] if run else []
+        results.append(Chunk.of([result]) if isinstance(result, list) else result)
+        run = []
     return [*results, Chunk.of(run)] if run else results
 
 

@@ -94,7 +94,7 @@ class Map(_Calling):
         self._is_threaded = threads > 0
         if threads:
             next_job = functools.partial(_next_job, self._mapper)
-            capacity = threads if f.is_visible else 4 * threads
+            capacity = threads if f.is_visible else 2 * threads + 1
             self._input = background.Background(self._input, next_job, threads, capacity)
 
     prepare = staticmethod(check_parallelism)
