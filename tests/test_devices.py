@@ -65,6 +65,28 @@ def test_a_training_step_visits_its_variables_twice(jit):
     assert losses[-1] < 1e-6 * losses[0]
 
 
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_each_layers_weights_cross_once_and_a_table_never(use_resource, jit):
+    with on(1):
+        table = tf.Variable(tf.ones([1000, 4]), use_resource=use_resource)
+        layers = [tf.Variable(tf.eye(4), use_resource=use_resource) for _ in range(3)]
+    with on(0):
+        ids = tf.placeholder(tf.int32, [2])
+        x = tf.nn.embedding_lookup(table, ids)
+        for weights in layers:
+            x = x @ weights
+        train = tf.train.GradientDescentOptimizer(1.0).minimize(tf.reduce_sum(x))
+    session = session_with(2)
+    session.run(tf.global_variables_initializer())
+    session.run(train, {ids: [3, 5]})
+    pull, _, push = (kinds for _, kinds in parts(session)[:3])
+    assert sorted(x for x in pull if x != "Identity") == [*["ReadVariableOp"] * 3, "ResourceGather"]
+    assert [device for device, _ in parts(session)].count(1) == 2
+    assert "ReadVariableOp" not in push
+    rows, first = session.run([table[2:4, 0], layers[0][0]])
+    assert (rows.tolist(), first.tolist()) == ([1, 0], [-1, -2, -2, -2])
+
+
 def test_partition_graphs_are_joined_by_send_and_recv():
     x = tf.placeholder(tf.float32, [])
     with on(0):

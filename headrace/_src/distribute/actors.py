@@ -6,6 +6,7 @@ actor cannot be called, so then the actor relays: that process fetches each mess
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import itertools
 import os
@@ -22,6 +23,7 @@ from headrace._src.distribute import envelopes
 from headrace._src.distribute.ray_cluster import NAMESPACE
 from headrace._src.distribute.task import Task
 
+_EXIT_SECONDS = 5
 _SPARE_THREADS, _THREADS_A_TASK = 32, 8
 """A step that waits on a queue holds a thread, so each of the cluster's tasks brings some."""
 
@@ -134,7 +136,16 @@ def attend(actor: Any, own: Task | None) -> None:
         except Exception as error:
             actor.reply.remote(number, None, error)
 
+    def leave() -> None:
+        """A thread that is still inside Ray when that shuts down would abort the process."""
+        if not has_left.is_set() and os.getpid() == process:
+            ray.kill(actor)
+            has_left.wait(_EXIT_SECONDS)
+
+    has_left, process = threading.Event(), os.getpid()
+    atexit.register(leave)
     with contextlib.suppress(ray.exceptions.RayError, RuntimeError):
         while True:
             message = ray.get(actor.next_message.remote())
             threading.Thread(target=answer, args=message, daemon=True).start()
+    has_left.set()

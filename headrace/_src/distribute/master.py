@@ -16,7 +16,7 @@ from headrace._src.compiler import placement
 from headrace._src.compiler.instruction import ControlInstruction, Schedule
 from headrace._src.compiler.schedule import make_schedule
 from headrace._src.core import activity, devices, locks, settings, text
-from headrace._src.distribute import partitioning, placer, server
+from headrace._src.distribute import partitioning, placer, reads, server
 from headrace._src.distribute.links import CLIENT, Link, LinkedPart, SessionLink
 from headrace._src.distribute.partitioning import Part
 from headrace._src.distribute.placer import Owners, Placer
@@ -94,6 +94,8 @@ class Master:
         for instruction, device in list(placed.items()):
             if isinstance(instruction, ControlInstruction) and instruction not in driven:
                 placed |= self._copy_variables(schedule, owners, instruction, device)
+        reads.gather_in_place(schedule, placed)
+        reads.read_once(schedule, placed)
         parts = partitioning.cut(schedule, placed, driven)
         away = {part for part in parts if devices.task_of(part.device) != self._task.name}
         routes = Routes(schedule, parts, away)
@@ -122,7 +124,7 @@ class Master:
             if (source := self._placer.state_device(variable)) != device:
                 twin = self._copies.setdefault((variable, device), copy.copy(variable))
                 self._private_keys.setdefault(twin, len(self._private_keys))
-                read, write = partitioning.give_copy(schedule, loop, slot, twin)
+                read, write = reads.give_copy(schedule, loop, slot, twin)
                 owners[write.inputs[0]] = twin
                 placed |= {read: source, write: device}
         return placed

@@ -11,10 +11,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule
+from headrace._src.compiler.instruction import Instruction, Schedule
 from headrace._src.compiler.staging import edges_of
-from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import OPS
 
 
 @dataclass(eq=False)
@@ -95,31 +93,3 @@ def _connect(
     for slot in sorted(needed):
         if (maker := makers.get(slot)) is not None:
             maker.schedule.fetches.append(slot)
-
-
-def give_copy(
-    schedule: Schedule, control: ControlInstruction, slot: int, copy: Operation
-) -> tuple[Instruction, Instruction]:
-    """Makes `control` use the variable `copy` for the one in `slot`, with a value read just before.
-
-    Gives the instructions that it adds: the read, and the write to the copy.
-    """
-    known = [n for n, op in schedule.states.items() if op is copy]
-    target, value = known[0] if known else _new_slot(schedule), _new_slot(schedule)
-    schedule.states[target] = copy
-    dtype = copy.outputs[0].spec.content.dtype
-    read = Instruction(
-        copy, OPS["ReadVariableOp"], {"dtype": dtype}, [slot], [value], control.after
-    )
-    attrs = {"validate_shape": False}
-    write = Instruction(copy, OPS["AssignVariableOp"], attrs, [target, value], [], [read])
-    at = schedule.instructions.index(control)
-    schedule.instructions[at:at] = read, write
-    control.inputs = tuple(target if x == slot else x for x in control.inputs)
-    control.states = tuple(target if x == slot else x for x in control.states)
-    return read, write
-
-
-def _new_slot(schedule: Schedule) -> int:
-    schedule.slot_count += 1
-    return schedule.slot_count - 1
