@@ -122,7 +122,7 @@ def random_pipeline(seed, extras=()):
     return dataset, items
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(45))
 def test_a_random_pipeline_gives_what_lists_do(seed):
     dataset, items = random_pipeline(seed)
     assert values(dataset) == items

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import headrace as tf
+from headrace._src.ops.images.codecs import jpeg
 from tests import image_files
 from tests.image_files import pixels, saved
 
@@ -206,9 +207,19 @@ def test_random_quality_keeps_the_dtype():
     assert_array_equal(tf.image.stateless_random_jpeg_quality(image, 40, 41, [1, 2]), expected)
 
 
-def test_without_pillow(monkeypatch):
+def test_without_the_images_extra(monkeypatch):
+    monkeypatch.setattr(jpeg, "_simplejpeg", lambda: None)
     for module in ("PIL.Image", "PIL.JpegImagePlugin"):
         monkeypatch.setitem(sys.modules, module, None)
     for name in ("jpeg", "png (2, 8)"):
         with pytest.raises(tf.errors.UnimplementedError, match=r'pip install "\.\[images\]"'):
             tf.image.decode_image(FILES[name])
+
+
+@pytest.mark.parametrize("channels", [0, 1, 3])
+@pytest.mark.parametrize("depth", [1, 3])
+def test_both_jpeg_libraries_give_the_same_pixels(channels, depth, monkeypatch):
+    data = jpeg.encode(np.random.default_rng(0).integers(256, size=(37, 42, depth), dtype="u1"), 90)
+    first = jpeg.decode(data, channels)
+    monkeypatch.setattr(jpeg, "_simplejpeg", lambda: None)
+    assert first.tolist() == jpeg.decode(data, channels).tolist()
