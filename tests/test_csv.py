@@ -101,6 +101,29 @@ def test_an_ambiguous_file_is_explained(write, read, text, message):
         read(write(text))
 
 
+@pytest.mark.parametrize("read", [by_lines, by_reader])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a;b;c\r\n1;2,5;x\r\n", "line 2, column 3: .*field_delim=';'"),
+        ("Sales\na,b,c\n1,2,x\n", "line 2, column 1: .*title"),
+        ('a,b,c\n1,2,"x\ny"\n1,"2,5","x\nz"', "line 4, column 2: .*decimal comma"),
+        ("a,b,c\n1,2,x\na,b,c\n", "line 1 or 3, column 1: .*header"),
+        ("a,b,c\n1,2,x\n\n1,2,x\n", "line 3, column 2: .*empty line"),
+    ],
+)
+def test_decode_csv_finds_the_line_that_a_reader_gave(write, read, text, message):
+    with pytest.raises(Invalid, match=f"table.csv, {message}"):
+        read(write(text))
+
+
+def test_a_line_is_found_in_a_later_block_after_shuffling(write):
+    path = write("1,2,x\n" * 99_999 + "1,2\n" + "1,2,x\n" * 99_999)
+    batches = tf.data.TextLineDataset(path).shuffle(200_000).batch(200_000)
+    with pytest.raises(Invalid, match=r"table.csv, line 100000, column 3: .*cut short"):
+        tf.io.decode_csv(next(iter(batches)), DEFAULTS)
+
+
 def test_a_title_above_columns_of_text(write):
     with pytest.raises(Invalid, match=r"line 1, column 2: .*title"):
         rows_of(CsvDataset(write("Friends\nname,town\nAda,Ely\n"), ["", ""], header=True))

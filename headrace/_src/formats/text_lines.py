@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from headrace._src.core import errors
-from headrace._src.formats import compression
+from headrace._src.formats import compression, recent_lines
 from headrace._src.formats.file_blocks import Batches, blocks_of
 
 MAX_LINE_BYTES = 256 << 20
@@ -28,7 +28,8 @@ _CSV_NAME = re.compile(r"\.csv(\.gz|\.z|\.zlib)?$", re.IGNORECASE)
 def lines(path: str, compression_type: str = "") -> Batches:
     """What a line reader gives. For a file that is named as CSV, that is its rows."""
     batches = _split(_with_newlines(_as_utf8(path, compression_type), is_csv=False), path)
-    return _as_rows(batches, b",;\t", True) if _CSV_NAME.search(path) else batches
+    rows = _as_rows(batches, b",;\t", True) if _CSV_NAME.search(path) else batches
+    return recent_lines.remembered(rows, path)
 
 
 def csv_rows(path: str, compression_type: str, delimiter: bytes, is_quoted: bool) -> Batches:

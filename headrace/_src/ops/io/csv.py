@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.formats import recent_lines
 from headrace._src.graph.building import convert, make_op, op_scope
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
@@ -57,7 +58,8 @@ def _decode(
     try:
         columns = parser.parse(records.ravel().tolist())
     except CsvError as error:
-        raise ValueError(error.describe(f"record {error.row}")) from None
+        place = recent_lines.place_of(records.flat[error.row]) or f"record {error.row}"
+        raise ValueError(error.describe(place)) from None
     return columns if records.ndim == 1 else [x.reshape(records.shape) for x in columns]
 
 
