@@ -357,3 +357,30 @@ def test_an_imported_writer_writes_only_where_the_caller_says(tmp_path):
         session.run(tf.summary.all_v2_summary_ops(), {"step:0": 3})
     assert [path.name for path in tmp_path.iterdir()] == ["ours"]
     assert sorted(tensors_in(tmp_path / "ours")) == [(3, "note", b"hello"), (3, "twice", 6)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "extra"),
+    [
+        ("Scalar", 1.5, None),
+        ("Histogram", [1.0, 2.0], None),
+        ("Image", np.float32([[[[0.5], [np.nan]]]]), np.uint8([255, 0, 0, 255])),
+        ("Audio", [[0.0, 0.5]], 8000.0),
+    ],
+)
+def test_imported_ops_that_write_one_kind(tmp_path, kind, data, extra):
+    writer = summary.create_file_writer(tf.placeholder(tf.string, [], "dir"))
+    opening = writer.init().name
+    given = [np.int64(7), "tag", data, *([] if extra is None else [extra])]
+    inputs = [tf.constant(x).op.name for x in given]
+    graph_def = tf.get_default_graph().as_graph_def()
+    (handle,) = (node.name for node in graph_def.node if node.op == "SummaryWriter")
+    node = graph_def.node.add(name="write", op=f"Write{kind}Summary", input=[handle, *inputs])
+    if kind != "Audio":
+        node.attr["T"].type = tf.float32.as_datatype_enum
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.import_graph_def(graph_def, name="")
+        session.run(opening, {"dir:0": str(tmp_path)})
+        session.run("write")
+    made = getattr(tf.summary, kind.lower())("tag", data, *([extra] if kind == "Audio" else []))
+    assert values_in(tmp_path) == [(7, *values_of(made))]

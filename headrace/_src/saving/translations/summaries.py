@@ -36,6 +36,34 @@ def _read_write(writer: Tensor, step: Tensor, tensor: Tensor, tag: Tensor, metad
     return apply(writing.WRITE, writer, step, tensor, **attrs)
 
 
+@reads("WriteScalarSummary")
+def _write_scalar(writer: Tensor, step: Tensor, tag: Tensor, value: Tensor) -> Any:
+    return apply(writing.WRITE_RAW, writer, step, apply(making.SCALAR, tag, value))
+
+
+@reads("WriteHistogramSummary")
+def _write_histogram(writer: Tensor, step: Tensor, tag: Tensor, values: Tensor) -> Any:
+    return apply(writing.WRITE_RAW, writer, step, apply(making.HISTOGRAM, tag, values))
+
+
+@reads("WriteImageSummary")
+def _write_image(
+    writer: Tensor, step: Tensor, tag: Tensor, tensor: Tensor, bad_color: Tensor, max_images: int
+) -> Any:
+    if (color := bad_color.spec.constant) is None:
+        raise NotImplementedError("it is implemented only for a constant bad_color")
+    made = apply(making.IMAGE, tag, tensor, max_images=max_images, bad_color=color)
+    return apply(writing.WRITE_RAW, writer, step, made)
+
+
+@reads("WriteAudioSummary")
+def _write_audio(
+    writer: Tensor, step: Tensor, tag: Tensor, tensor: Tensor, sample_rate: Tensor, max_outputs: int
+) -> Any:
+    made = apply(making.AUDIO, tag, tensor, sample_rate, max_outputs=max_outputs)
+    return apply(writing.WRITE_RAW, writer, step, made)
+
+
 @writes("WriteSummary")
 def _write_write(
     writer: Tensor, step: Tensor, tensor: Tensor, tag: bytes, summary_metadata: bytes
