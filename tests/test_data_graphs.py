@@ -230,3 +230,22 @@ def test_a_saved_model_keeps_the_datasets_of_its_functions(eager, tmp_path):
     )
     tf.saved_model.save(module, str(tmp_path))
     assert tf.saved_model.load(str(tmp_path)).total(4) == 14
+
+
+def test_saved_functions_take_and_give_datasets_iterators_and_optionals(eager, tmp_path):
+    module, numbers = tf.Module(), Dataset.range(5)
+    module.unused = numbers
+    module.pairs = tf.function(lambda dataset: dataset.map(lambda x: {"x": x}).batch(2))
+    module.first = tf.function(lambda iterator: iterator.get_next_as_optional())
+    module.pairs(numbers), module.first(iter(numbers))
+    tf.saved_model.save(module, str(tmp_path))
+    loaded = tf.saved_model.load(str(tmp_path))
+    assert [x["x"].numpy().tolist() for x in loaded.pairs(Dataset.range(3))] == [[0, 1], [2]]
+    assert loaded.first(iter(Dataset.range(7, 9))).get_value() == 7
+
+
+def test_a_function_that_captures_a_dataset_is_not_saved(eager, tmp_path):
+    module, numbers = tf.Module(), Dataset.range(5)
+    module.total = tf.function(lambda: numbers.reduce(np.int64(0), tf.add), input_signature=[])
+    with pytest.raises(ValueError, match=r"holds a dataset.*pass it as an argument"):
+        tf.saved_model.save(module, str(tmp_path))

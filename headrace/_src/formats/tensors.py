@@ -161,6 +161,11 @@ def list_elements(array: np.ndarray, proto: Any) -> None:
     dtype = dtypes.as_dtype(array.dtype)
     field, item_type = _FIELDS[dtype]
     values = np.ravel(array)
+    if values.dtype.hasobject and values.size and not isinstance(values[0], bytes):
+        raise TypeError(
+            "it holds a dataset, an iterator or another object of this process. "
+            "Make that inside the function, or pass it as an argument"
+        )
     if dtype in dtypes.HALVES or dtype.is_complex:
         values = values.view(item_type if dtype.is_complex else np.uint16)
     getattr(proto, field).extend(values.tolist())

@@ -12,6 +12,8 @@ import numpy as np
 from headrace._src.core import dtypes, nest
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import TensorShape
+from headrace._src.data.datasets import DatasetSpec
+from headrace._src.data.iterators import IteratorSpec, OptionalSpec
 from headrace._src.formats import tensors
 from headrace._src.formats.meta_graph import StructuredValue, TypeSpecProto
 from headrace._src.frontend.variables import Variable
@@ -79,6 +81,9 @@ _SPEC_CLASSES: dict[int, type[TypeSpec]] = {
     TypeSpecProto.RAGGED_TENSOR_SPEC: RaggedTensorSpec,
     TypeSpecProto.INDEXED_SLICES_SPEC: IndexedSlicesSpec,
     TypeSpecProto.VARIABLE_SPEC: VariableSpec,
+    TypeSpecProto.DATA_DATASET_SPEC: DatasetSpec,
+    TypeSpecProto.DATA_ITERATOR_SPEC: IteratorSpec,
+    TypeSpecProto.OPTIONAL_SPEC: OptionalSpec,
 }
 _SCALARS = {bool: "bool_value", int: "int64_value", float: "float64_value", str: "string_value"}
 
@@ -233,4 +238,8 @@ def _state(spec: TypeSpec) -> tuple[Any, ...]:
         return spec.state
     if isinstance(spec, VariableSpec):
         return spec.shape, spec.dtype, spec.trainable, spec.alias_id
+    if isinstance(spec, DatasetSpec):
+        return spec.element_spec, spec.shape
+    if isinstance(spec, (IteratorSpec, OptionalSpec)):
+        return (spec.element_spec,)
     return spec.shape, *spec._kind[1:]
