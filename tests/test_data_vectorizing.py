@@ -176,6 +176,22 @@ def test_elements_of_several_shapes_go_in_groups_and_keep_their_errors(eager, mo
     assert check(function, source.take(29), monkeypatch) > 20
 
 
+def test_elements_that_hold_their_own_shape(eager, monkeypatch):
+    source = tf.data.Dataset.range(60).map(lambda n: (tf.fill([12], n), 2 + n % 3))
+    assert check(lambda x, rows: tf.reshape(x, [rows, -1])[1], source, monkeypatch) > 50
+
+
+@pytest.mark.parametrize("batch_size", [None, 2])
+def test_sparse_elements(eager, monkeypatch, batch_size):
+    def sparse(n):
+        return tf.SparseTensor([[n % 2]], [n], [2 + n % 3])
+
+    source = tf.data.Dataset.range(150).map(sparse)
+    source = (source.batch(batch_size) if batch_size else source).cache()
+    assert len(list(source)) == 150 // (batch_size or 1)
+    assert (check(tf.sparse.to_dense, source, monkeypatch) > 100) == (batch_size is None)
+
+
 def test_each_rule_is_for_an_op():
     translation.load_all()
     assert batching_rules.RULES.keys() <= OPS.keys()

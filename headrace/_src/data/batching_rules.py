@@ -16,6 +16,7 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.data.chunks import boxed, bytes_in
+from headrace._src.data.sparse_variants import UNPACK_SPARSE
 from headrace._src.formats.example_columns import Batch, read_examples
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec
@@ -297,7 +298,7 @@ def _scatter(call: Call) -> Array:
 # Elements of one size share the indices and the shape of a sparse result, and differ in its values.
 
 
-def _require_even(sizes: np.ndarray) -> None:
+def require_even(sizes: np.ndarray) -> None:
     if (sizes != sizes[:1]).any():
         raise UnevenError(sizes)
 
@@ -318,7 +319,7 @@ def _parse_examples(call: Call) -> list[Array]:
     columns, count = read_examples(batch, wanted), len(layout.sparse_types)
     is_open = [True] * count + [None in shape for shape in layout.dense_shapes]
     if sizes := [np.maximum(x.counts, 0) for x in itertools.compress(columns, is_open)]:
-        _require_even(np.stack(sizes, 1))
+        require_even(np.stack(sizes, 1))
     parts = examples.outputs(layout, batch, False, wanted, columns, call.inputs[5:])
     indices, values, dims = (parts[n * count :][:count] for n in range(3))
     return [
@@ -333,7 +334,7 @@ def _parse_examples(call: Call) -> list[Array]:
 def _split_strings(call: Call) -> list[Array]:
     texts = call.inputs[0]
     indices, values, dims = call.run(texts.ravel(), *call.inputs[1:])
-    _require_even(np.bincount(indices[:, 0], minlength=texts.size).reshape(texts.shape))
+    require_even(np.bincount(indices[:, 0], minlength=texts.size).reshape(texts.shape))
     each = len(values) // call.count
     return [indices[:each], values.reshape(call.count, each), np.array([texts.shape[1], dims[1]])]
 
@@ -342,6 +343,21 @@ def _split_strings(call: Call) -> list[Array]:
 def _check_indices(call: Call) -> Any:
     indices, values, dims = call.inputs
     return call.run(indices, values[0], dims)
+
+
+def _shared_by_unpacking(op: Operation) -> Container[int] | None:
+    return (0, 2) if op.definition is UNPACK_SPARSE else None
+
+
+@_rule("DeserializeSparse", _FIRST, _shared_by_unpacking)
+def _unpack_sparse(call: Call) -> list[Array]:
+    packed = call.inputs[0]
+    _require(packed.ndim == 2)
+    indices, _, dims = call.run(packed[0])
+    layouts = [(row[0].tobytes(), row[2].tobytes()) for row in packed.tolist()]
+    numbers = {layout: number for number, layout in enumerate(layouts)}
+    require_even(np.array([[numbers[layout]] for layout in layouts]))
+    return [indices, np.stack(packed[:, 1].tolist()), dims]
 
 
 @_rule("SerializeSparse", (1,), lambda op: () if op.outputs[0].dtype is dtypes.variant else None)

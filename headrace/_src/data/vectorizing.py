@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.data.batching_rules import RULES, Call
+from headrace._src.data.batching_rules import RULES, Call, require_even
 from headrace._src.data.sparse_variants import PACK_SPARSE
 from headrace._src.graph.building import make_op
 from headrace._src.graph.function_graph import Body, FunctionGraph
@@ -106,6 +106,8 @@ class _Rewriter:
         return repeated.outputs[0]
 
     def _op(self, op: Operation, inputs: Sequence[_Value]) -> list[_Value]:
+        if op.type == "Reshape" and inputs[1].is_batched:  # As to a size that a record holds.
+            inputs = [inputs[0], _Value(make_op(_COMMON, inputs[1].tensor).outputs[0], False)]
         tensors, flags = [x.tensor for x in inputs], [x.is_batched for x in inputs]
         if op.type == control.CASE:
             return self._case(op, inputs)
@@ -217,6 +219,12 @@ def _choose(index: Array, *choices: Array) -> Array:
     return result
 
 
+def _common_row(rows: np.ndarray) -> np.ndarray:
+    require_even(rows.reshape(len(rows), -1))
+    return rows[0, ...]
+
+
+_COMMON = OpDef("CommonRow", "rows: T", lambda rows: _row(rows, True), _common_row, compiles=False)
 _REPEAT = OpDef(
     "RepeatForEachElement",
     "numbers: uint64, value: T",
