@@ -1,5 +1,6 @@
 """Datasets in eager mode: random pipelines against lists, errors, demand, threads and files."""
 
+import contextlib
 import itertools
 import os
 import random
@@ -370,3 +371,42 @@ def test_threads_may_be_the_first_to_load_the_native_image_loops():
         print({float(tf.reduce_mean(x)) for x in resized})
     """)
     assert printed == "{1.0}\n"
+
+
+@pytest.mark.parametrize("stage", ["map", "scan", "flat_map", "window_size", "reduce_window"])
+def test_an_interrupted_function_loses_no_element(stage):
+    pending = [2, 5]
+
+    def interrupt(x):
+        if x in pending:
+            pending.remove(x)
+            raise KeyboardInterrupt
+        return x
+
+    def same(x):
+        return tf.reshape(tf.numpy_function(interrupt, [x], tf.int64, stateful=False), [])
+
+    def alone(x):
+        return Dataset.from_tensors(same(x))
+
+    numbers = Dataset.range(8)
+    make = {
+        "map": lambda: numbers.map(same, synchronous=True),
+        "scan": lambda: numbers.scan(np.int64(0), lambda n, x: (n + 1, n + same(x) - x)),
+        "flat_map": lambda: numbers.flat_map(alone),
+        "window_size": lambda: numbers.group_by_window(
+            lambda x: x, lambda key, window: window, None, lambda key: same(key) - key + 1
+        ),
+        "reduce_window": lambda: numbers.group_by_window(lambda x: x, lambda key, _: alone(key), 1),
+    }
+    iterator, found = iter(make[stage]()), []
+    for _ in range(3):
+        with contextlib.suppress(KeyboardInterrupt):
+            for x in iterator:
+                found.append(int(x))
+    assert (found, pending) == (list(range(8)), [])
+
+
+def test_a_checkpoint_takes_a_dataset_which_has_no_state(tmp_path):
+    path = tf.train.Checkpoint(dataset=Dataset.range(3)).write(str(tmp_path / "a"))
+    assert [name for name, _ in tf.train.list_variables(path)] == ["_CHECKPOINTABLE_OBJECT_GRAPH"]

@@ -18,6 +18,7 @@ from headrace._src.data.iterators import Iterator, NumpyIterator, Opaque
 from headrace._src.data.options import Options
 from headrace._src.data.stages import shuffling
 from headrace._src.data.structure import ElementsSpec
+from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph import seeds
 from headrace._src.graph.building import apply, convert, graph_of, is_tensor
 from headrace._src.graph.default_graph import get_default_graph
@@ -59,7 +60,7 @@ class DatasetSpec(ElementsSpec):
 
 
 @lacking("fingerprint", "load", "rejection_resample", "save", "snapshot")
-class Dataset(Opaque):
+class Dataset(Opaque, Trackable):
     """A sequence of elements of one type, which can be gone through any number of times.
 
     A subclass makes its op with `dataset_ops.make_dataset`, and passes that to this constructor.

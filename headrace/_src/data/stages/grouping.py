@@ -14,6 +14,7 @@ from headrace._src.data.cursors import (
     Recipe,
     Stage,
     State,
+    attempt,
     invalid,
     require_positive,
 )
@@ -82,7 +83,7 @@ class Window(Stage):
 class GroupByWindow(Stage):
     """At the end, the groups that are not full come in the order of their keys."""
 
-    saved = ("_input", "_keys", "_groups", "_sizes")
+    saved = ("_input", "_keys", "_groups", "_sizes", "_full")
 
     def __init__(
         self,
@@ -99,6 +100,8 @@ class GroupByWindow(Stage):
         self._sizes: dict[int, int] = {}
         self._keyed: deque[Any] = deque()
         """Pairs of a key and an element that are in no group yet, and errors."""
+        self._full: int | None = None
+        """The key of a group that has yet to be given to `reduce_func`."""
         self._current: Inner | None = None
 
     def _produce(self) -> Chunk | None:
@@ -106,7 +109,9 @@ class GroupByWindow(Stage):
             if (chunk := self._current.cursor.read()) is not None:
                 return chunk
             self._current = None
-        if self._keyed:
+        if self._full is not None:
+            self._flush(self._full)
+        elif self._keyed:
             self._fill_groups()
         elif found := self._keys.next_results(self._input):
             for inputs, keys in with_inputs(*found):
@@ -121,14 +126,17 @@ class GroupByWindow(Stage):
         return NOTHING
 
     def _fill_groups(self) -> None:
-        while self._keyed and self._current is None:
+        while self._keyed and self._full is None:
             if isinstance(self._keyed[0], BaseException):
                 raise self._keyed.popleft()
-            key, element = self._keyed.popleft()
-            size = self._sizes.get(key) or self._size_for(key)
+            key, element = self._keyed[0]
+            size = self._sizes.get(key) or attempt(self._size_for, key)
+            self._keyed.popleft()
+            if isinstance(size, BaseException):
+                raise size
             self._groups.setdefault(key, []).append(element)
             if len(self._groups[key]) == size:
-                self._flush(key)
+                self._full = key
 
     def _size_for(self, key: int) -> int:
         (size,) = self._sizer([np.array(key, np.int64)])
@@ -138,8 +146,14 @@ class GroupByWindow(Stage):
         return int(size)
 
     def _flush(self, key: int) -> None:
-        window = Recipe(Slices, components=Chunk.of(self._groups.pop(key)).columns)
-        self._current = self._reducer.open([np.array(key, np.int64), boxed(window)])
+        """The group stays until the call is over, since that may be interrupted."""
+        window = Recipe(Slices, components=Chunk.of(self._groups[key]).columns)
+        opened = attempt(self._reducer.open, [np.array(key, np.int64), boxed(window)])
+        del self._groups[key]
+        self._full = None
+        if isinstance(opened, BaseException):
+            raise opened
+        self._current = opened
 
     def state(self) -> State:
         return {"keyed": list(self._keyed), "current": state_of(self._current)} | super().state()

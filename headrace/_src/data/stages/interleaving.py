@@ -160,15 +160,19 @@ class Interleave(Stage):
             self._ready.append(self._upcoming.popleft())  # type: ignore[arg-type]
         return NOTHING
 
-    def _open_next(self) -> Inner | None:
+    def _open_next(self) -> Inner | BaseException | None:
         if (chunk := self._input.read(1)) is None:
             self._is_drained = True
             return None
         try:
-            inner = self._opener.open(chunk.element(0))
-        except errors.OutOfRangeError as error:
-            raise invalid(f"A function ran out of input: {error}".rstrip(".")) from None
-        inner.cursor.start()
+            inner = attempt(self._opener.open, chunk.element(0))
+        except BaseException:
+            self._input.unread(chunk)
+            raise
+        if isinstance(inner, errors.OutOfRangeError):
+            return invalid(f"A function ran out of input: {inner}".rstrip("."))
+        if isinstance(inner, Inner):
+            inner.cursor.start()
         return inner
 
     def _whole_rounds(self) -> Chunk | None:

@@ -178,7 +178,13 @@ class Scan(_Calling):
     def _produce(self) -> Chunk | None:
         if (chunk := self._input.read(self._limit)) is None:
             return None
-        results = one_by_one(self._step, chunk)
+        carried = self._carried
+        try:
+            results = one_by_one(self._step, chunk)
+        except BaseException:
+            self._carried = carried
+            self._input.unread(chunk)
+            raise
         if not self._caller.is_visible and isinstance(results[0], Chunk):
             self._limit = min(2 * self._limit, _SCANNED_AT_ONCE, results[0].fitting_count())
         return self._give(results)
