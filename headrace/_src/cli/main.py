@@ -5,25 +5,30 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
 from headrace._src.cli import alias, programs
 from headrace._src.core import namespaces
 
-_TAKING_A_VALUE = ("--trace", "--rows")
+_TAKING_A_VALUE = ("--trace", "--rows", "--workers", "--ps", "--max-restarts")
 
 
 def main() -> None:
     parser = _parser()
     ours, theirs = _split(sys.argv[1:])
-    options = parser.parse_args(ours if ours[:1] in (["run"], ["profile"]) else None)
+    options = parser.parse_args(ours if ours[:1] in (["run"], ["profile"], ["launch"]) else None)
     if options.command == "inspect":
         sys.exit(namespaces.deferred("cli.inspection.report:show")(options.path))
     try:
         program = (programs.Module if options.module else programs.at_path)(options.program)
     except OSError as error:
         parser.exit(2, f"headrace: can't open file {options.program!r}: {error.strerror}\n")
+    if options.command == "launch":
+        if options.program == "-":
+            parser.exit(2, "headrace: launch needs a file or a module, not standard input\n")
+        sys.exit(namespaces.deferred("cli.launch.command:launch")(options, theirs))
     alias.install_as_tensorflow(v1=program.is_v1() if options.v1 is None else options.v1)
     if options.command == "profile":
         profile = namespaces.deferred("cli.profile.command:ProfileUntilExit")
@@ -49,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_program_arguments(run)
     _add_profile_command(commands)
+    _add_launch_command(commands)
     inspect = commands.add_parser(
         "inspect",
         prog="headrace inspect",
@@ -84,7 +90,30 @@ def _add_profile_command(commands: Any) -> None:
     text = "also write a trace for Perfetto, to a .json or .json.gz file"
     profile.add_argument("--trace", metavar="FILE", type=_trace_path, help=text)
     text = "the most rows in a table, or 0 for all (default: %(default)s)"
-    profile.add_argument("--rows", metavar="N", type=_row_limit, default=15, help=text)
+    profile.add_argument("--rows", metavar="N", type=_at_least(0), default=15, help=text)
+
+
+def _add_launch_command(commands: Any) -> None:
+    launch = commands.add_parser(
+        "launch",
+        prog="headrace launch",
+        usage="%(prog)s --workers N [--ps M] [--chief] [--max-restarts N] [--v1 | --v2] "
+        "(SCRIPT | -m MODULE) [ARGS ...]",
+        help="run a program as every task of a cluster",
+        description="Runs a program once for each task, here or on the Ray cluster in RAY_ADDRESS, "
+        "and restarts the tasks that die. Each gets TF_CONFIG. In ARGS, {job}, {index}, "
+        "{ps_hosts} and {worker_hosts} are filled in.",
+        allow_abbrev=False,
+    )
+    text = "the number of workers"
+    launch.add_argument("--workers", metavar="N", type=_at_least(1), required=True, help=text)
+    text = "the number of parameter servers (default: %(default)s)"
+    launch.add_argument("--ps", metavar="M", type=_at_least(0), default=0, help=text)
+    text = "add a task of the job `chief`, whose end is the job's"
+    launch.add_argument("--chief", action="store_true", help=text)
+    text = "give up at the next death after this many restarts (default: %(default)s)"
+    launch.add_argument("--max-restarts", metavar="N", type=_at_least(0), default=10, help=text)
+    _add_program_arguments(launch)
 
 
 def _trace_path(text: str) -> str:
@@ -97,10 +126,13 @@ def _trace_path(text: str) -> str:
     return path
 
 
-def _row_limit(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} must be a whole number, 0 or more")
-    return int(text)
+def _at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} must be a whole number, {least} or more")
+        return int(text)
+
+    return whole_number
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import json
 import logging
@@ -12,6 +13,7 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +23,8 @@ from headrace._src.distribute import keeper, rendezvous
 NAMESPACE = "headrace"
 LOOPBACK = "127.0.0.1"
 _SOURCE_ROOT = Path(__file__).parents[3]
+_LAUNCHERS_HEAD = "HEADRACE_RAY_KEEPER"
+"""The variable in which a launcher tells its tasks of the head that it has started."""
 
 
 class Location(NamedTuple):
@@ -46,6 +50,11 @@ def current() -> Location | None:
             return Location(ray.get_runtime_context().gcs_address, False)
     given = os.environ.get("RAY_ADDRESS")
     return _joined.location or (Location(given, False) if given else None)
+
+
+def launchers_head() -> Location | None:
+    address = os.environ.get(_LAUNCHERS_HEAD)
+    return Location(address, True) if address else None
 
 
 def require_ray() -> None:
@@ -78,7 +87,23 @@ def start_head(ip: str) -> Location:
         return Location(f"{ip}:{listener.getsockname()[1]}", True)
 
 
-def _start_keeper(given: socket.socket, ip: str, *head_address: str) -> None:
+@contextlib.contextmanager
+def kept_head() -> Iterator[dict[str, str]]:
+    """A head on loopback that lasts just as long as the block, and the variables that name it."""
+    require_ray()
+    with socket.create_server((LOOPBACK, 0), backlog=1024) as listener:
+        process, address = _start_keeper(listener, LOOPBACK), listener.getsockname()
+        lease = socket.create_connection(address)
+    try:
+        lease.sendall(keeper.USER.encode())
+        yield {_LAUNCHERS_HEAD: f"{LOOPBACK}:{address[1]}"}
+    finally:
+        lease.close()
+        process.terminate()
+        process.wait()
+
+
+def _start_keeper(given: socket.socket, ip: str, *head_address: str) -> subprocess.Popen[bytes]:
     paths = filter(None, [str(_SOURCE_ROOT), os.environ.get("PYTHONPATH")])
     environment = {**os.environ, **_settings(ip), "PYTHONPATH": os.pathsep.join(paths)}
     for name in ("RAY_ADDRESS", *["RAY_AUTH_TOKEN"] * (ip == LOOPBACK)):
@@ -93,6 +118,7 @@ def _start_keeper(given: socket.socket, ip: str, *head_address: str) -> None:
         start_new_session=True,
     )
     threading.Thread(target=process.wait, daemon=True).start()
+    return process
 
 
 def _settings(ip: str) -> dict[str, str]:

@@ -181,16 +181,17 @@ class Server:
             self._failed.set()
 
     def _join_ray(self) -> None:
+        given = ray_cluster.launchers_head()
         while True:
             with _election:  # One process has one Ray, however many servers it has.
                 try:
-                    self._status["ray"] = location = ray_cluster.current() or self._elect()
+                    self._status["ray"] = location = given or ray_cluster.current() or self._elect()
                     self._status["is_electing"] = False
                     return ray_cluster.join(location)
                 except ConnectionError:
                     if not location.is_ours:
                         raise
-                    self._status["ray"] = None
+                    self._status["ray"] = given = None
             time.sleep(_ELECTION_PAUSE)
 
     def _elect(self) -> Location:

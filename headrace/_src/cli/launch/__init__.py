@@ -1,0 +1,1 @@
+"""`headrace launch`: running a program as every task of a cluster."""
