@@ -104,6 +104,8 @@ class Schedule:
     lists: set[int] = field(default_factory=set)
     """The slots that hold tensor lists."""
     fetches: list[int] = field(default_factory=list)
+    interpreted: set[int] | None = None
+    """If its stages are pinned to tiers, the slots whose users are never compiled."""
 
 
 def static_slots(instructions: Sequence[Instruction], lists: set[int]) -> set[int]:

@@ -118,10 +118,9 @@ class _Program:
         graph: FunctionGraph,
         results: Sequence[Tensor],
         cells: Sequence[Cell],
-        threads: int,
+        executor: Executor,
         random_ops: Sequence[Operation] = (),
     ) -> None:
-        executor = Executor(threads=threads, soft_placement=True, log_placement=False)
         captures = [inside for _, inside in graph.captures]
         for handle, cell in zip((x for x in captures if x.is_handle), cells, strict=True):
             executor.bind(variable_behind(handle) or handle.op, cell)
@@ -140,12 +139,18 @@ class _Programs:
         self.idle: list[_Program] = []
 
     def new(self) -> _Program:
-        return _Program(self._graph, self._results, self._cells, self._threads, list(self._strides))
+        random_ops = list(self._strides)
+        return _Program(self._graph, self._results, self._cells, self._executor(), random_ops)
+
+    def _executor(self) -> Executor:
+        """In a synchronous job, an element must not depend on how many were made before it."""
+        interprets = bool(self._graph.root.synchronous_ops)
+        return Executor(self._threads, True, log_placement=False, interprets=interprets)
 
     @cached_property
     def vectorized(self) -> _Program | None:
         made = vectorizing.vectorize(self._graph, self._results, self._strides)
-        return made and _Program(*made, self._cells, self._threads)
+        return made and _Program(*made, self._cells, self._executor())
 
 
 class _Draws(Shared):

@@ -43,6 +43,8 @@ class Graph:
         self.is_global = False
         """Whether its scopes are also those of eager mode."""
         self.seed: int | None = None
+        self.synchronous_ops: set[Operation] = set()
+        """A step that runs one of these must round the same way in a task that is restarted."""
         self._op_seeds = itertools.count()
         self._ops: dict[str, Operation] = {}
         self._unbuilt: dict[str, Callable[[], None]] = {}

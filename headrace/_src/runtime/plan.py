@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.compiler import placement
+from headrace._src.compiler import pinning, placement
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.compiler.schedule import make_schedule
 from headrace._src.core import activity, devices, errors, locks, settings, waiting
@@ -86,8 +86,10 @@ def _owned(value: np.ndarray, feeds: list[np.ndarray], results: list[Any]) -> np
 class Executor:
     """The state of a session with one device, and the settings that its plans are made with."""
 
-    def __init__(self, threads: int, soft_placement: bool, log_placement: bool) -> None:
-        self._threads = threads
+    def __init__(
+        self, threads: int, soft_placement: bool, log_placement: bool, interprets: bool = False
+    ) -> None:
+        self._threads, self._interprets = threads, interprets
         self.devices = placement.DeviceSet(soft_placement)
         self._log_placement = log_placement
         self.placed: dict[Operation, str] = {}
@@ -108,6 +110,8 @@ class Executor:
     ) -> Plan:
         schedule = make_schedule(feeds, fetches, targets)
         placement.check_runnable(schedule)
+        if self._interprets:
+            pinning.pin_to_interpreter(schedule)
         with self._lock:
             for instruction in schedule.instructions:
                 self._device(instruction.op)

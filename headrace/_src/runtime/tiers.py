@@ -2,12 +2,13 @@
 
 A stage is compiled for one set of input shapes once interpreting it with those shapes has cost a
 fair part of what compiling would. Costs are counted, never timed, so a seeded program switches at
-the same step in every run.
+the same step in every run. A synchronous job does not count at all: see compiler/pinning.py.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,10 +29,16 @@ from headrace._src.runtime.interpreter import Interpreter, check_deadline
 _KEPT_VARIANTS = 64
 _STEADY_VARIANTS = 4
 """A stage that has had more sets of shapes than this is compiled only where that has paid."""
+_PINNED_VARIANTS = 32
+"""A pinned stage with more sets of shapes than this would spend its time compiling."""
 _EAGERNESS = 4
 """Otherwise, what has run for a while will probably run for longer."""
 _LARGE_INPUT = 50_000
 """With this many elements coming in, even a first run may be worth compiling."""
+_TOO_MANY_SHAPES = (
+    "The stage of %s has too many shapes to compile each, so a restart may change how it rounds. "
+    "Pad its inputs to a few shapes, or set HEADRACE_JIT=never."
+)
 
 
 @dataclass
@@ -45,6 +52,10 @@ class Environment:
     jit: str
     closing: waiting.Cancellation
 
+    def may_compile(self, stage: Stage) -> bool:
+        is_kept_back = not (self.schedule.interpreted or set()).isdisjoint(stage.inputs)
+        return stage.native and (self.jit == "always" or (self.jit == "auto" and not is_kept_back))
+
     def interpreter(self, stage: Stage, reason: Callable[[Instruction], str]) -> Interpreter:
         return Interpreter(stage, self.bodies, self.closing, reason)
 
@@ -57,8 +68,8 @@ class Stages:
         self.stages = make_stages(environment.schedule, on_host)
         self.runners = [
             TieredRunner(stage, environment)
-            if stage.native and environment.jit != "never"
-            else environment.interpreter(stage, partial(_why_never, stage, on_host))
+            if environment.may_compile(stage)
+            else environment.interpreter(stage, partial(_why_never, environment, stage, on_host))
             for stage in self.stages
         ]
         self._steps = [(r.run, s.spent) for r, s in zip(self.runners, self.stages, strict=True)]
@@ -70,9 +81,16 @@ class Stages:
                 slots[slot] = None
 
 
-def _why_never(stage: Stage, on_host: Mapping[Instruction, str], instruction: Instruction) -> str:
-    if stage.native:
+def _why_never(
+    environment: Environment,
+    stage: Stage,
+    on_host: Mapping[Instruction, str],
+    instruction: Instruction,
+) -> str:
+    if stage.native and environment.jit == "never":
         return "HEADRACE_JIT is never"
+    if stage.native:
+        return "its shapes vary, and a synchronous job must always round alike"
     return on_host.get(instruction) or instruction.obstacle() or why_on_host(stage)
 
 
@@ -139,6 +157,8 @@ class TieredRunner:
             return variant
 
     def _new_variant(self, key: tuple[Any, ...]) -> Variant:
+        if self._is_pinned and len(self.variants) == _PINNED_VARIANTS:
+            logging.getLogger("tensorflow").warning(_TOO_MANY_SHAPES, self._stage.name)
         if len(self.variants) >= _KEPT_VARIANTS:
             # Shapes that come once must not push out those that are compiled.
             cheap = (other for other, variant in self.variants.items() if not variant.compiled)
@@ -150,9 +170,17 @@ class TieredRunner:
         return len(self.variants) <= _STEADY_VARIANTS
 
     @property
+    def _is_pinned(self) -> bool:
+        is_asked = self._environment.schedule.interpreted is not None
+        return (
+            is_asked and self._environment.jit == "auto" and len(self.variants) <= _PINNED_VARIANTS
+        )
+
+    @property
     def _is_urgent(self) -> bool:
         """Nothing bounds the time that a loop's first run may take."""
-        return self._environment.jit == "always" or (self._has_loop and self._is_steady)
+        has_steady_loop = self._has_loop and self._is_steady
+        return self._environment.jit == "always" or self._is_pinned or has_steady_loop
 
     def _why_not_yet(self, instruction: Instruction) -> str:
         if self._is_steady:

@@ -55,6 +55,8 @@ class CheckpointSaverHook(StepHook):
         self._saver, self._scaffold = saver, scaffold
         self._listeners = list(listeners or ())
         self._save_graph_def = save_graph_def
+        self.is_driven = False
+        """Whether its periodic saves are left to the hook that takes a synchronous job's cuts."""
 
     def begin(self) -> None:
         super().begin()
@@ -71,6 +73,8 @@ class CheckpointSaverHook(StepHook):
         self._save(session, self._read_step(session))
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        if self.is_driven:
+            return
         step = self._step_if_due(self._timer, run_context.session, run_values.results)
         if step is not None and self._save(run_context.session, step):
             run_context.request_stop()

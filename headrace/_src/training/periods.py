@@ -42,6 +42,28 @@ class SecondOrStepTimer:
         return self._last_step
 
 
+class PacedHook(SessionRunHook):
+    """A hook that adds to a run now and then.
+
+    A step with other fetches may round otherwise, so a job that goes back to a checkpoint takes
+    these hooks back with it.
+    """
+
+    _timer: Any
+    _position: int | None
+    """What the timer will be asked about at the next run."""
+
+    def _pace(self) -> list[int | None]:
+        return [self._position, self._timer and self._timer.last_triggered_step()]
+
+    def _resume_pace(self, position: int | None, last_triggered: int | None) -> None:
+        self._position = position
+        if self._timer:
+            self._timer.reset()
+            if last_triggered is not None:
+                self._timer.update_last_triggered_step(last_triggered)
+
+
 class StepHook(SessionRunHook):
     """A hook that follows the global step.
 

@@ -19,15 +19,16 @@ from headrace._src.summary.file_writer import FileWriterCache
 from headrace._src.training.hooks import (
     SessionRunArgs,
     SessionRunContext,
-    SessionRunHook,
     SessionRunValues,
 )
-from headrace._src.training.periods import SecondOrStepTimer, StepHook
+from headrace._src.training.periods import PacedHook, SecondOrStepTimer, StepHook
 from headrace._src.training.scaffold import Scaffold
 
 
-class LoggingTensorHook(SessionRunHook):
+class LoggingTensorHook(PacedHook):
     """Logs tensors, or a dict of them by label, at level INFO. It counts its own session's runs."""
+
+    _position: int
 
     def __init__(
         self,
@@ -47,25 +48,25 @@ class LoggingTensorHook(SessionRunHook):
 
     def begin(self) -> None:
         self._fetches = list(map(_tensor_for, self._tensors.values()))
-        self._runs = 0
+        self._position = 0
         if self._timer:
             self._timer.reset()
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
-        is_due = self._timer and self._timer.should_trigger_for_step(self._runs)
+        is_due = self._timer and self._timer.should_trigger_for_step(self._position)
         return SessionRunArgs(self._fetches) if is_due else None
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if run_values.results is not None:
             self._log(run_values.results)
-        self._runs += 1
+        self._position += 1
 
     def end(self, session: Any) -> None:
         if self._at_end:
             self._log(session.run(self._fetches))
 
     def _log(self, results: list[Any]) -> None:
-        seconds = self._timer and self._timer.update_last_triggered_step(self._runs)[0]
+        seconds = self._timer and self._timer.update_last_triggered_step(self._position)[0]
         values = dict(zip(self._tensors, results, strict=True))
         with np.printoptions(suppress=True):
             if self._formatter:
@@ -126,26 +127,27 @@ def report_rate(global_step: Any, rate: float, step: int, writer: Any) -> None:
     get_logger().info("%s: %g", tag, rate)
 
 
-class _OccasionalHook(StepHook):
+class _OccasionalHook(StepHook, PacedHook):
     """Adds to a run now and then, and so must know beforehand which step that run will reach."""
 
     _timer: SecondOrStepTimer
 
     def begin(self) -> None:
         super().begin()
-        self._next_step: int | None = None
+        self._position = None
+        self._lag: int | None = None
 
     def _is_due(self) -> bool:
-        return self._timer.should_trigger_for_step(self._next_step)
+        return self._timer.should_trigger_for_step(self._position)
 
     def _follow(self, session: Any, fetched: Any, is_exact: bool) -> int:
         """The step that the run has reached."""
-        if is_exact or self._next_step is None:
+        if is_exact or self._lag is None:
             step = self._read_step(session)
             self._lag = min(1, step - int(fetched))
         else:
             step = int(fetched) + self._lag
-        self._next_step = step + 1
+        self._position = step + 1
         return step
 
 
@@ -172,7 +174,7 @@ class SummarySaverHook(_OccasionalHook):
         self._summary_writer = _writer_for(self._summary_writer, self._output_dir)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
-        self._next_step = None
+        self._position = self._lag = None
         self._timer.reset()
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
@@ -186,7 +188,7 @@ class SummarySaverHook(_OccasionalHook):
         results, writer, is_first = (
             run_values.results,
             self._summary_writer,
-            self._next_step is None,
+            self._lag is None,
         )
         fetched, *summaries = results if isinstance(results, list) else [results]
         step = self._follow(run_context.session, fetched, is_exact=bool(summaries))
@@ -225,13 +227,13 @@ class ProfilerHook(_OccasionalHook):
         self._summary_writer = FileWriterCache.get(self._output_dir)
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
-        self._is_tracing = self._next_step is not None and self._is_due()
+        self._is_tracing = self._position is not None and self._is_due()
         if not self._is_tracing:
             return self._request
         return self._request._replace(options=RunOptions(trace_level=RunOptions.FULL_TRACE))
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        is_first = self._next_step is None  # That run is mostly planning, so it is not traced.
+        is_first = self._position is None  # That run is mostly planning, so it is not traced.
         step = self._follow(run_context.session, run_values.results, self._is_tracing)
         if is_first or self._is_tracing:
             self._timer.update_last_triggered_step(step - is_first)

@@ -74,6 +74,7 @@ class SyncReplicasOptimizer(Optimizer):
             self._add_initializers()
             trained = graph_of().get_collection_ref(GraphKeys.TRAIN_OP)
             trained[trained.index(self._update_op)] = train_op.op
+            graph_of().synchronous_ops.update([train_op.op, self._sync_op])
         return train_op
 
     def _add_state(self, pairs: list[tuple[Any, Variable]]) -> None:
@@ -111,8 +112,12 @@ class SyncReplicasOptimizer(Optimizer):
             for (x, _), (grad, _) in zip(self._accumulators, pairs, strict=True)
         ]
         with control_dependencies(deliveries):
-            next_round, turn = apply(barrier.ARRIVE, self._barrier, *place, worker=self._worker)
-        return self._move_to(next_round, turn)
+            arrival = apply(barrier.ARRIVE, self._barrier, *place, worker=self._worker)
+        next_round, self._next_turn, self._cut_is_due = arrival
+        return self._move_to(next_round, self._next_turn)
+
+    def _local_ops(self) -> list[Operation]:
+        return [x.op for x in (self._local_step, self._turn) if x is not None]
 
     def _move_to(self, round_: Tensor, turn: Any) -> Any:
         with control_dependencies([] if self._turn is None else [self._turn.assign(turn)]):
@@ -146,7 +151,8 @@ class SyncReplicasOptimizer(Optimizer):
     def _add_initializers(self) -> None:
         with colocate_with(self._global_step):
             step = as_int64(self._global_step)
-            self.local_step_init_op = self._move_to(apply(barrier.JOIN, self._barrier, step), 0)
+            joined = apply(barrier.JOIN, self._barrier, step, worker=self._worker)
+            self.local_step_init_op = self._move_to(joined, 0)
             round_ = apply(barrier.PAUSE, self._barrier, step)
             resets = [x.set_global_step(round_) for x, _ in self._accumulators]
             with control_dependencies(resets):
@@ -186,7 +192,7 @@ class SyncReplicasOptimizer(Optimizer):
 
     def make_session_run_hook(self, is_chief: bool, num_tokens: int = -1) -> SessionRunHook:
         """The hook that each worker's monitored session needs."""
-        return _SyncHook(self, is_chief, num_tokens)
+        return SyncHook(self, is_chief, num_tokens)
 
     def get_slot(self, *args: Any, **kwargs: Any) -> Variable | None:
         return self._opt.get_slot(*args, **kwargs)
@@ -220,16 +226,16 @@ class _ChiefRunner(QueueRunner):
         """The barrier is no queue, and has no elements to fail with."""
 
 
-class _SyncHook(SessionRunHook):
+class SyncHook(SessionRunHook):
     def __init__(self, optimizer: SyncReplicasOptimizer, is_chief: bool, num_tokens: int) -> None:
-        self._optimizer, self._is_chief, self._num_tokens = optimizer, is_chief, num_tokens
+        self.optimizer, self._is_chief, self._num_tokens = optimizer, is_chief, num_tokens
 
     def begin(self) -> None:
-        self._optimizer._check_applied("the session is made")
-        self._optimizer._check_tokens(self._num_tokens)
+        self.optimizer._check_applied("the session is made")
+        self.optimizer._check_tokens(self._num_tokens)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
-        optimizer = self._optimizer
+        optimizer = self.optimizer
         if not self._is_chief:
             session.run(optimizer.local_step_init_op)
             return
@@ -240,4 +246,4 @@ class _SyncHook(SessionRunHook):
 
     def end(self, session: Any) -> None:
         if self._is_chief:
-            session.run(self._optimizer._end)
+            session.run(self.optimizer._end)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace._src.training.checkpoint_hook import CheckpointSaverHook
+from headrace._src.training.cuts import with_cuts
 from headrace._src.training.hooks import SessionRunHook
 from headrace._src.training.monitored_sessions import MonitoredSession
 from headrace._src.training.reporting_hooks import StepCounterHook, SummarySaverHook
@@ -38,10 +39,10 @@ def MonitoredTrainingSession(  # noqa: N802
     Given a folder, the chief saves a checkpoint every 600 seconds and summaries every 100 steps,
     unless it is given other periods. None switches either off.
     """
-    scaffold = scaffold or Scaffold()
+    scaffold, hooks = scaffold or Scaffold(), list(hooks or ())
     if not is_chief:
         waiter = WorkerSessionCreator(scaffold, master, config, max_wait_secs)
-        return MonitoredSession(waiter, hooks, stop_grace_period_secs)
+        return MonitoredSession(waiter, with_cuts(hooks, False, None), stop_grace_period_secs)
     own = list(chief_only_hooks or ())
     if folder := summary_dir or checkpoint_dir:
         if log_step_count_steps and log_step_count_steps > 0:
@@ -52,7 +53,8 @@ def MonitoredTrainingSession(  # noqa: N802
         options: dict[str, Any] = {"scaffold": scaffold, "save_graph_def": save_graph_def}
         own.append(CheckpointSaverHook(checkpoint_dir, *period, **options))
     creator = ChiefSessionCreator(scaffold, master, config, checkpoint_dir)
-    return MonitoredSession(creator, [*own, *(hooks or ())], stop_grace_period_secs)
+    every = with_cuts([*own, *hooks], True, checkpoint_dir)
+    return MonitoredSession(creator, every, stop_grace_period_secs)
 
 
 def _period(usual: Any, other: Any, default: int) -> tuple[Any, Any]:

@@ -3,6 +3,9 @@
 Work goes in numbered rounds. A round's number is the global step until the chief starts again,
 and then runs ahead of it, so that nothing that was computed before is taken for current.
 
+A chief that takes cuts (see training/cuts.py) starts by calling the roll. After that, a worker that
+joins has lost its state, and sends everyone back to the last cut.
+
 In a file the barrier is TensorFlow's queue of tokens, which are global steps. Only that form needs
 `tokens`, or the `step` of `collect` and `join`.
 """
@@ -12,7 +15,9 @@ from __future__ import annotations
 import enum
 import functools
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from headrace._src.core import dtypes, errors, waiting
@@ -21,6 +26,7 @@ from headrace._src.graph.registry import OpDef, Spec, State
 from headrace._src.ops.queues.resources import define_resource, define_use, held
 
 _NOTE_PERIOD = 30
+_GOING_BACK = "A task has started again, so the job goes back to its last checkpoint"
 
 
 @functools.cache
@@ -34,6 +40,7 @@ def sender_key(worker: str, turn: int) -> tuple[Any, ...] | None:
 
 
 class _Phase(enum.Enum):
+    ROLL_CALL = enum.auto()
     PAUSED = enum.auto()
     OPEN = enum.auto()
     UPDATING = enum.auto()
@@ -42,6 +49,16 @@ class _Phase(enum.Enum):
 
 
 _CLOSED = (_Phase.ENDED, _Phase.ABORTED)
+
+
+@dataclass
+class _Roll:
+    """The workers that went on from one checkpoint together."""
+
+    states: Mapping[str, bytes]
+    present: set[str] = field(default_factory=set)
+    first_round: float = math.inf
+    cut_round: int = -1
 
 
 class Barrier:
@@ -53,9 +70,12 @@ class Barrier:
         self._phase, self._round = _Phase.PAUSED, -1
         self._arrivals: dict[Any, str] = {}
         self._pauses = self._openings = 0
+        self._roll: _Roll | None = None
+        self._handed_in: dict[str, bytes] = {}
 
     def _enter(self, phase: _Phase, round_: int) -> int:
         self._phase, self._round, self._arrivals = phase, round_, {}
+        self._handed_in = {}
         self._openings += phase is _Phase.OPEN
         self._changed.notify_all()
         return round_
@@ -72,6 +92,8 @@ class Barrier:
         waiting.call_limited(waiting.wait_until, self._changed, ready, on_stall=note)
 
     def _awaited(self) -> str:
+        if self._phase is _Phase.ROLL_CALL and self._roll is not None:
+            return f"{self._replicas} workers to start, of which {len(self._roll.present) + 1} have"
         if self._phase is not _Phase.OPEN or len(self._arrivals) >= self._required:
             return "the chief of the synchronous workers"
         senders = ", ".join(sorted(filter(None, self._arrivals.values())))
@@ -84,7 +106,12 @@ class Barrier:
         """Gives the number of the round that `open` will start."""
         with self._changed:
             self._pauses += 1
-            return self._enter(_Phase.PAUSED, max(step, self._round + 1))
+            round_ = max(step, self._round + 1)
+            if self._phase is _Phase.ROLL_CALL and self._roll is not None:
+                self._roll.first_round = round_
+            else:
+                self._roll = None
+            return self._enter(_Phase.PAUSED, round_)
 
     def open(self, step: int, tokens: int) -> int:
         """Starts the first round, unless rounds are under way."""
@@ -123,33 +150,62 @@ class Barrier:
 
     # The workers' side
 
-    def join(self, step: int) -> int:
+    def join(self, step: int, worker: str) -> int:
         """The round to work for, as soon as there is one."""
+        answered: _Roll | None = None
+
+        def may_start() -> bool:
+            nonlocal answered
+            if self._roll is not None and self._roll is not answered:
+                if self._phase is _Phase.ROLL_CALL:
+                    answered = self._roll
+                    answered.present.add(worker)
+                    self._changed.notify_all()
+                elif self._phase in (_Phase.OPEN, _Phase.UPDATING):
+                    self._enter(_Phase.ABORTED, self._round)
+            return self._phase in (_Phase.OPEN, _Phase.ENDED)
+
         with self._changed:
-            self._wait(lambda: self._phase in (_Phase.OPEN, _Phase.ENDED))
+            self._wait(may_start)
             return self._round
 
-    def arrive(self, round_: int, turn: int, worker: str) -> tuple[int, int]:
-        """Counts a worker's gradients, and waits until it has more to do: a round and a turn."""
+    def arrive(self, round_: int, turn: int, worker: str) -> tuple[int, int, int]:
+        """Counts a worker's gradients, and waits until it has more to do.
+
+        Gives a round, a turn, and whether a cut comes before them.
+        """
         with self._changed:
             openings = self._openings
             if self._phase is _Phase.OPEN and round_ == self._round:
                 self._arrivals[sender_key(worker, turn) or len(self._arrivals)] = worker
                 self._changed.notify_all()
                 if self._has_another_turn(worker, turn):
-                    return round_, turn + 1
+                    return round_, turn + 1, False
 
             def has_moved() -> bool:
                 return self._round != round_ or self._openings != openings
 
-            self._wait(
-                lambda: self._phase in _CLOSED or (self._phase is _Phase.OPEN and has_moved())
-            )
-            if has_moved():
-                return self._round, 0
+            def is_outdated() -> bool:
+                return self._roll is not None and round_ < self._roll.first_round
+
+            def is_released() -> bool:
+                is_next = self._phase is _Phase.OPEN and has_moved()
+                return is_next or self._phase in _CLOSED or is_outdated()
+
+            self._wait(is_released)
+            if has_moved() and not is_outdated():
+                return (
+                    self._round,
+                    0,
+                    self._roll is not None and self._roll.cut_round == self._round,
+                )
             if self._phase is _Phase.ENDED:
                 raise errors.OutOfRangeError(None, None, "The chief has finished training")
-            raise errors.AbortedError(None, None, "The chief has lost or left its session")
+            raise self._aborted()
+
+    def _aborted(self) -> errors.OpError:
+        problem = _GOING_BACK if self._roll else "The chief has lost or left its session"
+        return errors.AbortedError(None, None, problem)
 
     def _has_another_turn(self, worker: str, turn: int) -> bool:
         """If workers are fewer than gradients, the first ones make up what equal shares lack."""
@@ -157,6 +213,57 @@ class Barrier:
             return len(self._arrivals) + self._replicas <= self._required
         share, rest = divmod(self._required, self._replicas)
         return turn + 1 < share + (task < rest) and self._required > self._replicas
+
+    # Cuts
+
+    def call_roll(self, states: Mapping[str, bytes]) -> None:
+        """Waits for every worker to join afresh, so that none has an older step under way."""
+        with self._changed:
+            roll = self._roll = _Roll(states)
+            self._enter(_Phase.ROLL_CALL, self._round)
+
+            def is_under_way() -> bool:
+                return self._roll is roll and self._phase is _Phase.ROLL_CALL
+
+            self._wait(lambda: len(roll.present) + 1 >= self._replicas or not is_under_way())
+            if not is_under_way():
+                raise self._aborted()
+
+    def state_to_resume(self, worker: str) -> bytes | None:
+        """None if the chief takes no cuts, and empty if its checkpoint lacks this worker."""
+        with self._changed:
+            return None if self._roll is None else self._roll.states.get(worker, b"")
+
+    def request_cut(self) -> None:
+        """For the start of the next round."""
+        with self._changed:
+            if self._roll is not None:
+                self._roll.cut_round = self._round + 1
+
+    def hand_in(self, state: bytes, worker: str) -> None:
+        with self._changed:
+            self._handed_in[worker] = state
+            self._changed.notify_all()
+
+    def gather(self) -> dict[str, bytes]:
+        """Every worker's state. Empty if one has none to give, or has gone on without giving it."""
+
+        def has_heard_all() -> bool:
+            return len({*self._handed_in, *self._arrivals.values()}) >= self._replicas
+
+        with self._changed:
+            self._wait(lambda: self._phase is not _Phase.OPEN or has_heard_all())
+            if self._phase is not _Phase.OPEN:
+                raise self._aborted()
+            is_whole = sum(map(bool, self._handed_in.values())) >= self._replicas
+            return dict(self._handed_in) if is_whole else {}
+
+    def linger(self) -> None:
+        """Waits for the chief to finish."""
+        with self._changed:
+            self._wait(lambda: self._phase in (_Phase.ENDED, _Phase.ROLL_CALL))
+            if self._phase is _Phase.ROLL_CALL:
+                raise self._aborted()
 
 
 def _check(required: int, replicas: int) -> None:
@@ -185,4 +292,4 @@ COLLECT = _define(Barrier.collect, "step: int64", 1)
 ADVANCE = _define(Barrier.advance, "round: int64", 1)
 CLOSE = _define(Barrier.close, "", 0)
 JOIN = _define(Barrier.join, "step: int64", 1)
-ARRIVE = _define(Barrier.arrive, "round: int64, turn: int64", 2)
+ARRIVE = _define(Barrier.arrive, "round: int64, turn: int64", 3)

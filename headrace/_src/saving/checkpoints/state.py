@@ -147,12 +147,18 @@ def meta_graph_path(prefix: str, suffix: str) -> str:
     return re.sub(r"-[\d?]+-of-\d+$", "", prefix) + f".{suffix}"
 
 
+def workers_path(prefix: str) -> str:
+    """The file with the private state of a synchronous job's workers."""
+    return meta_graph_path(prefix, "workers")
+
+
 def remove_checkpoint(
     checkpoint_prefix: Any,
     checkpoint_format_version: int = SaverDef.V2,
     meta_graph_suffix: str = "meta",
 ) -> None:
-    """Deletes a checkpoint's files, and its MetaGraph."""
+    """Deletes a checkpoint's files, its MetaGraph, and its workers' state."""
     prefix = files.as_path(checkpoint_prefix)
     locations.delete(prefix, is_bundle=checkpoint_format_version == SaverDef.V2)
     files.remove(meta_graph_path(prefix, meta_graph_suffix), missing_ok=True)
+    files.remove(workers_path(prefix), missing_ok=True)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.graph.building import apply
+from headrace._src.graph.building import apply, convert
 from headrace._src.graph.registry import OpDef
 from headrace._src.graph.scopes import control_dependencies
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import filling, sources
+from headrace._src.ops import filling, grouping, sources
 from headrace._src.ops.queues import queues
 from headrace._src.ops.queues.resources import new_resource
-from headrace._src.ops.replicas import accumulators, barrier
+from headrace._src.ops.replicas import accumulators, barrier, cuts
 from headrace._src.saving.translation import reads, writes
 
 
@@ -81,9 +81,25 @@ def _hand_out_next(handle: Tensor, round: Tensor, tokens: int) -> Tensor:
 
 @writes(barrier.ARRIVE.name)
 def _take_token(handle: Tensor, round: Tensor, turn: Tensor) -> list[Tensor]:
-    return [apply(queues.DEQUEUE, handle, component_types=(dtypes.int64,)), turn]
+    token = apply(queues.DEQUEUE, handle, component_types=(dtypes.int64,))
+    return [token, turn, convert(np.int64(0))]
 
 
 @writes(barrier.CLOSE.name)
 def _close(handle: Tensor) -> Any:
     return apply(queues.CLOSE, handle, cancel_pending_enqueues=True)
+
+
+@writes(cuts.CALL_ROLL.name, cuts.REQUEST.name, cuts.HAND_IN.name, cuts.LINGER.name)
+def _no_cut(*inputs: Tensor) -> Any:
+    return grouping.group()
+
+
+@writes(cuts.RESUME.name)
+def _nothing_to_resume(handle: Tensor) -> list[Tensor]:
+    return [convert(False), convert(b"")]
+
+
+@writes(cuts.GATHER.name)
+def _nothing_gathered(handle: Tensor) -> list[Tensor]:
+    return [convert(np.zeros(0, object), dtypes.string) for _ in range(2)]

@@ -1,0 +1,154 @@
+"""A synchronous job's checkpoints and its recovery, with threads for workers on one server."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import headrace.compat.v1 as tf
+from headrace._src.runtime.tiers import TieredRunner
+from tests import classic_job
+
+CONFIG = tf.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=60_000)
+STEPS = 9
+
+
+class KilledError(Exception):
+    pass
+
+
+class Faults(tf.train.SessionRunHook):
+    """Raises each error once, after the run that has that number."""
+
+    def __init__(self, errors):
+        self.errors, self.runs = errors, 0
+
+    def after_run(self, run_context, run_values):
+        self.runs += 1
+        if error := self.errors.pop(self.runs, None):
+            raise error
+
+
+def work(target, index, folder, faults, steps, required=2, model=classic_job.model):
+    with tf.Graph().as_default():
+        tf.set_random_seed(index)
+        with tf.device(f"/job:worker/task:{index}"):
+            _, train, optimizer = model(index, required, 2)
+        for variable in tf.local_variables():  # One task stands for all, but these are private.
+            variable.op.attrs = {**variable.op.attrs, "container": f"worker{index}"}
+        hooks = [optimizer.make_session_run_hook(index == 0), faults]
+        hooks.append(tf.train.StopAtStepHook(last_step=steps))
+        options = {"save_checkpoint_steps": 3, "save_summaries_steps": 4, "max_wait_secs": 60}
+        with tf.train.MonitoredTrainingSession(
+            target, index == 0, folder, hooks=hooks, config=CONFIG, **options
+        ) as session:
+            for initializer in tf.get_collection("iterators"):
+                session.run(initializer)
+            while not session.should_stop():
+                session.run(train)
+
+
+def trained(folder, errors=({}, {}), steps=STEPS, **options):
+    """The last checkpoint's values, and how many runs each worker made."""
+    target, faults = tf.train.Server.create_local_server().target, [Faults(x) for x in errors]
+
+    def keep_working(index):
+        while True:
+            with contextlib.suppress(KilledError):
+                return work(target, index, folder, faults[index], steps, **options)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(keep_working, range(2)))
+    reader = tf.train.load_checkpoint(folder)
+    values = {x: reader.get_tensor(x).tobytes() for x in reader.get_variable_to_shape_map()}
+    assert reader.get_tensor("global_step") == steps
+    return values, [x.runs for x in faults]
+
+
+@pytest.fixture(scope="module")
+def left_alone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    values, runs = trained(folder)
+    assert runs == [STEPS, STEPS]
+    return values, folder
+
+
+def test_a_job_goes_back_to_its_last_cut(left_alone, tmp_path):
+    lost = tf.errors.UnavailableError(None, None, "lost")
+    values, runs = trained(tmp_path, [{10: KilledError()}, {2: KilledError(), 7: lost}])
+    assert values == left_alone[0]
+    assert min(runs) > STEPS
+
+
+def test_a_job_that_is_resumed_goes_on_as_if_it_had_not_stopped(left_alone, tmp_path):
+    trained(tmp_path, steps=4)
+    assert trained(tmp_path) == (left_alone[0], [5, 5])
+    values, runs = trained(tmp_path)
+    assert (values, runs[0]) == (left_alone[0], 0)
+
+
+def test_a_cut_is_an_ordinary_checkpoint_with_one_more_file(left_alone):
+    folder = left_alone[1]
+    assert sorted(x.name for x in folder.glob("*.workers")) == [
+        f"model.ckpt-{step}.workers" for step in (3, 6, 9)
+    ]
+    first, session = tf.get_variable("first", [6, 8]), tf.Session()
+    tf.train.Saver().restore(session, tf.train.latest_checkpoint(folder))
+    assert session.run(first).tobytes() == left_alone[0]["first"]
+    tf.train.remove_checkpoint(folder / "model.ckpt-3")
+    assert not list(folder.glob("model.ckpt-3*"))
+
+
+def small_model(index, required, workers):
+    """Its iterator is started by the program, and its random op is in a loop."""
+    numbers = tf.data.make_initializable_iterator(tf.data.Dataset.range(99).shuffle(99))
+    tf.add_to_collection("iterators", numbers.initializer)
+    start = tf.cast(numbers.get_next(), tf.float32)
+    noisy = tf.while_loop(lambda x: x < 100, lambda x: x + tf.random.uniform([], 0, 50), [start])
+    step, weight = tf.train.get_or_create_global_step(), tf.Variable(1.0)
+    descent = tf.train.GradientDescentOptimizer(0.25)
+    optimizer = tf.train.SyncReplicasOptimizer(descent, required, workers)
+    return step, optimizer.minimize((weight - start * noisy) ** 2, step), optimizer
+
+
+def test_iterators_that_a_program_starts_loops_and_turns(tmp_path):
+    options = {"model": small_model, "required": 3, "steps": 7}
+    alone, _ = trained(tmp_path / "alone", **options)
+    assert (
+        trained(tmp_path / "hit", [{13: KilledError()}, {5: KilledError()}], **options)[0] == alone
+    )
+
+
+def test_a_damaged_file_of_workers_is_named(tmp_path):
+    trained(tmp_path, steps=1, model=small_model)
+    (tmp_path / "model.ckpt-1.workers").write_bytes(b"?")
+    target = tf.train.Server.create_local_server().target
+    with pytest.raises(tf.errors.DataLossError, match=r"ckpt-1\.workers is damaged"):
+        work(target, 0, tmp_path, Faults({}), 2, model=small_model)
+
+
+def compiled_ops(session, train):
+    (plan,) = (call.plan for key, call in session._calls.items() if key[0] is train)
+    tiered = [
+        (stage, runner)
+        for stage, runner in zip(plan.stages, plan.runners, strict=True)
+        if isinstance(runner, TieredRunner)
+    ]
+    assert all(x.compiled for _, runner in tiered for x in runner.variants.values())
+    return {instruction.op.type for stage, _ in tiered for instruction in stage.instructions}
+
+
+def test_stages_compile_at_once_unless_their_shapes_depend_on_data(monkeypatch):
+    monkeypatch.delenv("HEADRACE_JIT", raising=False)
+    ids, weight = tf.placeholder(tf.int32, [None]), tf.Variable(1.0)
+    distinct = tf.cast(tf.unique(tf.abs(ids)).y, tf.float32)
+    optimizer = tf.train.SyncReplicasOptimizer(tf.train.GradientDescentOptimizer(0.1), 1)
+    loss = tf.reduce_sum(tf.exp(distinct) * weight)
+    train = optimizer.minimize(loss, tf.train.get_or_create_global_step())
+    with tf.train.SingularMonitoredSession([optimizer.make_session_run_hook(True)]) as monitored:
+        session = monitored.raw_session()
+        session.run(train, {ids: np.arange(3)})
+        compiled = compiled_ops(session, train)
+    assert "Abs" in compiled
+    assert "Exp" not in compiled
