@@ -14,6 +14,12 @@ from tests.variable_kinds import both_kinds
 BRIEFLY = tf.RunOptions(timeout_in_ms=20)
 
 
+@pytest.fixture(autouse=True)
+def interpreted(monkeypatch):
+    """A synchronous step is compiled as it first runs, which is not brief."""
+    monkeypatch.setenv("HEADRACE_JIT", "never")
+
+
 def test_accumulators():
     mean, total = (cluster_graphs.accumulate(headrace, kind) for kind in ("MEAN", "SUM"))
     assert mean == [2, 2, [2.5, -2.5], [0, 3, 4], [[1], [2.5], [4]], [5, 1], 0, 0]

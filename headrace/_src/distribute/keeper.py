@@ -68,11 +68,27 @@ def _running_ray(folder: Path, ip: str, head_address: str | None) -> Iterator[An
         dashboard_agent_listen_port=0,
         _system_config=None if head_address else _SYSTEM_CONFIG,
     )
-    node = without_dashboard(given, head=head_address is None)
     try:
-        yield node
+        yield without_dashboard(given, head=head_address is None)
     finally:
-        node.kill_all_processes(check_alive=False, wait=True)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _kill_own_session()
+
+
+def _kill_own_session() -> None:
+    """Ray itself stops only what it started directly, and leaves agents and new workers behind."""
+    psutil = import_module("psutil")  # Ray brings it.
+
+    def is_ours(pid: int) -> bool:
+        with contextlib.suppress(OSError, psutil.Error):
+            return os.getsid(pid) == os.getpid() != pid and psutil.Process(pid).status() != "zombie"
+        return False
+
+    while found := list(filter(is_ours, psutil.pids())):
+        for pid in found:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.02)
 
 
 def _has_stopped(node: Any) -> bool:

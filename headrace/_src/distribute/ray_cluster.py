@@ -23,6 +23,8 @@ from headrace._src.distribute import keeper, rendezvous
 NAMESPACE = "headrace"
 LOOPBACK = "127.0.0.1"
 _SOURCE_ROOT = Path(__file__).parents[3]
+_QUIETENING = ("RAY_IGNORE_UNHANDLED_ERRORS", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER")
+"""Ray would print each further error of a step that has failed, and a native stack on SIGTERM."""
 _LAUNCHERS_HEAD = "HEADRACE_RAY_KEEPER"
 """The variable in which a launcher tells its tasks of the head that it has started."""
 
@@ -177,6 +179,8 @@ def _greet(head: str, role: str) -> tuple[socket.socket, dict[str, Any]]:
 
 def _initialize(address: str, ip: str | None = None) -> None:
     require_ray()
+    for name in _QUIETENING:
+        os.environ.setdefault(name, "1")
     ray = importlib.import_module("ray")
     if ray.is_initialized():
         return

@@ -83,9 +83,7 @@ class Job:
         elif time.monotonic() - self._started_at[task] > _SETTLING_SECONDS:
             self._crashed_early.discard(task)
         elif task in self._crashed_early:
-            problem = (
-                f"{what}. It has crashed early twice in a row, so the job stops."
-            )
+            problem = f"{what}. It has crashed early twice in a row, so the job stops."
             raise JobFailedError(problem, status)
         else:
             self._crashed_early.add(task)
