@@ -91,7 +91,7 @@ def test_what_is_restarted():
 
 
 def test_a_crash_that_follows_a_kill_is_forgiven_but_restarts_are_limited():
-    with pytest.raises(JobFailedError, match="worker 1 was killed by SIGKILL.*is 3") as caught:
+    with pytest.raises(JobFailedError, match=r"worker 1 was killed by SIGKILL.*is 3") as caught:
         restarted([CHIEF, WORKER], *[{CHIEF: 1, WORKER: KILLED}] * 4, limit=3)
     assert caught.value.exit_status == 137
 
