@@ -13,14 +13,12 @@ import json
 import os
 import re
 import resource
-import subprocess
-import sys
 import tempfile
 import time
 
 import numpy as np
+from engines import ENGINES, measure_apart
 
-ENGINES = ("headrace", "tensorflow")
 ROW = "{:<52} {:>10} {:>11} {:>8}"
 RECORDS, PHOTOS, ROWS = 50_000, 200, 50_000
 TABLE_DEFAULTS = [0.0] * 6 + [0, 0, "", ""]
@@ -281,13 +279,8 @@ def measure_growth(tf, folder, filename):
     return [seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
 
 
-def measure_apart(engine, folder, *arguments):
-    python = os.environ.get(f"{engine.upper()}_PYTHON") or sys.executable
-    command = [python, __file__, "--only", engine, "--folder", folder, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{engine} FAILED: {done.stderr.strip().rpartition(os.linesep)[2]}")
-    return json.loads(done.stdout.splitlines()[-1])
+def figures_of(engine, folder, *arguments):
+    return measure_apart(__file__, engine, "--folder", folder, *arguments)
 
 
 def print_row(name, ours, theirs):
@@ -295,7 +288,7 @@ def print_row(name, ours, theirs):
 
 
 def report_cases(folder, pattern, count):
-    rounds = [[measure_apart(x, folder, "--cases", pattern) for x in ENGINES] for _ in range(count)]
+    rounds = [[figures_of(x, folder, "--cases", pattern) for x in ENGINES] for _ in range(count)]
     print(ROW.format("microseconds an element", *ENGINES, "ratio"))
     for name in rounds[0][0]:
         print_row(name, *(min(run[name] for run in runs) for runs in zip(*rounds, strict=True)))
@@ -305,7 +298,7 @@ def report_growth(folder):
     for extension, size in itertools.product(GROWING, ("small", "large")):
         name = f"{size}.{extension}"
         megabytes = os.path.getsize(f"{folder}/{name}") / 2**20
-        figures = [measure_apart(engine, folder, "--file", name) for engine in ENGINES]
+        figures = [figures_of(engine, folder, "--file", name) for engine in ENGINES]
         for unit, pair in zip(("seconds", "peak MB"), zip(*figures, strict=True), strict=True):
             print_row(f"{GROWING[extension]}, {megabytes:.0f} MB: {unit}", *pair)
 
