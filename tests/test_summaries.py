@@ -384,3 +384,14 @@ def test_imported_ops_that_write_one_kind(tmp_path, kind, data, extra):
         session.run("write")
     made = getattr(tf.summary, kind.lower())("tag", data, *([extra] if kind == "Audio" else []))
     assert values_in(tmp_path) == [(7, *values_of(made))]
+
+
+def test_a_loop_over_a_dataset_adds_no_scope_to_tags(eager, tmp_path):
+    @headrace.function
+    def train(dataset):
+        for x in dataset:
+            summary.scalar("loss", x * 2, x)
+
+    with summary.create_file_writer(str(tmp_path)).as_default():
+        train(headrace.data.Dataset.range(2))
+    assert tensors_in(tmp_path) == [(0, "loss", 0), (1, "loss", 2)]

@@ -14,6 +14,7 @@ from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.frontend import control_flow, tensor_array
 from headrace._src.frontend.carried import Carried
 from headrace._src.graph.building import convert, is_tensor, op_scope
+from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import FunctionGraph
@@ -195,6 +196,8 @@ def for_stmt(
 ) -> None:
     """`go_on` says that no `break` or `return` has run."""
     if hasattr(items, "_graph_iterator") and not executing_eagerly():
+        if hasattr(items, "cardinality"):
+            body = _unscoped(body)
         _iterator_for(items._graph_iterator(), go_on, body, get, put, names, options)
         return
     if executing_eagerly() or not (is_tensor(items) or hasattr(items, "row_splits")):
@@ -210,6 +213,16 @@ def for_stmt(
         return position + stride
 
     _build_loop(start, test, step, get, put, names, options)
+
+
+def _unscoped(body: Block) -> Block:
+    """As in TensorFlow, the body of a loop over a dataset adds no scope to a summary's tag."""
+
+    def run(item: Any) -> None:
+        with get_default_graph().name_scope(None):
+            body(item)
+
+    return run
 
 
 def _iterator_for(
