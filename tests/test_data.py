@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import random
+import signal
 import threading
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import headrace as tf
 from headrace._src.data import stored
+from headrace._src.data.stages import shuffling
 from tests.processes import run_code
 
 Dataset = tf.data.Dataset
@@ -410,3 +412,29 @@ def test_an_interrupted_function_loses_no_element(stage):
 def test_a_checkpoint_takes_a_dataset_which_has_no_state(tmp_path):
     path = tf.train.Checkpoint(dataset=Dataset.range(3)).write(str(tmp_path / "a"))
     assert [name for name, _ in tf.train.list_variables(path)] == ["_CHECKPOINTABLE_OBJECT_GRAPH"]
+
+
+def test_ctrl_c_inside_a_stage_loses_no_element(monkeypatch):
+    draw, handler = shuffling.Shuffle._draw, signal.getsignal(signal.SIGINT)
+
+    def interrupted(*arguments):
+        places = draw(*arguments)
+        signal.raise_signal(signal.SIGINT)
+        return places
+
+    iterator = iter(Dataset.range(100).shuffle(10).map(lambda x: x + 1).batch(25))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shuffling.Shuffle, "_draw", interrupted)
+        next(iterator)
+    assert sorted(itertools.chain(*values(iterator))) == list(range(1, 101))
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_ctrl_c_reaches_a_generator_that_never_returns():
+    def stuck():
+        signal.raise_signal(signal.SIGINT)
+        threading.Event().wait()
+        yield 0
+
+    with pytest.raises(KeyboardInterrupt):
+        next(iter(Dataset.from_generator(stuck, tf.int32)))

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from headrace._src.core import activity, errors, locks
+from headrace._src.core import activity, errors, interrupts, locks
 
 T = TypeVar("T")
 
@@ -107,6 +107,7 @@ def _block(condition: threading.Condition, ready: Callable[[], Any]) -> None:
 
 def check_limits() -> None:
     """Raises what a wait would. An op that may work for long without waiting calls this."""
+    interrupts.release()
     limits = _thread.limits
     for cancellation in limits.cancellations:
         if cancellation.reason is not None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, errors, locks, shapes, waiting
+from headrace._src.core import dtypes, errors, interrupts, locks, shapes, waiting
 from headrace._src.data import stored, structure
 from headrace._src.data.chunks import NOTHING, Element, boxed
 from headrace._src.data.cursors import Context, Cursor, Recipe, Shared
@@ -73,12 +73,16 @@ class Reader:
 
     def _next(self) -> Element | None:
         if self._position == self._chunk.size:
-            self._chunk, self._position = NOTHING, 0
-            if (chunk := self._started()[1].read()) is None:
+            interrupts.call_holding(self._load)  # A stage that is cut short would drop its chunk.
+            if self._chunk is NOTHING:
                 return None
-            self._chunk = chunk
+        element = self._chunk.element(self._position)
         self._position += 1
-        return self._chunk.element(self._position - 1)
+        return element
+
+    def _load(self) -> None:
+        self._chunk, self._position = NOTHING, 0
+        self._chunk = self._started()[1].read() or NOTHING
 
     def save(self) -> bytes:
         return self._exclusively(self._save)
