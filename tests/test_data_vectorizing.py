@@ -39,6 +39,11 @@ VARYING = FIXED | {"some": tf.io.VarLenFeature(tf.int64)}
 
 FUNCTIONS = {
     "broadcast": lambda x, n: (x * tf.cast(n, tf.float32) - [1.0, 2, 3], tf.add(n, [[1], [2]]), 5),
+    "colors": lambda x, n: (
+        tf.image.adjust_contrast(x, x[0, 0, 0]),
+        tf.image.adjust_hue(x[None], x[0, 0, 1]),
+        tf.image.adjust_saturation(IMAGES[0], x[0, 0, 2]),
+    ),
     "halves": lambda x, n: tf.cast(tf.tanh(tf.cast(x, tf.float16)) + 1, tf.float32),
     "where": lambda x, n: (tf.where(n > 0, x, 0.5), tf.compat.v1.where(x[:, 0, 0] > 0.5, x, -x)),
     "shapes": lambda x, n: (

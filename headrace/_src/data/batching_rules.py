@@ -110,7 +110,7 @@ def _after(first: Any, rest: np.ndarray) -> np.ndarray:
     Neg Sign Abs Square Reciprocal Sqrt Rsqrt Exp Expm1 Log Log1p Sin Cos Tan Asin Acos Atan Sinh
     Cosh Asinh Acosh Atanh Tanh Sigmoid Softplus Softsign Erf Erfc Lgamma Floor Ceil Rint Round
     IsNan IsInf IsFinite LogicalNot Invert Real Imag Angle ComplexAbs Conj Relu Relu6 LeakyRelu Elu
-    Selu Softmax LogSoftmax RGBToHSV HSVToRGB AdjustHue AdjustSaturation AdjustContrastv2
+    Selu Softmax LogSoftmax RGBToHSV HSVToRGB
     FFT IFFT RFFT IRFFT DecodeRaw DecodePaddedRaw DecodeCSV DecodeCompressed EncodeBase64
     DecodeBase64 StringLength StringLower StringUpper StringStrip StringToNumber AsString
     StringToHashBucket StringToHashBucketFast StringToHashBucketStrong RegexFullMatch RegexReplace
@@ -146,6 +146,13 @@ def _all_of_one_shape(call: Call) -> Any:
     shape = call.result_shape()
     rows = (call.rows(n, len(shape)) for n in range(len(call.inputs)))
     return call.run(*(np.broadcast_to(x, (call.count, *shape)) for x in rows))
+
+
+@_rule("AdjustHue AdjustSaturation AdjustContrastv2")
+def _adjusting_colors(call: Call) -> Any:
+    """Contrast's amount multiplies whole pixels, and the others' single channels."""
+    rank = len(call.shape(0)) - (call.definition.name != "AdjustContrastv2")
+    return call.run(call.rows(0), call.rows(1, rank) if call.batched[1] else call.inputs[1])
 
 
 @_rule("BiasAdd", _FIRST)
