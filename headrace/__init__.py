@@ -279,6 +279,8 @@ __getattr__, __dir__ = _namespaces.hooks(
     "config",
     "data",
     "debugging",
+    "distribute",
+    "__internal__",
     "dtypes",
     "errors",
     "experimental",

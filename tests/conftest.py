@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from headrace._src.core import settings
+from headrace._src.core import devices, settings
 from headrace._src.graph import default_graph, defaults, recording, seeds
 
 settings.behavior.eager = False  # Also for what is built as tests are collected.
@@ -31,6 +31,7 @@ def fresh_defaults():
     defaults.sessions.items.clear()
     defaults.graphs.items.clear()
     default_graph.reset_default_graph()
+    vars(devices.local).update(vars(devices.Local()))
     vars(settings.behavior).update(vars(settings.Behavior(eager=False)))
 
 

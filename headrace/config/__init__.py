@@ -9,10 +9,15 @@ from headrace._src.frontend.function import (
 )
 from headrace._src.frontend.hardware import (
     LogicalDevice as LogicalDevice,
+    LogicalDeviceConfiguration as LogicalDeviceConfiguration,
     PhysicalDevice as PhysicalDevice,
+    get_logical_device_configuration as get_logical_device_configuration,
+    get_soft_device_placement as get_soft_device_placement,
     list_logical_devices as list_logical_devices,
     list_physical_devices as get_visible_devices,
     list_physical_devices as list_physical_devices,
+    set_logical_device_configuration as set_logical_device_configuration,
+    set_soft_device_placement as set_soft_device_placement,
     set_visible_devices as set_visible_devices,
 )
 

@@ -17,7 +17,14 @@ from tests import (
     saved_object_scenarios,
     session_models,
 )
-from tests.compat import composite_cases, dataset_cases, queue_cases, summary_cases, training_graphs
+from tests.compat import (
+    composite_cases,
+    dataset_cases,
+    queue_cases,
+    strategy_cases,
+    summary_cases,
+    training_graphs,
+)
 from tests.row_graph import RowGraph, static_shape
 
 all_rows = functools.cache(op_table.all_rows)
@@ -119,6 +126,10 @@ def image_call(tf, call):
     """The result of a function of `tf.image`, given its name and its arguments."""
     function, arguments = call
     return attempt(lambda: getattr(tf.image, function)(*arguments).numpy())
+
+
+def strategy(tf, name):
+    return strategy_cases.run(tf, name)
 
 
 def timeline(tf, metadata):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from headrace._src.compiler import ordering, pinning
+from headrace._src.compiler import merging, ordering, pinning
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.graph.building import CONST
 from headrace._src.graph.function_graph import Body
@@ -33,7 +33,9 @@ def make_schedule(
     builder.schedule.fetches = [builder.value_of(tensor, []) for tensor in fetches]
     if ops and not next(iter(ops)).graph.synchronous_ops.isdisjoint(ops):
         pinning.pin(builder.schedule)
-    return builder.finish()
+    schedule = builder.finish()
+    merging.merge(schedule)
+    return schedule
 
 
 class _Builder:

@@ -6,8 +6,31 @@ import dataclasses
 import functools
 from typing import Any
 
+from headrace._src.core import errors
+
 LOCAL_TASK = "/job:localhost/replica:0/task:0"
 LOCAL_CPU = f"{LOCAL_TASK}/device:CPU:0"
+
+
+@dataclasses.dataclass
+class Local:
+    """What `tf.config` has said of this process's devices."""
+
+    virtual_cpus: int | None = None
+    soft_placement: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        return cpus_of(LOCAL_TASK, self.virtual_cpus or 1)
+
+    def check(self, request: str) -> None:
+        """Refuses a name that no device has, unless another device may take its place."""
+        if not (self.soft_placement or any(matches(request, name) for name in self.names)):
+            problem = f"There is no device {request}. The devices are {', '.join(self.names)}."
+            raise errors.InvalidArgumentError(None, None, problem)
+
+
+local = Local()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -123,9 +123,21 @@ class Connection:
 
         return start
 
-    def ask(self, *message: Any) -> Any:
+    @staticmethod
+    def store(value: Any) -> Any:
+        """A small stand-in for `value`, from which any task can get it while this process lives."""
+        return ray.put(value)
+
+    @staticmethod
+    def stored(reference: Any, owner: str) -> Pending:
+        return Pending(reference, owner)
+
+    def send(self, *message: Any) -> Pending:
         self.flush()
-        return Pending(self._actor.call.remote(*message), self._task).result()
+        return Pending(self._actor.call.remote(*message), self._task)
+
+    def ask(self, *message: Any) -> Any:
+        return self.send(*message).result()
 
     def tell(self, *message: Any) -> None:
         self._actor.call.remote(*message)

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from headrace._src.compiler.instruction import Schedule
 from headrace._src.core import confinement, errors, locks, waiting
+from headrace._src.distribute.meeting import Meeting
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
 from headrace._src.runtime.compiled import Arenas
@@ -89,6 +90,7 @@ class Task:
         """Whether all of its sessions are in other processes, and so get copies of its values."""
         self.shared: dict[Any, Cell] = {}
         self.lock = locks.new_lock()
+        self._meeting = Meeting()
         self._sessions: dict[tuple[str, int], TaskSession] = {}
         self._steps: WeakValueDictionary[Hashable, waiting.Cancellation] = WeakValueDictionary()
         self._cancelled: deque[waiting.Cancellation] = deque(maxlen=_REMEMBERED_STEPS)
@@ -142,8 +144,15 @@ class Task:
         if (session := self._sessions.pop(key, None)) is not None:
             session.close("The Session was closed.")
 
+    def swap(self, client: str, name: str, index: int, messages: Sequence[Any]) -> list[Any]:
+        return self._meeting.swap(client, name, index, messages)
+
+    def leave(self, client: str, reason: str, linger: float) -> None:
+        self._meeting.leave(client, reason, linger)
+
     def lose(self, client: str) -> None:
         """Ends a dead client's waits, which would otherwise take what is meant for the living."""
+        self._meeting.leave(client, "has died or cannot be reached.")
         for key in [key for key in list(self._sessions) if key[0] == client]:
             self.close(key)
 

@@ -8,13 +8,18 @@ import inspect
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MethodType
 from typing import Any, NamedTuple
 
 from headrace._src.core import activity, locks, nest, tracebacks, user_line
 from headrace._src.core.namespaces import lacking
-from headrace._src.frontend import autograph as conversion, function_arguments, variable_creation
+from headrace._src.frontend import (
+    autograph as conversion,
+    function_arguments,
+    replication,
+    variable_creation,
+)
 from headrace._src.frontend.concrete_function import Call, ConcreteFunction
 from headrace._src.frontend.function_arguments import PLAIN_TYPES, Key
 from headrace._src.frontend.function_calls import TracedGraph
@@ -30,6 +35,9 @@ _TRACES_TO_WARN_AT, _AMONG_CALLS = 5, 10
 _KEPT_SHORTCUTS = 1024
 
 _run_eagerly = False
+
+Traces = dict[Hashable, dict[Key, ConcreteFunction]]
+"""By where they were made among a strategy's replicas, and then by their arguments."""
 
 
 class _Options(NamedTuple):
@@ -50,9 +58,9 @@ class Function:
         self._name: str = getattr(python_function, "__name__", type(python_function).__name__)
         self._signature = _signature_of(python_function)
         self._lock = locks.new_lock(threading.RLock)
-        self._traces: dict[Key, ConcreteFunction] = {}
+        self._traces: Traces = {}
         """Those for eager mode, and for the functions that it calls."""
-        self._graph_traces: tuple[Graph | None, dict[Key, ConcreteFunction]] = None, {}
+        self._graph_traces: tuple[Graph | None, Traces] = None, {}
         """Those for the tf.Graph that it was last used in. They keep that graph alive."""
         self._shortcuts: dict[tuple[Any, ...], ConcreteFunction] = {}
         """For eager calls whose arguments are positional, and are tensors or plain values."""
@@ -73,7 +81,7 @@ class Function:
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """The signature of each trace so far."""
-        traces = [*self._traces.values(), *self._graph_traces[1].values()]
+        traces = [trace for table in self._tables() for trace in table.values()]
         return "\n\n".join(trace.pretty_printed_signature(verbose) for trace in traces)
 
     def experimental_get_tracing_count(self) -> int:
@@ -84,7 +92,7 @@ class Function:
         try:
             if _run_eagerly:
                 return self.python_function(*args, **kwargs)
-            if kwargs or not executing_eagerly():
+            if kwargs or not executing_eagerly() or replication.current.mode.trace_key:
                 return self._call(args, kwargs)
             shortcut, tensors = [], []
             for value in args:
@@ -162,7 +170,7 @@ class Function:
                 return concrete
             if self._options.reduce_retracing:
                 key = functools.reduce(function_arguments.widened, list(traces), key)
-            if call and traces is self._traces:
+            if call and outside_functions() is eager_context():
                 self._note_retracing(key)
             concrete = self._trace(arguments, key, call)
             # One that uses a tensor of the function around it is of no use anywhere else.
@@ -173,7 +181,13 @@ class Function:
                     weakref.finalize(target, _forget, weakref.ref(self), key).atexit = False
             return concrete
 
+    def _tables(self) -> list[dict[Key, ConcreteFunction]]:
+        return [*self._traces.values(), *self._graph_traces[1].values()]
+
     def _traces_here(self) -> dict[Key, ConcreteFunction]:
+        return self._traces_of_root().setdefault(replication.current.mode.trace_key, {})
+
+    def _traces_of_root(self) -> Traces:
         root, (graph, traces) = outside_functions(), self._graph_traces
         if root is eager_context():
             return self._traces
@@ -304,7 +318,7 @@ def _is_inside_function(tensor: Tensor) -> bool:
 def _forget(reference: weakref.ref[Function], key: Key) -> None:
     """Drops the traces for an object that no longer exists."""
     if (function := reference()) is not None:
-        for traces in (function._traces, function._graph_traces[1]):
+        for traces in function._tables():
             traces.pop(key, None)
         function._shortcuts.clear()
 

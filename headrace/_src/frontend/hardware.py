@@ -1,8 +1,10 @@
-"""What a program can learn of the devices that it may use: for now, one CPU."""
+"""What a program can learn of the devices that it may use: one CPU, which may pose as several."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
+
+from headrace._src.core import devices as names
 
 
 class PhysicalDevice(NamedTuple):
@@ -17,6 +19,14 @@ class LogicalDevice(NamedTuple):
 
     name: str
     device_type: str
+
+
+class LogicalDeviceConfiguration(NamedTuple):
+    """One of the devices that a physical device poses as. Only a GPU's can have settings."""
+
+    memory_limit: float | None = None
+    experimental_priority: int | None = None
+    experimental_device_ordinal: int | None = None
 
 
 class SessionDevice(NamedTuple):
@@ -35,19 +45,49 @@ def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
-    """The devices that ops can be placed on: one for each physical device."""
-    return [
-        LogicalDevice(name.replace("physical_", ""), kind)
-        for name, kind in list_physical_devices(device_type)
-    ]
+    """The devices that ops can be placed on."""
+    count = len(names.local.names) if device_type in (None, "CPU") else 0
+    return [LogicalDevice(f"/device:CPU:{index}", "CPU") for index in range(count)]
+
+
+def set_logical_device_configuration(device: PhysicalDevice, logical_devices: Any) -> None:
+    """Makes the CPU pose as one device for each LogicalDeviceConfiguration."""
+    _check_physical(device)
+    given = list(logical_devices)
+    if not given or not all(isinstance(x, LogicalDeviceConfiguration) for x in given):
+        raise ValueError(f"Expected one or more LogicalDeviceConfigurations, but got {given}.")
+    if any(x != LogicalDeviceConfiguration() for x in given):
+        raise ValueError("A virtual CPU cannot have a memory limit, a priority or an ordinal.")
+    names.local.virtual_cpus = len(given)
+
+
+def get_logical_device_configuration(device: PhysicalDevice) -> list[Any] | None:
+    """What `set_logical_device_configuration` was given, if it has been called."""
+    _check_physical(device)
+    count = names.local.virtual_cpus
+    return None if count is None else [LogicalDeviceConfiguration()] * count
+
+
+def set_soft_device_placement(enabled: bool) -> None:
+    """Chooses whether, in eager mode, the CPU stands in for a device that does not exist."""
+    names.local.soft_placement = bool(enabled)
+
+
+def get_soft_device_placement() -> bool:
+    """What `set_soft_device_placement` last set. It starts as True."""
+    return names.local.soft_placement
+
+
+def _check_physical(device: Any) -> None:
+    if device not in _DEVICES:
+        raise ValueError(f"{device!r} is not one of the physical devices.")
 
 
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
     """Hides the other devices of a type. There is only the CPU, which cannot be hidden."""
     kept = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
     for device in kept:
-        if device not in _DEVICES:
-            raise ValueError(f"{device!r} is not one of the physical devices.")
+        _check_physical(device)
     if any(device not in kept for device in list_physical_devices(device_type)):
         raise ValueError("The CPU is the only device, so it must stay visible.")
 

@@ -31,6 +31,11 @@ def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[Non
         _creators.stack = previous
 
 
+def creators() -> tuple[Callable[..., Any], ...]:
+    """This thread's, outermost first."""
+    return _creators.stack
+
+
 def create(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """An instance of a variable class, through the creators. The innermost is asked first."""
     creator: Callable[..., Any] = partial(type.__call__, cls)

@@ -115,6 +115,13 @@ def _position() -> _Position:
     return graph_store("variable_scopes", _Position)
 
 
+def position_for_replica(reuse: bool) -> Callable[[], None]:
+    """What puts another thread where this one is now, to make the same names again."""
+    scope, entries = copy.copy(_position().scope), _position().entries.copy()
+    vars(scope).update({"reuse": True} if reuse else {})
+    return lambda: vars(_position()).update(scope=scope, entries=entries)
+
+
 def get_variable_scope() -> VariableScope:
     """The current variable scope."""
     return _position().scope

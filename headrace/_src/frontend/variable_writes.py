@@ -139,6 +139,12 @@ class WritableVariable(ReadableVariable):
         """Adds 1 and gives the value from before. At `limit` it raises OutOfRangeError instead."""
         return assignments.COUNT_UP_TO(self, limit=limit)
 
+    def _write(self, writer: Writer, *inputs: Any, **attrs: Any) -> WritableVariable:
+        """Every update of a resource variable comes through here."""
+        with self._following_writes():
+            value = _converted_for(self, inputs[-1])
+            return self._after(writer(self.handle, *inputs[:-1], value, **attrs))
+
     def _after(self, op: Operation | None) -> WritableVariable:
         """This variable as `op` leaves it: using the result runs `op` first."""
         later = object.__new__(type(self))
@@ -153,10 +159,7 @@ def write(writer: Writer, target: Any, *inputs: Any, name: str | None = None, **
     """Applies `writer` to a variable or a reference tensor. Returns what stands for the result."""
     if not (isinstance(target, WritableVariable) and variables.is_resource(target)):
         return writer(target, *inputs, name=name, **attrs)
-    with target._following_writes():
-        value = _converted_for(target, inputs[-1])
-        op = writer(target.handle, *inputs[:-1], value, name=name, **attrs)
-        return target._after(op)
+    return target._write(writer, *inputs, name=name, **attrs)
 
 
 def _op_of(result: Any) -> Operation | None:

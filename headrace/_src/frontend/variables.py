@@ -81,6 +81,9 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
 
     SaveSliceInfo = variable_protos.SaveSliceInfo
     _save_slice_info: variable_protos.SaveSliceInfo | None = None
+    _distribute_strategy: Any = None
+    _is_combined = False
+    """Whether its value is made of each replica's, and so is not what its handle holds."""
 
     def to_proto(self, export_scope: str | None = None) -> Any:
         """The VariableDef, with names that start from `export_scope`. None if it is outside."""

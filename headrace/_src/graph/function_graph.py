@@ -139,7 +139,9 @@ class FunctionGraph(Graph):
         outputs: Sequence[Spec],
     ) -> Operation:
         op = super().add_op(name, definition, inputs, attrs, outputs)
-        if self.ordered and definition.effect in (Effect.READS, Effect.WRITES, Effect.EXTERNAL):
+        if self.ordered and definition.merges:
+            self.effects.append(op)  # It always runs, but waits only for its inputs.
+        elif self.ordered and definition.effect in (Effect.READS, Effect.WRITES, Effect.EXTERNAL):
             self._order(op)
         return op
 

@@ -151,6 +151,11 @@ class OpDef:
 
     The kernel blocks only through `core/waiting.py`.
     """
+    merges: bool = False
+    """It meets other processes. Several that do not depend on each other run as one.
+
+    It has one output for each input, and each attribute is a tuple with an item for each.
+    """
     unrunnable: str = ""
     """For a node of a file that has no kernel here, why not."""
 

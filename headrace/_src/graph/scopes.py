@@ -6,9 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
+from headrace._src.core import devices
 from headrace._src.graph import recording
 from headrace._src.graph.building import graph_of
-from headrace._src.graph.default_graph import get_default_graph, outside_functions
+from headrace._src.graph.default_graph import (
+    executing_eagerly_outside_functions,
+    get_default_graph,
+    outside_functions,
+)
 
 
 class NameScopeV1:
@@ -73,7 +78,10 @@ def device(device_name: Any) -> AbstractContextManager[None]:
 
 def device_v1(device_name_or_function: Any) -> AbstractContextManager[None]:
     """Asks for new ops to be on a device, or on whichever a function of the op names."""
-    return get_default_graph().device(device_name_or_function)
+    request = device_name_or_function
+    if request and not callable(request) and executing_eagerly_outside_functions():
+        devices.local.check(request if isinstance(request, str) else request.to_string())
+    return get_default_graph().device(request)
 
 
 def colocate_with(op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:

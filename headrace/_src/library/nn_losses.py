@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.frontend import replication
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, convert_all, op_scope
 from headrace._src.graph.tensor import Tensor
@@ -99,10 +100,10 @@ def zero_fraction(value: Any, name: str | None = None) -> Tensor:
 def compute_average_loss(
     per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
 ) -> Tensor:
-    """The weighted sum of the losses, divided by the batch size, which by default is their own."""
+    """The weighted sum of the losses, over the batch size: by default theirs, in each replica."""
     losses = convert(per_example_loss)
     if global_batch_size is None:
-        global_batch_size = shaping.shape(losses)[0]
+        global_batch_size = shaping.shape(losses)[0] * _replica_count("compute_average_loss")
     size = convert(global_batch_size)
     shapes.merge(size.spec.shape, (), "The shapes of global_batch_size and a scalar")
     if sample_weight is not None:
@@ -113,11 +114,20 @@ def compute_average_loss(
             elif weights.spec.rank == losses.spec.rank - 1:
                 weights = shaping.expand_dims(weights, -1)
         losses *= weights
-    check = assertions.require(size >= 0, ["global_batch_size must not be negative:", size])
-    with scopes.control_dependencies([check]):
+    checks = []
+    if size.spec.constant is None or size.spec.constant < 0:
+        checks = [assertions.require(size >= 0, ["global_batch_size must not be negative:", size])]
+    with scopes.control_dependencies(checks):
         return binary.divide_no_nan(reductions.reduce_sum(losses), casts.cast(size, losses.dtype))
 
 
 def scale_regularization_loss(regularization_loss: Any) -> Tensor:
-    """The sum of the losses, which would be shared among replicas if there were more than one."""
-    return reductions.reduce_sum(regularization_loss)
+    """This replica's share of the sum of losses that every replica computes."""
+    return reductions.reduce_sum(regularization_loss) / _replica_count("scale_regularization_loss")
+
+
+def _replica_count(function: str) -> int:
+    mode = replication.current.mode
+    if mode.strategy is not None and mode.replica is None:
+        raise RuntimeError(f"Under a strategy, call {function} inside strategy.run.")
+    return 1 if mode.replica is None else mode.replica.num_replicas_in_sync

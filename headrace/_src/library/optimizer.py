@@ -8,6 +8,7 @@ from typing import Any
 from headrace._src.autodiff.gradients import gradients_v1
 from headrace._src.autodiff.tape import GradientTape
 from headrace._src.core import dtypes, nest
+from headrace._src.frontend import replication
 from headrace._src.frontend.tracking import Trackable, slot_key
 from headrace._src.frontend.variable_scope import VariableScope, variable_scope
 from headrace._src.frontend.variables import Variable, VariableV1
@@ -117,8 +118,28 @@ class Optimizer(Trackable):
         name: str | None = None,
         skip_gradients_aggregation: bool = False,
     ) -> Operation:
-        """An op that applies (gradient, variable) pairs, and then adds 1 to `global_step`."""
-        pairs = _usable_pairs(list(grads_and_vars))
+        """An op that applies (gradient, variable) pairs, and then adds 1 to `global_step`.
+
+        Under a strategy, the sums of all the replicas' gradients are applied once.
+        """
+        pairs, mode = _usable_pairs(list(grads_and_vars)), replication.current.mode
+        if mode.replica is None:
+            if mode.strategy and mode.strategy.num_replicas_in_sync > 1:
+                raise RuntimeError("Under a strategy, call apply_gradients inside strategy.run.")
+            return self._apply_pairs(pairs, global_step, name)
+
+        def apply_once(strategy: Any, pairs: list[Any], global_step: Any) -> Operation:
+            grads, var_list = zip(*pairs, strict=True)
+            if not skip_gradients_aggregation:
+                grads = strategy.extended.batch_reduce_to("SUM", pairs)
+            firsts = [strategy.experimental_local_results(grad)[0] for grad in grads]
+            return self._apply_pairs(list(zip(firsts, var_list, strict=True)), global_step, name)
+
+        return mode.replica.merge_call(apply_once, (pairs, global_step))
+
+    def _apply_pairs(
+        self, pairs: list[tuple[Any, Variable]], global_step: Variable | None, name: str | None
+    ) -> Operation:
         var_list = [var for _, var in pairs]
         graph = graph_of(var_list)
         with slots.beside(var_list[0]):

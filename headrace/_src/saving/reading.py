@@ -26,7 +26,8 @@ CALLS_PYTHON = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc", "EagerPyFu
 
 
 def is_known(op_type: str) -> bool:
-    return op_type not in CALLS_PYTHON and (op_type in OPS or bool(READERS.get(op_type)))
+    is_ours_alone = op_type in CALLS_PYTHON or op_type == "WorkerExchange"
+    return not is_ours_alone and (op_type in OPS or bool(READERS.get(op_type)))
 
 
 def why_unknown(op_type: str) -> str:

@@ -508,6 +508,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "config",
     "data",
     "debugging",
+    "distribute",
     "dtypes",
     "errors",
     "gfile",

@@ -32,8 +32,8 @@ class Saveable(NamedTuple):
 
     @property
     def handle(self) -> Tensor | None:
-        """The tensor behind it, if it is a variable."""
-        if isinstance(self.owner, Variable):
+        """The tensor behind it, if it is a variable that has just one."""
+        if isinstance(self.owner, Variable) and not self.owner._is_combined:
             return self.owner.handle
         return self.owner if isinstance(self.owner, Tensor) else None
 

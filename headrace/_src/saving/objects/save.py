@@ -8,6 +8,7 @@ from typing import Any
 from headrace._src.core import nest
 from headrace._src.formats import files, message_files
 from headrace._src.formats.meta_graph import SavedModel
+from headrace._src.frontend import replication
 from headrace._src.frontend.behavior import VERSION
 from headrace._src.frontend.concrete_function import ConcreteFunction
 from headrace._src.frontend.function import Function, inside_function
@@ -39,7 +40,7 @@ def save(
         raise AssertionError("Cannot call tf.saved_model.save inside a tf.function.")
     if not isinstance(obj := as_function(obj) or obj, (Trackable, Function, ConcreteFunction)):
         raise ValueError(f"Expected a trackable object, such as a tf.Module, but got {obj!r}.")
-    with recording.paused():
+    with recording.paused(), replication.saving():
         view = View(obj, signatures)
         stored, values = object_graph.serialize(view.nodes)
         description = Description(view, options, stored)

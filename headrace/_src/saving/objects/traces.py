@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
 from collections.abc import Iterator, Sequence
@@ -123,7 +124,19 @@ def concrete_functions(function: Function) -> Sequence[ConcreteFunction]:
         return function.concrete_functions
     if is_declared(function):
         return [function.get_concrete_function()]
+    _retrace_without_strategy(function)
     return list(function._traces_here().values())
+
+
+def _retrace_without_strategy(function: Function) -> None:
+    """A function that has been called only by a strategy's replicas is saved too."""
+    here = function._traces_here()
+    elsewhere = [table for table in function._traces_of_root().values() if table is not here]
+    for concrete in [concrete for table in elsewhere for concrete in table.values()]:
+        with contextlib.suppress(structures.UnsavableError):
+            structures.check_known(list(concrete._templates.values()))
+            args, kwargs = concrete.structured_input_signature
+            function.get_concrete_function(*args, **kwargs)
 
 
 def traces_of(function: Function) -> list[Trace]:

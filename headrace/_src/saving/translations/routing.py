@@ -91,3 +91,9 @@ def _write_eager_call(inputs: list[Tensor], **attrs: Any) -> Any:
 @writes("EagerPyFuncGrad")
 def _write_eager_gradient(recording: Tensor, grads: list[Tensor], **attrs: Any) -> Any:
     return _write_python_call([recording, *grads], **attrs)
+
+
+@writes("WorkerExchange")
+def _write_exchange(inputs: list[Tensor], **attrs: Any) -> Any:
+    """The other workers stay behind, as a Python function does."""
+    return _write_python_call(inputs, Tout=[x.dtype for x in inputs])

@@ -1,0 +1,1 @@
+"""`tf.distribute`: one program, run as several replicas."""

@@ -1,0 +1,12 @@
+"""`tf.distribute.experimental`."""
+
+from headrace._src.core import namespaces as _namespaces
+
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    CollectiveCommunication="distribute.strategies.options:CommunicationImplementation",
+    CommunicationImplementation="distribute.strategies.options",
+    CommunicationOptions="distribute.strategies.options",
+    ValueContext="distribute.strategies.options",
+    MultiWorkerMirroredStrategy="distribute.strategies.multi_worker:ExperimentalStrategy",
+)
