@@ -17,7 +17,8 @@ pytestmark = pytest.mark.usefixtures("eager")
 
 class ThreadPeers:
     def __init__(self, meeting, count, index):
-        self.meeting, self.count, self.index, self.rounds = meeting, count, index, 0
+        self.meeting, self.count, self.index, self.rounds = meeting, count, index, -1
+        self.swap([None] * count)
 
     def swap(self, messages):
         self.rounds += 1
@@ -41,7 +42,9 @@ def on_workers(monkeypatch):
                 meeting.leave(str(index), "has exited.")
 
         with ThreadPoolExecutor(count) as pool:
-            return list(pool.map(work, range(count)))
+            futures = [pool.submit(work, index) for index in range(count)]
+        futures.sort(key=lambda x: isinstance(x.exception(), tf.errors.UnavailableError))
+        return [future.result() for future in futures]
 
     return run
 

@@ -8,13 +8,14 @@ import enum
 import functools
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from headrace._src.core import errors, user_line
+from headrace._src.core import errors, locks, user_line
 from headrace._src.frontend import autograph_builtins, autograph_source, autograph_statements
 from headrace._src.frontend.autograph_source import NotConvertibleError
 from headrace._src.frontend.autograph_statements import NotReturned, Undefined
@@ -38,6 +39,8 @@ _features: contextvars.ContextVar[Features | None] = contextvars.ContextVar(
 )
 _rewritten: dict[int, CodeType | str] = {}
 """By the id of a function's code: the code to run in its place, or why there is none."""
+_parsing = locks.new_lock(threading.RLock)
+"""Python 3.11's `ast` fails if two threads use it at once."""
 
 
 def as_features(given: Any) -> Features:
@@ -88,7 +91,8 @@ def _converted_function(function: FunctionType) -> Callable[..., Any]:
     original = function.__code__
     if id(original) not in _rewritten:
         try:
-            _rewritten[id(original)] = autograph_source.rewritten_code(function)
+            with _parsing:
+                _rewritten[id(original)] = autograph_source.rewritten_code(function)
         except NotConvertibleError as reason:
             _rewritten[id(original)] = str(reason)
         weakref.finalize(original, _rewritten.pop, id(original), None)
