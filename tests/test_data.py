@@ -438,3 +438,20 @@ def test_ctrl_c_reaches_a_generator_that_never_returns():
 
     with pytest.raises(KeyboardInterrupt):
         next(iter(Dataset.from_generator(stuck, tf.int32)))
+
+
+def test_small_inner_datasets_are_joined_unless_that_would_show():
+    windows = Dataset.range(200).window(3, 1, drop_remainder=True).flat_map(lambda x: x.batch(3))
+    cursor = windows._tensor.value.item().open({})
+    assert cursor.read().size > 32
+    assert values(windows) == [[n, n + 1, n + 2] for n in range(198)]
+
+    calls = []
+
+    def one():
+        calls.append(1)
+        yield 1
+
+    generated = Dataset.from_generator(one, tf.int32)
+    next(iter(Dataset.range(50).flat_map(lambda _: generated)))
+    assert calls == [1]

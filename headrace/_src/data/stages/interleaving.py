@@ -10,7 +10,7 @@ import numpy as np
 from headrace._src.backends.cpu import target
 from headrace._src.core import errors
 from headrace._src.data import background
-from headrace._src.data.chunks import NOTHING, Chunk, Element
+from headrace._src.data.chunks import CHUNK_BYTES, NOTHING, Chunk, Element
 from headrace._src.data.cursors import (
     ALL,
     AUTOTUNE,
@@ -27,6 +27,8 @@ from headrace._src.data.dataset_ops import stage
 from headrace._src.data.functions import Caller, Closure
 from headrace._src.data.stages.files import FileCursor
 from headrace._src.data.stages.mapping import check_parallelism
+
+_STEPS_AT_ONCE = 256
 
 
 class Inner(NamedTuple):
@@ -46,12 +48,15 @@ class Opener(Caller):
     def __init__(self, context: Context, closure: Closure, reads_ahead: bool = False) -> None:
         super().__init__(context, closure)
         self._context, self._reads_ahead = context, reads_ahead
+        self.is_quick = not (self.is_visible or self.function.is_slow)
+        """Whether its datasets so far could be read early, without a wait and unseen."""
 
     def open(self, arguments: Element, number: int | None = None) -> Inner:
         number = self.reserve(1) if number is None else number
         (result,) = self(arguments, number)
         if not isinstance(recipe := result.item(), Recipe):
             raise invalid("The function must return a dataset")
+        self.is_quick = self.is_quick and not (recipe.is_visible or _may_wait(recipe))
         cursor = recipe.open(self._context)
         if self._reads_ahead and _may_wait(recipe):
             cursor = background.prefetched(cursor, None)
@@ -125,6 +130,24 @@ class Interleave(Stage):
         check_parallelism(num_parallel_calls)
 
     def _produce(self) -> Chunk | None:
+        """Small datasets, such as windows, are joined so that later stages get large chunks."""
+        parts: list[Chunk] = []
+        size = 0
+        try:
+            for _ in range(_STEPS_AT_ONCE):
+                if (chunk := self._step()) is None:
+                    return None
+                if chunk.size:
+                    parts.append(chunk)
+                if self._ready or not (self._opener.is_quick and self._input.at_hand):
+                    break
+                if (size := size + chunk.nbytes) >= CHUNK_BYTES // 2:
+                    break
+        finally:
+            self.unread(Chunk.joined(parts) if parts else NOTHING)
+        return NOTHING
+
+    def _step(self) -> Chunk | None:
         inner = self._cycle[self._turn]
         if inner is None:
             return self._fill_place()
