@@ -9,8 +9,8 @@ settings.behavior.eager = False  # Also for what is built as tests are collected
 
 
 def pytest_ignore_collect(collection_path, config):
-    """tests/compat needs real TensorFlow, and tests/on_ray a network of its own."""
-    if collection_path == config.rootpath / "tests" / "on_ray":
+    """tests/compat needs real TensorFlow, and each on_ray folder a network of its own."""
+    if collection_path.name == "on_ray":
         return None if "IN_OWN_NETWORK" in os.environ else True
     if collection_path == config.rootpath / "tests" / "compat":
         named = (config.invocation_params.dir / arg.partition("::")[0] for arg in config.args)

@@ -41,7 +41,7 @@ def work(target, index, folder, faults, steps, required=2, model=classic_job.mod
         hooks.append(tf.train.StopAtStepHook(last_step=steps))
         options = {"save_checkpoint_steps": 3, "save_summaries_steps": 4, "max_wait_secs": 60}
         with tf.train.MonitoredTrainingSession(
-            target, index == 0, folder, hooks=hooks, config=CONFIG, **options
+            target, index == 0, folder, hooks=hooks, config=CONFIG, save_graph_def=False, **options
         ) as session:
             for initializer in tf.get_collection("iterators"):
                 session.run(initializer)
@@ -126,6 +126,24 @@ def test_a_damaged_file_of_workers_is_named(tmp_path):
     target = tf.train.Server.create_local_server().target
     with pytest.raises(tf.errors.DataLossError, match=r"ckpt-1\.workers is damaged"):
         work(target, 0, tmp_path, Faults({}), 2, model=small_model)
+
+
+def counting_model(index, required, workers):
+    """Each update takes 1 from the weight."""
+    step, weight = tf.train.get_or_create_global_step(), tf.Variable(0.0, name="weight")
+    descent = tf.train.GradientDescentOptimizer(1.0)
+    optimizer = tf.train.SyncReplicasOptimizer(descent, required, workers)
+    return step, optimizer.minimize(weight + 0, step), optimizer
+
+
+def test_with_backup_workers_a_checkpoint_is_of_one_step(tmp_path):
+    target = tf.train.Server.create_local_server().target
+    with ThreadPoolExecutor() as pool:
+        arguments = tmp_path, Faults({}), 60, 1, counting_model
+        list(pool.map(lambda index: work(target, index, *arguments), range(2)))
+    for path in tf.train.get_checkpoint_state(tmp_path).all_model_checkpoint_paths:
+        step, weight = (tf.train.load_variable(path, x) for x in ("global_step", "weight"))
+        assert step == -weight == int(path.rpartition("-")[2])
 
 
 def compiled_ops(session, train):

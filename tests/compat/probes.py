@@ -141,6 +141,11 @@ def timeline(tf, metadata):
     return module.Timeline(message.step_stats).generate_chrome_trace_format(show_memory=True)
 
 
+def checkpoint_bytes(tf, folder):
+    reader = tf.train.load_checkpoint(folder)
+    return {x: reader.get_tensor(x).tobytes() for x in reader.get_variable_to_shape_map()}
+
+
 def signature(tf, path):
     """A public name's parameters and their defaults: None if it has none, and False if absent."""
     try:

@@ -139,7 +139,7 @@ def join(location: Location) -> None:
         if location.is_ours:
             _join_ours(location.address)
         else:
-            _initialize(location.address)
+            _join_given(location.address)
         _joined.location = location
 
 
@@ -152,12 +152,10 @@ def _join_ours(head: str) -> None:
     else:
         require_token()
     os.environ.update(_settings(ip))
-    connection, about_node = _greet(head, f"{keeper.NODE} {ip}")
-    with connection:
-        if about_node["is_new"]:
-            _start_keeper(connection, ip, greeting["address"])
-    lease.detach()  # It stays open until this process ends.
-    _initialize(greeting["address"], ip)
+    with lease, _imported_ray(greeting["address"]) as ray:
+        _get_node(ray, head, greeting["address"], ip)
+        _initialize(ray, greeting["address"], ip)
+        lease.detach()  # It stays open until this process ends.
 
 
 def _greet(head: str, role: str) -> tuple[socket.socket, dict[str, Any]]:
@@ -177,26 +175,74 @@ def _greet(head: str, role: str) -> tuple[socket.socket, dict[str, Any]]:
     return connection, greeting
 
 
-def _initialize(address: str, ip: str | None = None) -> None:
+def _join_given(address: str) -> None:
+    if "://" in address:
+        problem = f"RAY_ADDRESS must be the host:port of Ray's head, or auto, but is {address!r}."
+        raise errors.InvalidArgumentError(None, None, problem)
+    if os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH"):
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+    try:
+        with _imported_ray(address) as ray:
+            _initialize(ray, address)
+    except ConnectionError as error:
+        problem = f"Cannot join the Ray cluster at {address}: {error}"
+        raise errors.UnavailableError(None, None, problem) from None
+
+
+@contextlib.contextmanager
+def _imported_ray(address: str) -> Iterator[Any]:
+    """Ray's refusal of a token is a ConnectionError, which would pass for a head that has gone."""
     require_ray()
     for name in _QUIETENING:
         os.environ.setdefault(name, "1")
     ray = importlib.import_module("ray")
+    try:
+        yield ray
+    except ray.exceptions.AuthenticationError:
+        problem = f"Ray at {address} refuses this process. Give it that cluster's RAY_AUTH_TOKEN."
+        raise errors.UnauthenticatedError(None, None, problem) from None
+
+
+def _initialize(ray: Any, address: str, ip: str | None = None) -> None:
     if ray.is_initialized():
         return
-    if ip is not None:
-        _wait_for_node(ray, address, ip)
     with warnings.catch_warnings(action="ignore"):
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, _node_ip_address=ip)
 
 
-def _wait_for_node(ray: Any, address: str, ip: str) -> None:
-    """A driver that finds no node on its own machine would take another's."""
+def _get_node(ray: Any, head: str, address: str, ip: str) -> None:
+    """Returns once this machine has a node. One that was cut off may have to end first."""
     client, start = ray._raylet.GcsClient(address=address), time.monotonic()
+    has_started_one = False
     while not any(
         node.node_manager_address == ip and node.state == node.ALIVE
         for node in client.get_all_node_info().values()
     ):
         if time.monotonic() - start > settings.cluster_wait():
             raise errors.UnavailableError(None, None, f"Ray's node at {ip} did not start.")
+        if not has_started_one:
+            connection, greeting = _greet(head, f"{keeper.NODE} {ip}")
+            with connection:
+                if has_started_one := greeting["is_new"]:
+                    _start_keeper(connection, ip, address)
         time.sleep(0.1)
+
+
+def end_with_node(task: str) -> None:
+    """Ends this process if its Ray node dies, as one does that was cut off for too long.
+
+    Ray cannot take the process back, and its calls would wait for ever. A new process can join.
+    """
+    ray = importlib.import_module("ray")
+    node = socket.socket(socket.AF_UNIX)
+    node.connect(ray._private.worker._global_node.raylet_socket_name)
+
+    def watch() -> None:
+        with contextlib.suppress(OSError), node:
+            node.recv(1)
+        time.sleep(1)  # A program may be shutting down a Ray of its own.
+        if ray.is_initialized():
+            os.write(2, f"{task} has lost its Ray node, and must be started again.\n".encode())
+            os._exit(1)
+
+    threading.Thread(target=watch, name="headrace node", daemon=True).start()

@@ -166,6 +166,7 @@ class Server:
             if len(self._addresses) == 1:
                 self._wanted.wait()
             self._join_ray()
+            ray_cluster.end_with_node(self._name)
             actors = importlib.import_module("headrace._src.distribute.actors")
             while self._wanted.wait():
                 with self._lock:

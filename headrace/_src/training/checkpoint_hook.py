@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from headrace._src.formats import files
@@ -57,6 +58,8 @@ class CheckpointSaverHook(StepHook):
         self._save_graph_def = save_graph_def
         self.is_driven = False
         """Whether its periodic saves are left to the hook that takes a synchronous job's cuts."""
+        self.steadied: Callable[[Any], Any] = contextlib.nullcontext
+        """Given a session, a context in which no update is made."""
 
     def begin(self) -> None:
         super().begin()
@@ -70,19 +73,19 @@ class CheckpointSaverHook(StepHook):
             write_graph(meta.graph_def, self._checkpoint_dir, "graph.pbtxt")
         self._summary_writer.add_graph(meta.graph_def)
         self._summary_writer.add_meta_graph(meta)
-        self._save(session, self._read_step(session))
+        self._save(session)
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if self.is_driven:
             return
         step = self._step_if_due(self._timer, run_context.session, run_values.results)
-        if step is not None and self._save(run_context.session, step):
+        if step is not None and self._save(run_context.session):
             run_context.request_stop()
 
     def end(self, session: Any) -> None:
         step = self._read_step(session)
         if step != self._timer.last_triggered_step():
-            self._save(session, step)
+            self._save(session)
         for listener in self._listeners:
             listener.end(session, step)
 
@@ -91,8 +94,15 @@ class CheckpointSaverHook(StepHook):
             self._saver = self._scaffold.saver if self._scaffold else default_piece("saver")
         return self._saver
 
-    def _save(self, session: Any, step: int) -> bool:
+    def _save(self, session: Any) -> bool:
         """Gives whether a listener asks to stop."""
+        with self.steadied(session):
+            step = self._read_step(session)
+            self._write(session, step)
+        answers = [listener.after_save(session, step) for listener in self._listeners]
+        return any(answers)
+
+    def _write(self, session: Any, step: int) -> None:
         self._timer.update_last_triggered_step(step)
         for listener in self._listeners:
             listener.before_save(session, step)
@@ -102,5 +112,3 @@ class CheckpointSaverHook(StepHook):
         log = SessionLog(status=SessionLog.CHECKPOINT, checkpoint_path=self._save_path)
         self._summary_writer.add_session_log(log, step)
         self._summary_writer.flush()
-        answers = [listener.after_save(session, step) for listener in self._listeners]
-        return any(answers)

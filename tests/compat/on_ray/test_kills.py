@@ -1,0 +1,39 @@
+"""More kills than `make test` has time for: other seeds, and the launcher's own."""
+
+import signal
+
+import pytest
+
+from tests.on_ray import jobs, tasks
+from tests.processes import write_files
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_job_whose_tasks_are_killed_ends_as_one_left_alone(seed, left_alone, tmp_path):
+    assert jobs.train(tmp_path, jobs.random_kills(seed)).count("Restarting") == 3
+    assert jobs.weights(tmp_path) == left_alone
+
+
+SERVING = """
+    import json, os, subprocess
+    import tensorflow as tf
+    subprocess.Popen(["sleep", "1000"])
+    config = json.loads(os.environ["TF_CONFIG"])
+    server = tf.compat.v1.train.Server(config["cluster"], "worker", config["task"]["index"])
+    with tf.Graph().as_default(), tf.device("/job:worker/task:1"):
+        if config["task"]["index"] == 0:
+            print(tf.compat.v1.Session(server.target).run(tf.random.uniform([], 5, 6, tf.int32)))
+    server.join()
+"""
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_nothing_outlives_the_launcher(number, status, tmp_path):
+    write_files(tmp_path, {"serving.py": SERVING})
+    before = jobs.processes()
+    with jobs.launch("--workers", 2, tmp_path / "serving.py") as launcher:
+        has_run = "worker 0 | 5\n" in launcher.stdout
+        launcher.send_signal(number)
+        launcher.communicate()
+    assert (has_run, launcher.returncode) == (True, status)
+    tasks.eventually(lambda: jobs.processes() == before)
