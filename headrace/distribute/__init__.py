@@ -5,7 +5,9 @@ from headrace._src.core import namespaces as _namespaces
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
     "cluster_resolver",
+    "coordinator",
     "experimental",
+    ParameterServerStrategy="distribute.strategies.parameter_server",
     CrossDeviceOps="distribute.strategies.options",
     HierarchicalCopyAllReduce="distribute.strategies.options",
     InputContext="distribute.strategies.options",

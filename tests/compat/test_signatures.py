@@ -17,6 +17,7 @@ OUR_OWN = (
 NEVER_CONSTRUCTED = (
     *("DType", "Operation", "Tensor", "TypeSpec"),
     *("Dataset", "Iterator", "Optional"),
+    *("DistributedDataset", "DistributedIterator", "DistributedValues", "RemoteValue"),
     *("ConcreteFunction", "GenericFunction", "PolymorphicFunction"),
 )
 """Classes whose instances only the library makes."""

@@ -96,6 +96,8 @@ class Closure:
     """A function, and the values that it captured: arrays, and the Cells of variables."""
 
     def __init__(self, function: Function, captured: Sequence[Any] = ()) -> None:
+        if any(isinstance(value, Cell) and type(value) is not Cell for value in captured):
+            raise ValueError("a dataset's function cannot use a parameter server's variable")
         self.function = function
         self.cells = tuple(value for value in captured if type(value) is Cell)
         self.arrays = [value for value in captured if type(value) is not Cell]

@@ -20,6 +20,7 @@ from headrace._src.distribute import partitioning, placer, reads, server
 from headrace._src.distribute.links import CLIENT, Link, LinkedPart, SessionLink
 from headrace._src.distribute.partitioning import Part
 from headrace._src.distribute.placer import Owners, Placer
+from headrace._src.distribute.remote_cells import RemoteCell
 from headrace._src.distribute.split_plan import LocalPart, Routes, SplitPlan
 from headrace._src.distribute.task import Registration, SharedName, Task
 from headrace._src.graph.cells import Cell
@@ -29,7 +30,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.runtime import control
 from headrace._src.runtime.plan import Plan
 
-_NO_TASK = "/job:_client/replica:0/task:0"
+NO_TASK = "/job:_client/replica:0/task:0"
 """The name of a client that is not one of the cluster's tasks."""
 
 _sessions = itertools.count()
@@ -38,10 +39,12 @@ _sessions = itertools.count()
 class Master:
     """A Session's executor, for a cluster's `target` or, with none, for several CPU devices."""
 
-    def __init__(self, target: str, config: Any) -> None:
-        home = server.find(target) if target else server.alone(config)
+    def __init__(self, target: str | server.Home, config: Any) -> None:
+        if isinstance(target, str):
+            target = server.find(target) if target else server.alone(config)
+        home = target
         config = home.config if config is None else config
-        self._task = home.task or Task(_NO_TASK)
+        self._task = home.task or Task(NO_TASK)
         self._key = CLIENT, next(_sessions)
         self._isolated = config.isolate_session_state
         threads = config.intra_op_parallelism_threads or home.config.intra_op_parallelism_threads
@@ -59,6 +62,7 @@ class Master:
         self._placer = Placer(self.devices, client, config.log_device_placement)
         self.placed = self._placer.placed
         self._private_keys: dict[Operation, int] = {}
+        self._bound: dict[Operation, Hashable] = {}
         self._copies: dict[tuple[Operation, str], Operation] = {}
         self._lock = locks.new_lock()
         self._dropped = weakref.finalize(self, _release, self._task, self._key, self._links)
@@ -83,6 +87,20 @@ class Master:
             if devices.task_of(device) != self._task.name:
                 return None
             return self._session.cell(self._key_of(variable), variable, device)
+
+    def bind(self, variable: Operation, cell: Cell) -> None:
+        """Makes a variable op mean a cell that exists already, here or on a task."""
+        with self._lock:
+            if isinstance(cell, RemoteCell):
+                self.placed[variable], self._bound[variable] = cell.device, cell.key
+            else:
+                self.placed[variable] = devices.cpus_of(self._task.name, 1)[0]
+                self._bound[variable] = cell
+                self._session.bind(cell)
+
+    def connect(self, task: str) -> None:
+        """Meets a task now, and not when a step first needs it."""
+        self._links[task].connection()
 
     def close(self) -> None:
         self._dropped()
@@ -135,6 +153,8 @@ class Master:
         return {slot: self._key_of(op) for slot, op in part.schedule.states.items()}
 
     def _key_of(self, op: Operation) -> Hashable:
+        if op in self._bound:
+            return self._bound[op]
         name = None if op in self._private_keys else _shared_name(op)
         if name is None:
             return self._private_keys.setdefault(op, len(self._private_keys))

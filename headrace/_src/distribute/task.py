@@ -72,6 +72,10 @@ class TaskSession:
             raise errors.InvalidArgumentError(None, None, problem)
         return cell
 
+    def bind(self, cell: Cell) -> None:
+        """Takes in a cell that exists already, which is its own key."""
+        self._cells[cell] = cell
+
     def plan(self, device: str, schedule: Schedule, keys: Mapping[int, Hashable]) -> PartPlan:
         cells = {slot: self.cell(keys[slot], op, device) for slot, op in schedule.states.items()}
         return PartPlan(schedule, cells, self._threads, self._arenas, self.closing)
@@ -144,6 +148,21 @@ class Task:
         if (session := self._sessions.pop(key, None)) is not None:
             session.close("The Session was closed.")
 
+    def read(self, key: SharedName) -> Any:
+        with (cell := self.shared[key]).lock:
+            return cell.read()
+
+    def write(self, key: SharedName, name: str, device: str, value: Any) -> None:
+        with self.lock:
+            cell = self.shared.setdefault(key, Cell(name, value.dtype, None, device))
+        with cell.lock:
+            cell.is_served = self.is_served
+            cell.write(value)
+
+    def discard(self, key: SharedName) -> None:
+        with self.lock:
+            self.shared.pop(key, None)
+
     def swap(self, client: str, name: str, index: int, messages: Sequence[Any]) -> list[Any]:
         return self._meeting.swap(client, name, index, messages)
 
@@ -153,6 +172,8 @@ class Task:
     def lose(self, client: str) -> None:
         """Ends a dead client's waits, which would otherwise take what is meant for the living."""
         self._meeting.leave(client, "has died or cannot be reached.")
+        for name in [name for name in list(self.shared) if name.container == client]:
+            self.discard(name)  # They were its eager variables.
         for key in [key for key in list(self._sessions) if key[0] == client]:
             self.close(key)
 

@@ -79,7 +79,7 @@ class Callee:
         self.graph = graph
         self.results = graph.outputs = list(results)
         self.captured = [outside for outside, _ in graph.captures]
-        self._executor = Executor(threads=0, soft_placement=True, log_placement=False)
+        self._executor: Any = Executor(threads=0, soft_placement=True, log_placement=False)
         _executors.add(self._executor)
         self._plain: _Runner | None = None
         self._recorded: dict[tuple[bool, ...], _Differentiable] = {}
@@ -114,17 +114,26 @@ class Callee:
             recorder.add(op)
         return outputs[: len(self.results)]
 
-    def runner(self, fetches: Sequence[Tensor]) -> _Runner:
+    def _own_executor(self) -> Any:
+        """A variable that another task keeps brings an executor that can reach it."""
+        cells = (getattr(outside, "value", None) for outside in self.captured)
+        remote: Any = next((cell for cell in cells if hasattr(cell, "new_executor")), None)
+        if remote is not None and isinstance(self._executor, Executor):
+            self._executor = remote.new_executor()
+        return self._executor
+
+    def runner(self, fetches: Sequence[Tensor], executor: Any = None) -> _Runner:
+        executor = executor or self._own_executor()
         feeds, values = list(self.graph.arguments), []
         for outside, inside in self.graph.captures:
             if not isinstance(outside, EagerTensor):
                 raise out_of_scope(outside)
             if outside.is_handle:
-                self._executor.bind(inside.op, outside.value)
+                executor.bind(inside.op, outside.value)
             else:
                 feeds.append(inside)
                 values.append(outside.value)
-        plan = self._executor.plan(feeds, fetches, self.graph.effects)
+        plan = executor.plan(feeds, fetches, self.graph.effects)
         outputs = [x.spec._replace(value=None) for x in fetches]
         has_text = any(x.dtype is dtypes.string for x in self.graph.arguments)
         return (_GrantingRunner if has_text else _Runner)(self.graph.name, plan, values, outputs)

@@ -74,6 +74,11 @@ class Module(AutoTrackable):
         return in_name_scope
 
 
+def _parts(leaf: Any) -> list[Any]:
+    """A variable that is cut among parameter servers counts as its shards."""
+    return leaf._shards if hasattr(type(leaf), "_shards") else [leaf]
+
+
 def _walk(module: Module, recursive: bool, seen: set[int]) -> Iterator[Any]:
     submodules = []
     for name, value in sorted(vars(module).items()):
@@ -83,7 +88,7 @@ def _walk(module: Module, recursive: bool, seen: set[int]) -> Iterator[Any]:
             leaves = nest.flatten(value)
         except TypeError as error:
             raise ValueError(f"Cannot search the module's attribute {name!r}. {error}") from None
-        for leaf in leaves:
+        for leaf in (part for whole in leaves for part in _parts(whole)):
             if id(leaf) not in seen:
                 seen.add(id(leaf))
                 yield leaf

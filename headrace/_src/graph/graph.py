@@ -29,6 +29,8 @@ class _Scopes(threading.local):
     control_inputs: tuple[Operation, ...] = ()
     devices: tuple[str | Callable[[Operation], Any], ...] = ()
     colocated_with: tuple[Operation, ...] = ()
+    beside: Any = None
+    """The eager variable that `colocate_with` was given, which has no op to be tied to."""
     gradient_overrides: Mapping[str, str] = {}
 
 
@@ -310,7 +312,8 @@ class Graph:
         others = () if ignore_existing else self._scopes.colocated_with
         if op is not None and not _is_eager(op):
             others = (*others, _op_behind(op))
-        with self._setting(colocated_with=others, devices=()):
+        beside = op if _is_eager(op) else None
+        with self._setting(colocated_with=others, devices=(), beside=beside):
             yield
 
     @contextmanager

@@ -18,6 +18,7 @@ from headrace._src.distribute.strategies.values import PerReplica, mirrored, reg
 from headrace._src.frontend import autograph, replication, variable_creation
 from headrace._src.frontend.function import Function, inside_function
 from headrace._src.frontend.variables import Variable
+from headrace._src.graph.default_graph import eager_context
 from headrace._src.graph.operation import Operation
 from headrace._src.ops import grouping
 
@@ -34,6 +35,8 @@ class StrategyExtended:
         self._replicas = Replicas((devices.LOCAL_CPU,))
         self._mirrors = False
         """Whether its variables are distributed ones."""
+        self._inlines = False
+        """Whether even one replica's tf.function must be part of the graph that runs it."""
         self._steps: weakref.WeakKeyDictionary[Function, Function] = weakref.WeakKeyDictionary()
 
     @property
@@ -73,10 +76,10 @@ class StrategyExtended:
         return made
 
     def colocate_vars_with(self, colocate_with_variable: Any) -> Any:
-        """A scope for variables that go with another. They are in one memory in any case."""
+        """A scope for variables that are to be kept where another is."""
         if not isinstance(colocate_with_variable, Variable):
             raise ValueError(f"Expected a variable, but got {colocate_with_variable!r}.")
-        return contextlib.nullcontext()
+        return eager_context().colocate_with(colocate_with_variable)
 
     def variable_created_in_scope(self, v: Any) -> bool:
         return v._distribute_strategy is self._strategy
@@ -92,7 +95,7 @@ class StrategyExtended:
     def _run(self, fn: Callback, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         with self._scope():
             traced = getattr(fn, "__func__", fn)
-            if not isinstance(traced, Function) or self._replicas.count == 1:
+            if not isinstance(traced, Function) or not (self._inlines or self._replicas.count > 1):
                 return self._in_each_replica(autograph.converted(fn), args, kwargs)
             # The replicas can meet only in one graph, so the function is traced around them all.
             if not inside_function():
