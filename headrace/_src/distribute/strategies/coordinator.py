@@ -94,7 +94,8 @@ class ClusterCoordinator:
     def __init__(self, strategy: Any) -> None:
         if not isinstance(strategy, ParameterServerStrategy):
             raise ValueError(f"Expected a ParameterServerStrategy, but got {strategy!r}.")
-        self.strategy, extended = strategy, strategy.extended
+        self.strategy = strategy
+        extended: Any = strategy.extended
         extended._connection(extended._servers[0])  # Ray is joined here, where a fault is seen.
         self._count = len(extended._workers)
         self._dispatcher = Dispatcher([_Worker(extended, n) for n in range(self._count)])

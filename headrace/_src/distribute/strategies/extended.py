@@ -153,7 +153,7 @@ class StrategyExtended:
         """Calls `fn(copy, ...)` for each copy of a variable. A mirrored one has just one."""
         given = tuple(args), dict(kwargs or {})
         if (replica := replication.current.mode.replica) is not None:
-            return replica.merge_call(lambda _, *x: self.update(var, fn, *x, group), given)
+            return replica.merge_call(lambda _, a, k: self.update(var, fn, a, k, group), given)
         copies = var.values if isinstance(var, variables.SyncOnReadVariable) else [var]
         if len(copies) == 1 and any(type(x) is PerReplica for x in nest.flatten(given)):
             raise ValueError("update needs values that all the replicas share. Use reduce_to.")
