@@ -37,3 +37,31 @@ def test_nothing_outlives_the_launcher(number, status, tmp_path):
         launcher.communicate()
     assert (has_run, launcher.returncode) == (True, status)
     tasks.eventually(lambda: jobs.processes() == before)
+
+
+MIRRORED = """
+    import os, sys
+    import tensorflow as tf
+    strategy, folder = tf.distribute.MultiWorkerMirroredStrategy(), sys.argv[1]
+    index = strategy.cluster_resolver.task_id
+    step, total = tf.Variable(0), tf.Variable(0)
+    checkpoint = tf.train.Checkpoint(step=step, total=total)
+    checkpoint.restore(tf.train.latest_checkpoint(folder))
+    is_first_try = bool(step == 0)
+    while step < 6:
+        total.assign_add(strategy.reduce("SUM", strategy.run(lambda: step * (index + 1)), None))
+        if step.assign_add(1) == 2 and index == 0:
+            checkpoint.save(folder + "/ckpt")
+        if is_first_try and step == 4 and index == 1:
+            os.kill(os.getpid(), 9)
+    print("total", int(total))
+"""
+
+
+def test_mirrored_workers_are_restarted_together(tmp_path):
+    write_files(tmp_path, {"mirrored.py": MIRRORED})
+    with jobs.launch("--workers", 2, tmp_path / "mirrored.py", tmp_path) as launcher:
+        output = launcher.stdout.read()
+    assert launcher.returncode == 0, output
+    assert "worker 1 was killed by SIGKILL. Restarting worker 0, worker 1 (1 of" in output
+    assert output.count("| total 45\n") == 2

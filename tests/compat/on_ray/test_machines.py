@@ -57,9 +57,9 @@ class ByHand:
         tasks.eventually(lambda: self.has_finished() or path.exists(), 300)
 
 
-@pytest.mark.parametrize("seconds", [3, 45])
+@pytest.mark.parametrize("seconds", [3, 50])
 def test_tasks_started_by_hand_outlast_a_partition(seconds, far, left_alone, tmp_path):
-    """Ray gives a node up after about 25 seconds of silence."""
+    """Ray gives a node up after roughly half a minute of silence."""
     job = ByHand(far, tmp_path)
     try:
         job.wait_for_checkpoint(14)

@@ -42,6 +42,7 @@ def _machines_for(task_count: int) -> Iterator[Callable[[], list[Machine]]]:
     _stop_on_signals()
     if (given := ray_cluster.current()) is not None:
         ray_cluster.join(given)
+        ray_cluster.end_with_node("The launcher")
         _stop_on_signals()  # Ray has put a handler of its own in place.
         yield lambda: namespaces.deferred("cli.launch.nodes:machines")(task_count)
     elif task_count == 1:

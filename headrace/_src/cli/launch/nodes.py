@@ -40,7 +40,7 @@ class _Node:
         try:
             return ray.get(getattr(self._actor, method).remote(*arguments))
         except ray.exceptions.RayError as error:
-            reason = str(error).strip().splitlines()[-1]
+            reason = str(error).strip().splitlines()[-1].strip()
             raise MachineLostError(f"Lost the node at {self._host}: {reason}") from None
 
 
