@@ -7,11 +7,19 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
-from headrace._src.runtime.tiers import TieredRunner
+from headrace._src.runtime import tiers
 from tests import classic_job
 
 CONFIG = tf.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=60_000)
 STEPS = 9
+
+
+@pytest.fixture(scope="module", autouse=True)
+def interpreted():
+    """It saves time. The jobs in tests/on_ray are compiled."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HEADRACE_JIT", "never")
+        yield
 
 
 class KilledError(Exception):
@@ -151,14 +159,15 @@ def compiled_ops(session, train):
     tiered = [
         (stage, runner)
         for stage, runner in zip(plan.stages, plan.runners, strict=True)
-        if isinstance(runner, TieredRunner)
+        if isinstance(runner, tiers.TieredRunner)
     ]
     assert all(x.compiled for _, runner in tiered for x in runner.variants.values())
     return {instruction.op.type for stage, _ in tiered for instruction in stage.instructions}
 
 
-def test_stages_compile_at_once_unless_their_shapes_depend_on_data(monkeypatch):
-    monkeypatch.delenv("HEADRACE_JIT", raising=False)
+def test_stages_compile_at_once_unless_their_shapes_depend_on_data(monkeypatch, caplog):
+    monkeypatch.delenv("HEADRACE_JIT")
+    monkeypatch.setattr(tiers, "_PINNED_VARIANTS", 1)
     ids, weight = tf.placeholder(tf.int32, [None]), tf.Variable(1.0)
     distinct = tf.cast(tf.unique(tf.abs(ids)).y, tf.float32)
     optimizer = tf.train.SyncReplicasOptimizer(tf.train.GradientDescentOptimizer(0.1), 1)
@@ -168,5 +177,18 @@ def test_stages_compile_at_once_unless_their_shapes_depend_on_data(monkeypatch):
         session = monitored.raw_session()
         session.run(train, {ids: np.arange(3)})
         compiled = compiled_ops(session, train)
+        assert "too many shapes" not in caplog.text
+        session.run(train, {ids: np.arange(4)})
+        assert "too many shapes" in caplog.text
     assert "Abs" in compiled
     assert "Exp" not in compiled
+
+
+def test_a_synchronous_jobs_elements_do_not_depend_on_how_many_came_before(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(3000, 50)).astype(np.float32)
+    curved = tf.data.Dataset.from_tensor_slices(rows).map(tf.tanh).repeat().batch(3000)
+    epoch = tf.data.make_one_shot_iterator(curved).get_next()
+    counting_model(0, 1, 1)
+    monkeypatch.delenv("HEADRACE_JIT")
+    with tf.Session() as session:
+        assert len({session.run(epoch).tobytes() for _ in range(40)}) == 1

@@ -98,7 +98,7 @@ NODE = """
     ray_cluster.join(head)
     import ray
     print(head.address, ray.get_runtime_context().gcs_address, flush=True)
-    input()
+    open(0).read()
 """
 
 
