@@ -14,6 +14,17 @@ SAMPLES = {
 }
 
 
+def test_the_tables_of_op_types_and_symbols_are_fresh():
+    code = "from tools import write_coverage as w; print(w.PAGE.read_text().endswith(w.tables()))"
+    assert output(python("-c", code, cwd=ROOT)) == "True\n", "Run `make docs`."
+
+
+def test_each_link_to_a_page_leads_somewhere():
+    links = [(x, to) for x in PAGES for to in re.findall(r"\]\(([\w/]+\.md)", x.read_text())]
+    assert [(page.name, to) for page, to in links if not (page.parent / to).exists()] == []
+    assert {(ROOT / to) for page, to in links if page.name == "README.md"} == set(PAGES[1:])
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_sample_runs(name, tmp_path):
     script = tmp_path / "sample.py"

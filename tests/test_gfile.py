@@ -113,8 +113,7 @@ def test_a_confined_op_writes_only_where_it_is_allowed(tmp_path, eager):
 
     with confinement.granting([tmp_path / "given"]):
         write("given")
-        with pytest.raises(tf.errors.PermissionDeniedError):
-            write("other/f")
-        with pytest.raises(tf.errors.NotFoundError):
-            write("other/../given")
+        for name in ("other/f", "other/../given"):
+            with pytest.raises(tf.errors.PermissionDeniedError):
+                write(name)
     assert gfile.listdir(tmp_path) == ["given"]

@@ -128,7 +128,7 @@ def test_text_as_windows_saves_it(tmp_path, encoding):
 
 
 @pytest.mark.skipif(not CASES.is_dir(), reason="The public cases in ../shared are not there.")
-def test_the_public_models(jit):
+def test_the_public_models():
     done = python(CASES / "check.py", "headrace", CASES / "models.zip")
     assert done.returncode == 0, done.stdout
 

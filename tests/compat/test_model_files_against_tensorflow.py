@@ -1,4 +1,4 @@
-"""TensorFlow restores, runs and trains the TF1 files that we write. And the public op graphs."""
+"""TensorFlow restores, runs and trains the TF1 files that we write. And the public cases."""
 
 import pytest
 
@@ -17,6 +17,7 @@ def test_tensorflow_reads_our_files(ask_tensorflow, tmp_path, kind):
 
 
 @pytest.mark.skipif(not CASES.is_dir(), reason="The public cases in ../shared are not there.")
-def test_the_public_op_graphs(jit):
-    done = python(CASES / "check.py", "headrace", CASES / "ops.zip")
+@pytest.mark.parametrize("name", ["models.zip", "ops.zip"])
+def test_the_public_cases(name, jit):
+    done = python(CASES / "check.py", "headrace", CASES / name)
     assert done.returncode == 0, done.stdout
