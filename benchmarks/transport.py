@@ -21,6 +21,7 @@ from engines import ENGINES, measure_apart
 ROW = "{:<32} {:>10} {:>11} {:>8}"
 SIZES = {"4 B": 4, "1 MB": 10**6, "100 MB": 10**8}
 TABLE_ROWS = (10_000, 1_000_000)
+MODEL_MB, COMPUTE_MS, SERVERS = 100, 1000, (1, 10, 100)
 WARM_SECONDS, TIMED_SECONDS = 1.5, 2.0
 
 
@@ -80,6 +81,19 @@ def measure(engine):
             server.kill()
 
 
+def print_model(milliseconds):
+    """A synchronous step, if each server takes a + b * bytes for each worker, one after another."""
+    sizes = np.array(list(SIZES.values())) / 1e6
+    times = np.array([milliseconds[f"pull and push {name}"] for name in SIZES])
+    slope, fixed = np.polyfit(sizes, times, 1, w=1 / times)
+    print(f"\nA model, not a measurement: {fixed:.2f} ms + {slope:.2f} ms a MB for each worker.")
+    print(f"Milliseconds a step, with {MODEL_MB} MB of weights and {COMPUTE_MS} ms of computing:")
+    print("workers", *(f"{count:>4} servers" for count in SERVERS))
+    for workers in (1, 10, 100, 1000):
+        steps = (COMPUTE_MS + workers * (fixed + slope * MODEL_MB / count) for count in SERVERS)
+        print(f"{workers:>7}", *(f"{step:>12,.0f}" for step in steps))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
@@ -98,6 +112,7 @@ def main():
     for name in rounds[0][0]:
         ours, theirs = (min(run[name] for run in runs) for runs in zip(*rounds, strict=True))
         print(ROW.format(name, f"{ours:,.2f}", f"{theirs:,.2f}", f"{theirs / ours:.2f}x"))
+    print_model({name: min(ours[name] for ours, _ in rounds) for name in rounds[0][0]})
 
 
 if __name__ == "__main__":
