@@ -1,0 +1,61 @@
+"""What was stored in our own formats still opens. Never rewrite the files of an old version.
+
+A cursor's state is stored under the names of its class and attributes, so renaming one changes the
+format. `python -m tests.test_stored_versions FOLDER` writes the files of a new version.
+"""
+
+import shutil
+import sys
+
+import numpy as np
+
+import headrace as tf
+from tests.processes import ROOT
+
+FOLDERS = sorted((ROOT / "tests" / "files").glob("version_*"))
+TAKEN = 3
+Dataset = tf.data.Dataset
+
+
+def pipelines():
+    numbers = Dataset.range(40)
+    rows = Dataset.from_tensor_slices({"x": np.arange(40.0), "s": [str(n) for n in range(40)]})
+    return [
+        rows.shuffle(9, seed=1).map(lambda x: x["x"] + tf.random.uniform([], 0, 1, tf.float64, 2)),
+        numbers.cache().repeat(2).skip(2).take(30).shard(2, 1).filter(lambda x: x % 3 > 0).batch(2),
+        numbers.interleave(lambda x: Dataset.from_tensors(x).repeat(2), 3).prefetch(2),
+        Dataset.zip(numbers, numbers.concatenate(numbers))
+        .map(tf.add)
+        .scan(0, lambda n, x: (n + 1, x)),
+        numbers.window(3, 2).flat_map(lambda x: x.batch(3)).padded_batch(2).unbatch(),
+    ]
+
+
+def write(folder):
+    tf.random.set_seed(5)
+    iterators = list(map(iter, pipelines()))
+    for iterator in iterators * TAKEN:
+        next(iterator)
+    tf.train.Checkpoint(iterators=iterators).write(f"{folder}/iterators")
+    list(Dataset.range(5).map(lambda x: (x, tf.as_string(x))).cache(f"{folder}/cache"))
+
+
+def test_iterators_go_on_from_where_they_were(eager):
+    assert FOLDERS
+    for folder in FOLDERS:
+        tf.random.set_seed(5)
+        expected = [[x.numpy().tolist() for x in dataset][TAKEN:] for dataset in pipelines()]
+        iterators = list(map(iter, pipelines()))
+        tf.train.Checkpoint(iterators=iterators).read(f"{folder}/iterators").assert_consumed()
+        assert [[x.numpy().tolist() for x in iterator] for iterator in iterators] == expected
+
+
+def test_a_cache_is_read_in_place_of_its_source(eager, tmp_path):
+    for folder in FOLDERS:
+        copy = shutil.copytree(folder, tmp_path / folder.name)
+        cached = Dataset.range(0).map(lambda x: (x, tf.as_string(x))).cache(f"{copy}/cache")
+        assert list(cached.as_numpy_iterator()) == [(n, b"%d" % n) for n in range(5)]
+
+
+if __name__ == "__main__":
+    write(sys.argv[1])
