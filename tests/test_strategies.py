@@ -49,6 +49,14 @@ def test_virtual_cpus(eager):
         tf.config.set_logical_device_configuration(CPU, [tf.config.LogicalDeviceConfiguration(1)])
 
 
+def test_a_session_has_the_virtual_cpus():
+    tf.config.set_logical_device_configuration(CPU, [tf.config.LogicalDeviceConfiguration()] * 2)
+    with tf.device("CPU:1"):
+        total = tf.constant(1) + 1
+    with v1.Session() as session:
+        assert (session.run(total), len(session.list_devices())) == (2, 2)
+
+
 def test_replicas_train_as_one_does(strategy, jit):
     alone = worker_programs.train(distribute.get_strategy())
     np.testing.assert_allclose(worker_programs.train(strategy), alone, rtol=1e-4, atol=1e-6)

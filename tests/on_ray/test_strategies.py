@@ -18,11 +18,11 @@ import headrace as tf
 from tests import worker_programs
 
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
-for _ in range(2):
+for _ in ("in windows", "in Ray's object store, as between machines"):
     print(worker_programs.train(strategy, width=30_000).tobytes().hex(), flush=True)
-os.environ["HEADRACE_CLUSTER_WAIT"] = "5"
-if strategy.cluster_resolver.task_id == {victim}:
-    os.kill(os.getpid(), signal.{signal})
+    strategy.extended._replicas.workers._is_near = False
+if strategy.cluster_resolver.task_id == 2:
+    os.kill(os.getpid(), signal.SIGKILL)
 for _ in range(2):
     try:
         strategy.reduce("SUM", 1, None)
@@ -31,11 +31,11 @@ for _ in range(2):
 """
 
 
-def start(count, **fields):
+def start(count):
     cluster = tasks.new_cluster(worker=count)
     return [
         subprocess.Popen(
-            [sys.executable, "-c", WORKER.format(**fields)],
+            [sys.executable, "-c", WORKER],
             env=os.environ | {"TF_CONFIG": json.dumps({"cluster": cluster, "task": task})},
             stdout=subprocess.PIPE,
             text=True,
@@ -45,7 +45,7 @@ def start(count, **fields):
 
 
 def test_workers_hold_the_same_bits_and_name_the_one_that_dies(eager):
-    workers = start(3, victim=2, signal="SIGKILL")
+    workers = start(3)
     try:
         results = {worker.stdout.readline() for _ in range(2) for worker in workers}
         complaints = [worker.stdout.readline() for worker in workers[:2] for _ in range(2)]

@@ -80,12 +80,13 @@ def pack(value: Any, window: Address | None) -> Any:
     return pickle.dumps(_InWindow(window, head, spans), 5)
 
 
-def unpack(packed: Any) -> Any:
-    """The value, which shares no memory with a window."""
+def unpack(packed: Any, borrow: bool = False) -> Any:
+    """The value. Only if it may `borrow` does it share memory with a window."""
     if isinstance(packed, list):
         return packed[0]
     value = pickle.loads(packed)
     if type(value) is not _InWindow:
         return value
     memory = mapped(value.address)
-    return pickle.loads(value.head, buffers=[memory[span].copy() for span in value.spans])
+    buffers = [memory[span] if borrow else memory[span].copy() for span in value.spans]
+    return pickle.loads(value.head, buffers=buffers)

@@ -8,7 +8,17 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Self
 
-from headrace._src.core import activity, confinement, dtypes, errors, locks, nest, text, waiting
+from headrace._src.core import (
+    activity,
+    confinement,
+    devices,
+    dtypes,
+    errors,
+    locks,
+    nest,
+    text,
+    waiting,
+)
 from headrace._src.core.namespaces import deferred, lacking
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
@@ -62,8 +72,17 @@ def _check_arguments(target: Any, graph: Any, config: Any) -> None:
         raise ValueError(f"intra_op_parallelism_threads must not be negative, but is {threads}.")
 
 
+def _with_cpus(config: Any, count: int) -> Any:
+    made = deferred("formats.config:ConfigProto")(device_count={"CPU": count})
+    made.MergeFromString(b"" if config is None else config.SerializeToString())
+    return made
+
+
 def _executor_for(target: Any, config: Any) -> Any:
     address = "" if target in (None, "local", b"local") else text.as_text(target)
+    has_count = address or "CPU" in getattr(config, "device_count", {})
+    if len(devices.local.names) > 1 and not has_count:
+        config = _with_cpus(config, len(devices.local.names))
     if address or getattr(config, "device_count", {}).get("CPU", 1) > 1:
         return deferred("distribute.master:Master")(address, config)
     return Executor(

@@ -1,6 +1,7 @@
 """A worker's way to the others: one call a round to the chief's task, which pairs the messages.
 
-A large message stays in Ray's object store, and only its name passes through the chief.
+Only the name of a large message passes through the chief. It lies in a window if all the workers
+are on one machine and it fits, and otherwise in Ray's object store.
 """
 
 from __future__ import annotations
@@ -9,18 +10,18 @@ import atexit
 import contextlib
 import os
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from headrace._src.core import devices, errors, locks, nest, settings, waiting
-from headrace._src.distribute import rendezvous
+from headrace._src.core import devices, errors, locks, settings, waiting
+from headrace._src.distribute import envelopes, rendezvous
 from headrace._src.distribute.cluster_spec import ClusterSpec
 from headrace._src.distribute.links import CLIENT, Link
 from headrace._src.distribute.server import Server
 
 Task = tuple[str, int]
 
-_INLINE_BYTES = 1 << 15
 _PROBE_SECONDS = 2
 _SILENT_SECONDS = 15
 """A worker that is only busy still answers at its address. One that does not is given this long."""
@@ -48,16 +49,18 @@ class Peers:
         self._lock = locks.new_lock()
         self._fault: str | None = None
         self._lent: Any = None
+        self._rounds, self._is_near = 0, False
+        self._windows: dict[tuple[int, int], envelopes.Window] = defaultdict(envelopes.Window)
         jobs = {job: {n: x for (j, n), x in addresses.items() if j == job} for job, _ in addresses}
         Server(jobs, *own)
         for name, address in self._addresses.items():
             rendezvous.wait_for(address, name, awake=False)
         self._chief = Link.to(self._names[0], self._addresses[self._names[0]]).connection()
-        self.swap([None] * self.count)
+        self._is_near = self._share_memory()
         atexit.register(self._say_goodbye, os.getpid())  # Last, to run before the server's own.
 
     def swap(self, messages: Sequence[Any]) -> list[Any]:
-        """After a failure the workers are out of step, so every later round fails too."""
+        """What it gives is valid until the next round. After a failure every round fails."""
         with self._lock:
             if self._fault is not None:
                 raise errors.UnavailableError(None, None, self._fault)
@@ -70,25 +73,40 @@ class Peers:
                 raise
 
     def _swap(self, messages: Sequence[Any]) -> list[Any]:
+        self._rounds += 1
         others = {id(x): x for to, x in enumerate(messages) if to != self.index}
-        packed = {key: self._packed(message) for key, message in others.items()}
+        packed = {key: self._packed(x, number) for number, (key, x) in enumerate(others.items())}
         sent = [None if to == self.index else packed[id(x)] for to, x in enumerate(messages)]
         reply = self._chief.send("swap", CLIENT, self._names[self.index], self.index, sent)
         received = self._result(reply)
         self._lent = sent  # All have read the last round's, since all have come to this one.
         return [
-            messages[sender] if sender == self.index else self._unpacked(sender, *received[sender])
+            messages[sender] if sender == self.index else self._unpacked(sender, received[sender])
             for sender in range(self.count)
         ]
 
-    def _packed(self, message: Any) -> tuple[bool, Any]:
-        is_stored = sum(getattr(x, "nbytes", 0) for x in nest.leaves(message)) > _INLINE_BYTES
-        return is_stored, self._chief.store(message) if is_stored else message
+    def _share_memory(self) -> bool:
+        """Whether every worker can see every other's windows."""
+        window = envelopes.Window() if hasattr(os, "memfd_create") else None
+        addresses, sees_all = self.swap([window and window.address] * self.count), False
+        with contextlib.suppress(OSError):
+            sees_all = all(x and envelopes.mapped(x) is not None for x in addresses)
+        return all(self.swap([sees_all] * self.count))
 
-    def _unpacked(self, sender: int, is_stored: bool, content: Any) -> Any:
-        if not is_stored:
-            return content
-        return self._result(self._chief.stored(content, self._names[sender]))
+    def _packed(self, message: Any, number: int) -> Any:
+        """Rounds take turns at two sets of windows, since the last round's may still be read."""
+        address = self._windows[self._rounds % 2, number].address if self._is_near else None
+        packed = envelopes.pack(message, address)
+        return packed if isinstance(packed, bytes) else self._chief.store(packed)
+
+    def _unpacked(self, sender: int, packed: Any) -> Any:
+        name = self._names[sender]
+        if not isinstance(packed, bytes):
+            packed = self._result(self._chief.stored(packed, name))
+        try:
+            return envelopes.unpack(packed, borrow=True)
+        except OSError:
+            raise errors.UnavailableError(None, None, f"{name} has died.") from None
 
     def _result(self, pending: Any) -> Any:
         heard = dict.fromkeys(self._names, time.monotonic())
