@@ -100,6 +100,16 @@ def test_a_metric_is_saved_whole(on_workers, tmp_path):
     assert on_workers(2, program) == [(2, 3), (1, 3)]
 
 
+def test_the_chief_can_save_alone(on_workers, tmp_path):
+    def program(strategy):
+        with strategy.scope():
+            checkpoint = tf.train.Checkpoint(w=tf.Variable(index_of(strategy) + 1))
+            path = None if index_of(strategy) else checkpoint.save(tmp_path / "model")
+        return path and tf.train.load_variable(path, "w/.ATTRIBUTES/VARIABLE_VALUE")
+
+    assert on_workers(2, program) == [1, None]
+
+
 def elements(make, policy=Policy.AUTO):
     def program(strategy):
         options = tf.data.Options()

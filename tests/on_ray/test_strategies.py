@@ -71,8 +71,9 @@ def test_parameter_servers_and_a_worker_that_dies(eager, tmp_path):
         coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
         with strategy.scope():
             model = Model()
-        check_training(coordinator, model, lambda: tasks.kill(servers[-1]))
+        optimizer = check_training(coordinator, model, lambda: tasks.kill(servers[-1]))
         check_files(model, tmp_path)
+        check_restored_slots(optimizer, model.table.variables[1], tmp_path)
         check_errors(coordinator, model, lambda: tasks.kill(servers[0]))
     finally:
         tasks.kill(*servers)
@@ -114,6 +115,15 @@ def check_training(coordinator, model, kill_a_worker):
         f"/job:ps/replica:0/task:{n}/device:CPU:0" for n in range(2)
     ]
     np.testing.assert_allclose(model([3, 1]), [[3, 3], [1, 1]], atol=0.01)
+    return optimizer
+
+
+def check_restored_slots(optimizer, shard, folder):
+    fresh = tf.compat.v1.train.AdagradOptimizer(2.0)
+    path = tf.train.Checkpoint(shard=shard, optimizer=optimizer).write(folder / "slots")
+    tf.train.Checkpoint(shard=shard, optimizer=fresh).read(path).assert_consumed()
+    old, new = (x.get_slot(shard, "accumulator") for x in (optimizer, fresh))
+    assert (new.device, new.numpy().tolist()) == (shard.device, old.numpy().tolist())
 
 
 def check_files(model, folder):

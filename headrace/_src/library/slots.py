@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from headrace._src.core import shapes
 from headrace._src.core.tensor_shape import as_shape
+from headrace._src.frontend import replication
 from headrace._src.frontend.variable_scope import variable_scope
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import convert, graph_of
@@ -26,7 +27,16 @@ def base_name(primary: Any) -> str:
 def beside(primary: Any) -> Iterator[Graph]:
     """Makes ops where `primary` is: in its graph or eagerly, and free of control dependencies."""
     with init_scope(), graph_of(primary).as_default() as graph, graph.control_dependencies(None):
-        yield graph
+        with _on_its_server(primary):
+            yield graph
+
+
+def _on_its_server(primary: Any) -> AbstractContextManager[Any]:
+    """A slot must be on its variable's parameter server, even if a restore is what makes it."""
+    strategy = getattr(primary, "_distribute_strategy", None)
+    if strategy is None or replication.current.mode.strategy is not None:
+        return nullcontext()
+    return strategy.scope() if strategy.extended._has_servers else nullcontext()
 
 
 def create_slot(

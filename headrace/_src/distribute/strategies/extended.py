@@ -35,8 +35,8 @@ class StrategyExtended:
         self._replicas = Replicas((devices.LOCAL_CPU,))
         self._mirrors = False
         """Whether its variables are distributed ones."""
-        self._inlines = False
-        """Whether even one replica's tf.function must be part of the graph that runs it."""
+        self._has_servers = False
+        """Whether parameter servers keep its variables."""
         self._steps: weakref.WeakKeyDictionary[Function, Function] = weakref.WeakKeyDictionary()
 
     @property
@@ -95,9 +95,11 @@ class StrategyExtended:
     def _run(self, fn: Callback, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         with self._scope():
             traced = getattr(fn, "__func__", fn)
-            if not isinstance(traced, Function) or not (self._inlines or self._replicas.count > 1):
+            if not isinstance(traced, Function) or not (
+                self._has_servers or self._replicas.count > 1
+            ):
                 return self._in_each_replica(autograph.converted(fn), args, kwargs)
-            # The replicas can meet only in one graph, so the function is traced around them all.
+            # Replicas can meet, and a step can be cut among tasks, only within one graph.
             if not inside_function():
                 return self._step_for(traced)(*args, **kwargs)
             return self._inline(weakref.ref(traced), *args, **kwargs)

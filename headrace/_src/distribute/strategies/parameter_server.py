@@ -26,7 +26,7 @@ from headrace._src.graph.default_graph import eager_context, executing_eagerly_o
 class _Extended(StrategyExtended):
     def __init__(self, strategy: Strategy, cluster: ClusterSpec, partitioner: Any) -> None:
         super().__init__(strategy)
-        self._inlines, self._partitioner = True, partitioner
+        self._has_servers, self._partitioner = True, partitioner
         self._addresses = addresses_of(cluster)
         self._workers, self._servers = (
             [devices.task_name(job, index) for index in cluster.task_indices(job)]

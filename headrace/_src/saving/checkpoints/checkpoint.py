@@ -13,7 +13,7 @@ from headrace._src.core import dtypes, text
 from headrace._src.formats import files
 from headrace._src.formats.checkpoints import locations
 from headrace._src.formats.checkpoints.stored import Reader
-from headrace._src.frontend import tracking
+from headrace._src.frontend import replication, tracking
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import convert, is_tensor
 from headrace._src.graph.default_graph import executing_eagerly_outside_functions, get_default_graph
@@ -102,7 +102,8 @@ class _Checkpoint(tracking.AutoTrackable):
     def save_counter(self) -> Variable:
         """How many times `save` has been called. It numbers the checkpoints."""
         if vars(self).get("_counter") is None:
-            with init_scope():
+            # It is no strategy's, so that one worker can save without the others.
+            with init_scope(), replication.entered(replication.OUTSIDE):
                 counter = Variable(0, trainable=False, name=_COUNTER, dtype=dtypes.int64)
             vars(self)["_counter"] = counter
             if isinstance(top := self._top(), tracking.Trackable):
