@@ -1,5 +1,6 @@
 """More kills than `make test` has time for: other seeds, and the launcher's own."""
 
+import os
 import signal
 
 import pytest
@@ -11,6 +12,15 @@ from tests.processes import write_files
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_job_whose_tasks_are_killed_ends_as_one_left_alone(seed, left_alone, tmp_path):
     assert jobs.train(tmp_path, jobs.random_kills(seed)).count("Restarting") == 3
+    assert jobs.weights(tmp_path) == left_alone
+
+
+@pytest.mark.parametrize("last", [("worker", 0), ("worker", 1), ("ps", 0)], ids=str)
+def test_two_kills_at_the_first_step_and_one_at_the_last(last, left_alone, tmp_path):
+    def killer(*victims):
+        return lambda: [os.kill(jobs.pid_of(*victim), signal.SIGKILL) for victim in victims]
+
+    jobs.train(tmp_path, [(0, killer(("ps", 0), ("worker", 1))), (jobs.STEPS - 1, killer(last))])
     assert jobs.weights(tmp_path) == left_alone
 
 
