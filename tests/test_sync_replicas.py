@@ -8,16 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import headrace
 import headrace.compat.v1 as tf
+from headrace._src.core import waiting
 from tests import cluster_graphs
 from tests.variable_kinds import both_kinds
 
 BRIEFLY = tf.RunOptions(timeout_in_ms=20)
-
-
-@pytest.fixture(autouse=True)
-def interpreted(monkeypatch):
-    """A synchronous step is compiled as it first runs, which is not brief."""
-    monkeypatch.setenv("HEADRACE_JIT", "never")
 
 
 def test_accumulators():
@@ -86,8 +81,10 @@ class Job(tf.train.SessionCreator):
 
     def deliver(self, task, gradient):
         """The worker gives up waiting, as one that is killed would."""
-        with pytest.raises(tf.errors.DeadlineExceededError):
-            self.run(self.trains[task], {self.fed: gradient}, BRIEFLY)
+        patience = waiting.Cancellation()
+        limits = {"cancellation": patience, "on_stall": lambda _: patience.cancel("It gave up.")}
+        with pytest.raises(tf.errors.CancelledError):
+            waiting.call_limited(self.run, self.trains[task], {self.fed: gradient}, **limits)
 
     def update(self, options=None):
         self.run(self.optimizers[0].get_chief_queue_runner().enqueue_ops, options=options)
