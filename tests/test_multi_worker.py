@@ -125,9 +125,9 @@ def test_sharding_by_data_and_not_at_all(on_workers):
         return tf.data.Dataset.range(5).batch(4)
 
     assert on_workers(2, elements(make)) == [[[0, 1], [4]], [[2, 3], []]]
-    assert on_workers(2, elements(make, Policy.OFF)) == [[[0, 1], [2, 3], [4], []]] * 2
+    assert on_workers(2, elements(make, Policy.OFF)) == [[[0, 1], [2, 3], [4]]] * 2
     singles = elements(lambda: tf.data.Dataset.range(1).batch(1), Policy.OFF)
-    assert on_workers(2, singles) == [[[0], []]] * 2
+    assert on_workers(2, singles) == [[[0]]] * 2
     odd = elements(lambda: tf.data.Dataset.range(3).batch(3, drop_remainder=True), Policy.OFF)
     assert on_workers(2, odd) == [[[0, 1], [2]], [[0], [1, 2]]]
     with pytest.raises(tf.errors.NotFoundError, match="reads files"):

@@ -254,7 +254,7 @@ def _own_shard(dataset: Dataset, count: int, index: int) -> Dataset | None:
 
 
 def _in_parts(dataset: Dataset, count: int, index: int) -> Dataset:
-    """Each batch as `count` smaller ones. Workers start at different sizes, so those add up."""
+    """Each batch in up to `count` parts. Workers start at different sizes, so those add up."""
     size = batches.known_length(dataset.element_spec)
     if size is not None and size >= count:
         shares = _shares(size, count)
@@ -265,4 +265,4 @@ def _in_parts(dataset: Dataset, count: int, index: int) -> Dataset:
         pieces = (Dataset.from_tensors(batches.part(batch, n, count)) for n in range(count))
         return functools.reduce(Dataset.concatenate, pieces)
 
-    return dataset.flat_map(parts)
+    return dataset.flat_map(parts).filter(lambda *x: batches.length_of(x) > 0)
