@@ -1,6 +1,7 @@
 """A synchronous job as a TF1 programmer would write it, with nothing in it for recovery.
 
-It has two shards, dropout, a shuffled dataset, a local variable and Adam.
+It has two shards, dropout, a shuffled dataset, a local variable and Adam. The update on the server
+with the table is interpreted, and the other stages are compiled.
 """
 
 import argparse
@@ -20,11 +21,11 @@ def model(index, required, workers):
     x, ids = tf.data.make_one_shot_iterator(batches).get_next()
     step = tf.train.get_or_create_global_step()
     halves = tf.fixed_size_partitioner(2)
-    table = tf.get_variable("table", [10, 1], partitioner=halves)
-    first, second = tf.get_variable("first", [6, 8]), tf.get_variable("second", [8, 1])
+    first = tf.get_variable("first", [6, 8], partitioner=halves)
+    table, second = tf.get_variable("table", [10, 1]), tf.get_variable("second", [8, 1])
     with tf.device(f"/job:worker/task:{index}"):
         seen = tf.Variable(0.0, False, [tf.GraphKeys.LOCAL_VARIABLES], name="seen")
-    hidden = tf.nn.dropout(tf.tanh(x @ first), rate=0.3)
+    hidden = tf.nn.dropout(tf.tanh(tf.matmul(x, first)), rate=0.3)
     target = tf.reduce_sum(x, 1, True) + tf.sin(seen.assign_add(1.0))
     loss = tf.reduce_mean((hidden @ second + tf.nn.embedding_lookup(table, ids) - target) ** 2)
     tf.summary.scalar("loss", loss)

@@ -199,7 +199,7 @@ def _imported_ray(address: str) -> Iterator[Any]:
     try:
         yield ray
     except ray.exceptions.AuthenticationError:
-        problem = f"Ray at {address} refuses this process. Give it that cluster's RAY_AUTH_TOKEN."
+        problem = f"The token for Ray at {address} is wrong or missing. Set RAY_AUTH_TOKEN."
         raise errors.UnauthenticatedError(None, None, problem) from None
 
 
