@@ -88,9 +88,9 @@ class Connection:
         except ValueError:
             raise _lost(task) from None
         _task_names[self._actor._actor_id.hex()] = task
-        self._lease = self._actor.hold.remote(client)
+        self._lease: Any = self._actor.hold.remote(client)
         self._actor.watch.remote(client, [self._lease])
-        self._windows = self._first_windows()
+        self._windows: list[envelopes.Window] | None = self._first_windows()
         """Those that are idle, or None if the task cannot see them."""
 
     def _first_windows(self) -> list[envelopes.Window] | None:
@@ -112,7 +112,7 @@ class Connection:
 
         def start(message: tuple[Any, ...], received: list[Any]) -> list[Sent]:
             window = None if reply is None else self._take_window()
-            address = window and window.address
+            address = None if window is None else window.address
             given = [None if type(x) is Sent else x for x in received]
             request = envelopes.pack((address, reply, message, given), address)
             made = method.remote(request, *(x.reference for x in received if type(x) is Sent))
