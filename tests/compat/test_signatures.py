@@ -11,6 +11,7 @@ OUR_OWN = (
     "extend",
     "projector",
     "timeline",
+    "python",  # TensorFlow has such modules, but hides the attribute.
     "install_as_tensorflow",
     "compat.v1.install_as_tensorflow",
 )
