@@ -3,7 +3,7 @@
 #   make demo [DATA=folder]   train a small CNN, with a log for TensorBoard
 #   make test                 run the tests
 #   make lint                 check style, types and the order of the layers
-#   make compat               compare with real TensorFlow
+#   make compat               compare with real TensorFlow, and run the slow tests
 #   make bench [BENCH=name]   run the programs in benchmarks/, side by side with real TensorFlow
 #   make docs                 rewrite the tables of op types and symbols
 #

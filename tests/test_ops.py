@@ -90,8 +90,17 @@ def test_gradients(row, dtype):
         xs, ys = xs + weights, grads
 
 
-@cases(lambda row: row.dtypes)
+def has_both_floats(row):
+    return {"float32", "float64"} <= set(row.dtypes)
+
+
+@cases(lambda row: [x for x in row.dtypes if x != "float64" or not has_both_floats(row)])
 def test_compiled(row, dtype, monkeypatch):
+    """`make compat` adds float64 for the rows that also have float32."""
+    check_compiled(row, dtype, monkeypatch)
+
+
+def check_compiled(row, dtype, monkeypatch):
     graph = RowGraph(tf, row, dtype)
     tensors = graph.outputs + graph.gradients()
     expected = graph.run(tensors)

@@ -28,7 +28,7 @@ def compare(seed, monkeypatch):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_GRAPHS", "150"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_GRAPHS", "100"))))
 def test_compiled_matches_interpreted(seed, monkeypatch):
     compare(seed, monkeypatch)
 
