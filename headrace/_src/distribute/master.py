@@ -75,7 +75,7 @@ class Master:
             schedule = make_schedule(feeds, fetches, targets)
             placement.check_runnable(schedule)
             with self._lock:
-                plan = self._split(schedule, dict(schedule.states), self._placer.home)
+                plan = self._split(schedule, dict(schedule.states))
         if settings.debug_level() >= 1:
             settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
         return plan
@@ -107,8 +107,8 @@ class Master:
         for link in self._links.values():
             link.flush()
 
-    def _split(self, schedule: Schedule, owners: dict[int, Operation], home: str) -> SplitPlan:
-        placed, driven = self._placer.place(schedule, owners, home)
+    def _split(self, schedule: Schedule, owners: dict[int, Operation]) -> SplitPlan:
+        placed, driven = self._placer.place(schedule, owners)
         for instruction, device in list(placed.items()):
             if isinstance(instruction, ControlInstruction) and instruction not in driven:
                 placed |= self._copy_variables(schedule, owners, instruction, device)
@@ -119,7 +119,7 @@ class Master:
         routes = Routes(schedule, parts, away)
         remote = {part: self._remote(schedule, owners, part, routes) for part in away}
         local = {
-            part: self._driven(part, owners, home)
+            part: self._driven(part, owners)
             if part.schedule.instructions[0] in driven
             else self._session.plan(
                 part.device, part.schedule, self._keys(part, owners)
@@ -170,11 +170,11 @@ class Master:
         others = set(whole.instructions) - set(part.schedule.instructions)
         return LinkedPart(self._links[devices.task_of(part.device)], registration, others)
 
-    def _driven(self, part: Part, owners: Owners, home: str) -> LocalPart:
+    def _driven(self, part: Part, owners: Owners) -> LocalPart:
         (instruction,) = part.schedule.instructions
         assert isinstance(instruction, ControlInstruction)
         bodies = [
-            self._split(x.schedule, dict(placer.owners_in(x, instruction, owners)), home).compute
+            self._split(x.schedule, dict(placer.owners_in(x, instruction, owners))).compute
             for x in instruction.subroutines
         ]
         run = control.run_while if instruction.repeats else control.run_case

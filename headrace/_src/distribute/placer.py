@@ -55,24 +55,24 @@ class Placer:
         self._available = available
         self._client = client
         self._logs = logs
-        self.home = self._first("")
+        self._home = self._first("")
+        """It is preferred for what is open."""
 
-    def place(self, schedule: Schedule, owners: Owners, home: str) -> Placement:
-        """`home` is preferred for what is open."""
+    def place(self, schedule: Schedule, owners: Owners) -> Placement:
         fixed: dict[Instruction, str] = {}
         driven: set[Instruction] = set()
         for instruction in schedule.instructions:
             if isinstance(instruction, ControlInstruction):
-                whole = self._whole_device(instruction, owners, home)
+                whole = self._whole_device(instruction, owners)
                 driven.update([] if whole else [instruction])
                 fixed[instruction] = whole or self._client
             elif device := self._required(instruction, owners):
                 fixed[instruction] = device
-        used = list(dict.fromkeys([home, *fixed.values()]))
+        used = list(dict.fromkeys([self._home, *fixed.values()]))
         choices = {
             i: [fixed[i]] if i in fixed else self._choices(i, used) for i in schedule.instructions
         }
-        chosen = _cheapest(schedule, choices, home, self._client)
+        chosen = _cheapest(schedule, choices, self._home, self._client)
         for instruction, device in chosen.items():
             if instruction not in driven:
                 self._record(instruction, device, owners)
@@ -113,31 +113,26 @@ class Placer:
         request = self._available.request_of(instruction.op)
         return [x for x in used if devices.matches(request, x)] or [self._first(request)]
 
-    def _whole_device(self, control: ControlInstruction, owners: Owners, home: str) -> str | None:
+    def _whole_device(self, control: ControlInstruction, owners: Owners) -> str | None:
         """A device that can run all of a loop or a branch, if there is one."""
-        needs = list(self._needs(control, owners, frozenset(copied_states(control, owners))))
-        own = self._choices(control, [home])
+        needs = list(dict.fromkeys(self._needs(control, owners)))
+        own = self._choices(control, [self._home])
         candidates = [*own, *(self._available.first(x) or self._client for x in needs)]
         fitting = (
-            x for x in dict.fromkeys(candidates) if all(devices.matches(n, x) for n in set(needs))
+            x for x in dict.fromkeys(candidates) if all(devices.matches(n, x) for n in needs)
         )
         return next(fitting, None)
 
-    def _needs(
-        self, control: ControlInstruction, owners: Owners, copied: frozenset[Operation]
-    ) -> Iterator[str]:
+    def _needs(self, control: ControlInstruction, owners: Owners) -> Iterator[str]:
         """The requests of all that is inside."""
-        for body in control.subroutines:
-            inner = owners_in(body, control, owners)
-            for instruction in body.schedule.instructions:
-                if isinstance(instruction, ControlInstruction):
-                    yield from self._needs(instruction, inner, copied)
-                elif instruction.definition.name not in _PLAIN_READS:
-                    request = self._required(instruction, inner)
-                    yield request or self._available.request_of(instruction.op)
-                else:
-                    read = {inner[slot] for slot in instruction.states} - copied
-                    yield from map(self.state_device, read)
+        copied = copied_states(control, owners).keys()
+        for instruction, inner in _inside(control, owners):
+            if instruction.definition.name in _PLAIN_READS:
+                read = {inner[slot] for slot in instruction.states} - copied
+                yield from map(self.state_device, read)
+            else:
+                request = self._required(instruction, inner)
+                yield request or self._available.request_of(instruction.op)
 
     def _record(self, instruction: Instruction, device: str, owners: Owners) -> None:
         for op in (instruction.op, *(owners[slot] for slot in instruction.states)):
@@ -158,18 +153,24 @@ def copied_states(control: ControlInstruction, owners: Owners) -> dict[Operation
     """
     if not (control.repeats or len(control.subroutines) == 1):
         return {}
-    others = set(_not_just_read(control, owners))
+    others = {
+        inner[slot]
+        for instruction, inner in _inside(control, owners)
+        if instruction.definition.name != "ReadVariableOp"
+        for slot in instruction.states
+    }
     return {owners[slot]: slot for slot in control.states if owners[slot] not in others}
 
 
-def _not_just_read(control: ControlInstruction, owners: Owners) -> Iterator[Operation]:
+def _inside(control: ControlInstruction, owners: Owners) -> Iterator[tuple[Instruction, Owners]]:
+    """Each plain instruction of its bodies, at any depth, with the owners of that body's slots."""
     for body in control.subroutines:
         inner = owners_in(body, control, owners)
         for instruction in body.schedule.instructions:
             if isinstance(instruction, ControlInstruction):
-                yield from _not_just_read(instruction, inner)
-            elif instruction.definition.name != "ReadVariableOp":
-                yield from (inner[slot] for slot in instruction.states)
+                yield from _inside(instruction, inner)
+            else:
+                yield instruction, inner
 
 
 def _cheapest(
