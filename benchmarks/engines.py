@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -20,3 +21,15 @@ def measure_apart(program, engine, *arguments):
     if done.returncode:
         sys.exit(f"{engine} FAILED: {done.stderr.strip().rpartition(os.linesep)[2]}")
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def best_figures(program, rounds, *arguments):
+    """By name, the least figure of each engine. The engines take turns."""
+    runs = [[measure_apart(program, x, *arguments) for x in ENGINES] for _ in range(rounds)]
+    by_engine = list(zip(*runs, strict=True))
+    return {name: [min(run[name] for run in own) for own in by_engine] for name in runs[0][0]}
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"localhost:{probe.getsockname()[1]}"

@@ -13,7 +13,7 @@ import sys
 import time
 import timeit
 
-from engines import ENGINES, measure_apart
+from engines import ENGINES, best_figures
 
 ROW = "{:<34} {:>10} {:>11} {:>8}"
 
@@ -68,12 +68,9 @@ def main():
         return
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, but is {options.rounds}")
-    rounds = [
-        [measure_apart(__file__, engine) for engine in ENGINES] for _ in range(options.rounds)
-    ]
+    figures = best_figures(__file__, options.rounds)
     print(ROW.format("overhead", *ENGINES, "ratio"))
-    for name in rounds[0][0]:
-        ours, theirs = (min(run[name] for run in runs) for runs in zip(*rounds, strict=True))
+    for name, (ours, theirs) in figures.items():
         print(ROW.format(name, f"{ours:,.1f}", f"{theirs:,.1f}", f"{theirs / ours:.1f}x"))
 
 

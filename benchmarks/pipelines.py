@@ -17,7 +17,7 @@ import tempfile
 import time
 
 import numpy as np
-from engines import ENGINES, measure_apart
+from engines import ENGINES, best_figures, measure_apart
 
 ROW = "{:<52} {:>10} {:>11} {:>8}"
 RECORDS, PHOTOS, ROWS = 50_000, 200, 50_000
@@ -279,26 +279,25 @@ def measure_growth(tf, folder, filename):
     return [seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
 
 
-def figures_of(engine, folder, *arguments):
-    return measure_apart(__file__, engine, "--folder", folder, *arguments)
-
-
 def print_row(name, ours, theirs):
     print(ROW.format(name, f"{ours:,.2f}", f"{theirs:,.2f}", f"{theirs / ours:.1f}x"), flush=True)
 
 
 def report_cases(folder, pattern, count):
-    rounds = [[figures_of(x, folder, "--cases", pattern) for x in ENGINES] for _ in range(count)]
+    figures = best_figures(__file__, count, "--folder", folder, "--cases", pattern)
     print(ROW.format("microseconds an element", *ENGINES, "ratio"))
-    for name in rounds[0][0]:
-        print_row(name, *(min(run[name] for run in runs) for runs in zip(*rounds, strict=True)))
+    for name, pair in figures.items():
+        print_row(name, *pair)
 
 
 def report_growth(folder):
     for extension, size in itertools.product(GROWING, ("small", "large")):
         name = f"{size}.{extension}"
         megabytes = os.path.getsize(f"{folder}/{name}") / 2**20
-        figures = [figures_of(engine, folder, "--file", name) for engine in ENGINES]
+        figures = [
+            measure_apart(__file__, engine, "--folder", folder, "--file", name)
+            for engine in ENGINES
+        ]
         for unit, pair in zip(("seconds", "peak MB"), zip(*figures, strict=True), strict=True):
             print_row(f"{GROWING[extension]}, {megabytes:.0f} MB: {unit}", *pair)
 

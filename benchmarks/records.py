@@ -14,7 +14,7 @@ import tempfile
 import timeit
 
 import numpy as np
-from engines import ENGINES, measure_apart
+from engines import ENGINES, best_figures
 
 ROW = "{:<44} {:>10} {:>11} {:>8}"
 FILES = {
@@ -106,12 +106,9 @@ def main():
         return
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, but is {options.rounds}")
-    rounds = [
-        [measure_apart(__file__, engine) for engine in ENGINES] for _ in range(options.rounds)
-    ]
+    figures = best_figures(__file__, options.rounds)
     print(ROW.format("microseconds a record", *ENGINES, "ratio"))
-    for name in rounds[0][0]:
-        ours, theirs = (min(run[name] for run in runs) for runs in zip(*rounds, strict=True))
+    for name, (ours, theirs) in figures.items():
         print(ROW.format(name, f"{ours:,.2f}", f"{theirs:,.2f}", f"{theirs / ours:.1f}x"))
 
 

@@ -9,13 +9,13 @@ that batch shared out among them. Everything listens on loopback alone.
 import argparse
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
 import time
 
 import specs
+from engines import free_address
 
 import headrace as tf
 
@@ -63,11 +63,6 @@ def work(core, steps, batches):
             step()
         seconds.append((time.perf_counter() - start) / steps)
     print(json.dumps(seconds))
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
 def measure(count, steps, batches):

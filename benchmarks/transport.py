@@ -9,14 +9,13 @@ interpreter that TENSORFLOW_PYTHON names, or else under this one.
 import argparse
 import importlib
 import json
-import socket
 import statistics
 import subprocess
 import sys
 import time
 
 import numpy as np
-from engines import ENGINES, measure_apart
+from engines import ENGINES, best_figures, free_address
 
 ROW = "{:<32} {:>10} {:>11} {:>8}"
 SIZES = {"4 B": 4, "1 MB": 10**6, "100 MB": 10**8}
@@ -62,11 +61,6 @@ def median_milliseconds(tf, target, build, size):
     return 1000 * statistics.median(times)
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"localhost:{probe.getsockname()[1]}"
-
-
 def measure(engine):
     cluster = {"ps": [free_address()], "worker": [free_address()]}
     command = [sys.executable, __file__, "--only", engine, "--serve", json.dumps(cluster)]
@@ -107,12 +101,11 @@ def main():
         return
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, but is {options.rounds}")
-    rounds = [[measure_apart(__file__, x) for x in ENGINES] for _ in range(options.rounds)]
+    figures = best_figures(__file__, options.rounds)
     print(ROW.format("milliseconds a step", *ENGINES, "ratio"))
-    for name in rounds[0][0]:
-        ours, theirs = (min(run[name] for run in runs) for runs in zip(*rounds, strict=True))
+    for name, (ours, theirs) in figures.items():
         print(ROW.format(name, f"{ours:,.2f}", f"{theirs:,.2f}", f"{theirs / ours:.2f}x"))
-    print_model({name: min(ours[name] for ours, _ in rounds) for name in rounds[0][0]})
+    print_model({name: ours for name, (ours, _) in figures.items()})
 
 
 if __name__ == "__main__":
