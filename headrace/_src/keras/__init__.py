@@ -1,0 +1,1 @@
+"""What lets the real Keras run on headrace."""

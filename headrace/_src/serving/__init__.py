@@ -1,0 +1,1 @@
+"""The model server, and the library that it is made of."""
