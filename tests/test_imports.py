@@ -31,7 +31,7 @@ def test_tensorflow_means_our_own_modules(v1):
         headrace.install_as_tensorflow(v1={v1})
         for name in ("tensorflow", "tensorflow.errors", "tensorflow.compat.v2.nn"):
             assert importlib.util.find_spec(name) is not None
-        assert importlib.util.find_spec("tensorflow.contrib") is None
+        assert (importlib.util.find_spec("tensorflow.contrib") is not None) == {v1}
 
         import tensorflow, tensorflow.nn, tensorflow.compat.v2.math
         import tensorflow.compat.v1 as v1, tensorflow.compat.v2 as v2
@@ -51,7 +51,7 @@ def test_tensorflow_means_our_own_modules(v1):
 
         print(tensorflow.__version__, tensorflow.version.VERSION, repr(v1.TensorShape([2])[0]))
         for statement in (
-            "import tensorflow.contrib.slim",
+            "import tensorflow.lite.python",
             "from tensorflow import keras",
             "from tensorflow.nn import absent",
             "import tensorflow.errors.absent",
@@ -64,7 +64,7 @@ def test_tensorflow_means_our_own_modules(v1):
     """
     assert run_code(code).splitlines() == [
         "1.15.5 1.15.5 Dimension(2)" if v1 else "2.22.0 2.22.0 2",
-        "headrace does not have tf.contrib",
+        "headrace does not have tf.lite",
         "headrace does not have tf.keras",
         "headrace does not have tf.nn.absent",
         "headrace does not have tf.errors.absent",

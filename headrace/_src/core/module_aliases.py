@@ -10,13 +10,15 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
+from typing import Any
+
+from headrace._src.core import module_paths
 
 ALIASES = {
     "headrace.compat.v2": "headrace",
     "headrace.compat.v1.compat.v1": "headrace.compat.v1",
     "headrace.compat.v1.compat.v2": "headrace",
-    "headrace.compat.v1.python": "headrace.python",
-    "headrace.python.client.timeline": "headrace.timeline",
+    **{f"headrace.compat.v1.{top}": f"headrace.{top}" for top in module_paths.IN_BOTH_APIS},
 }
 
 
@@ -28,7 +30,9 @@ def real_name(name: str) -> str:
 
 
 class _Importer:
-    """Imports aliases, and refuses a public module that is missing in plain words."""
+    """Imports aliases and the table's modules, and refuses a missing module in plain words."""
+
+    table_loader: Any = None
 
     @classmethod
     def find_spec(
@@ -37,8 +41,13 @@ class _Importer:
         real = real_name(name)
         if real.partition(".")[0] != "headrace" or name.startswith("headrace._"):
             return None
-        if real in sys.modules or real in ALIASES.values() or PathFinder.find_spec(real, path):
-            return None if real == name else ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
+        alias = None if real == name else ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
+        if real in sys.modules or real in module_paths.APIS.values():
+            return alias
+        if PathFinder.find_spec(real, path):
+            return alias
+        if real in module_paths.entries():
+            return alias or ModuleSpec(name, cls.table_loader, is_package=True)
         # A program that only asks whether the module exists must get None, not an error.
         if sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
             _refuse(real)
@@ -63,8 +72,9 @@ def _refuse(name: str) -> None:
         raise ModuleNotFoundError(str(error), name=missing) from None
 
 
-def register() -> None:
+def register(table_loader: Any = None) -> None:
     """Puts the importer first, or the usual one would load an alias's submodules again."""
+    _Importer.table_loader = table_loader or _Importer.table_loader
     if _Importer in sys.meta_path:
         sys.meta_path.remove(_Importer)
     sys.meta_path.insert(0, _Importer)

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import builtins
 import difflib
 import importlib
 import sys
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any, NoReturn, TypeVar
 
-from headrace._src.core import module_aliases
-
-module_aliases.register()
+from headrace._src.core import module_aliases, module_paths
 
 Class = TypeVar("Class", bound=type)
+
+_ABSENT = object()
 
 
 def tensorflow_name(module_name: str) -> str:
     """The module as a program that has imported `tensorflow as tf` spells it."""
     root = module_aliases.ALIASES.get("tensorflow", "headrace")
+    if module_name.removeprefix("headrace.").partition(".")[0] in module_paths.IN_BOTH_APIS:
+        root = "headrace"
     if module_name.startswith(root):
         return "tf" + module_name.removeprefix(root)
     return "tf.compat.v2" + module_name.removeprefix("headrace")
@@ -35,11 +40,13 @@ def hooks(
     """The `__getattr__` and `__dir__` of a public module.
 
     `lazy_names` gives, for each name that is slow to import, the module under `_src` that has it,
-    as "module", or as "module:name" if it has another name there.
+    as "module", or as "module:name" if it has another name there. The module also has whatever
+    module_paths.txt gives it.
     """
 
     def names() -> list[str]:
-        return sorted({*vars(sys.modules[module_name]), *submodules, *lazy_names})
+        own = vars(sys.modules[module_name])
+        return sorted({*own, *submodules, *lazy_names, *_names_in_table(module_name)})
 
     def public_names() -> list[str]:
         return [name for name in names() if not name.startswith("_")]
@@ -48,14 +55,16 @@ def hooks(
         if name in submodules:
             return importlib.import_module(f"{module_name}.{name}")
         if name in lazy_names:
-            source = lazy_names[name]
-            value = deferred(source if ":" in source else f"{source}:{name}")
+            value = _load(lazy_names[name], name)
             setattr(sys.modules[module_name], name, value)
             return value
         if name == "__all__":
             return public_names()
         if name == "__path__":
             return []  # Python asks importers about a submodule only if its parent has a path.
+        if not name.startswith("__") and (value := _from_table(module_name, name)) is not _ABSENT:
+            setattr(sys.modules[module_name], name, value)
+            return value
         message = f"headrace does not have {tensorflow_name(module_name)}.{name}."
         if not name.startswith("_"):
             message += _advice(module_name, name, public_names())
@@ -63,6 +72,51 @@ def hooks(
         raise AttributeError(message, name=None, obj=object())
 
     return find, names
+
+
+def _load(source: str, name: str) -> Any:
+    """What `name` is, by a source in any of the forms that module_paths.txt explains."""
+    api, *parts = source.split(".")
+    if api not in module_paths.APIS:
+        return deferred(source if ":" in source else f"{source}:{name}")
+    value = importlib.import_module(module_paths.APIS[api])
+    for part in parts:
+        value = getattr(value, part)
+    return value
+
+
+def _from_table(module_name: str, name: str) -> Any:
+    entry = module_paths.entry(module_name)
+    if name in entry.children:
+        return importlib.import_module(f"{module_name}.{name}")
+    if name in entry.names:
+        return _load(entry.names[name], name)
+    for source in entry.namespaces:
+        if name in dir(namespace := _load(source, name)):
+            return getattr(namespace, name)
+    return _ABSENT
+
+
+def _names_in_table(module_name: str) -> set[str]:
+    entry = module_paths.entry(module_name)
+    names = {name for source in entry.namespaces for name in dir(_load(source, ""))}
+    if module_paths.APIS.keys() & entry.namespaces:
+        names -= vars(builtins).keys()  # A star import must not bring `tf.print` and `tf.tuple`.
+    hidden = module_paths.IN_BOTH_APIS if module_name in module_paths.APIS.values() else ()
+    return names | entry.names.keys() | entry.children.difference(hidden)
+
+
+class _TableLoader:
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        return None
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        vars(module).update(zip(("__getattr__", "__dir__"), hooks(module.__name__), strict=True))
+
+
+module_aliases.register(_TableLoader)
 
 
 def _advice(module_name: str, name: str, names: list[str]) -> str:

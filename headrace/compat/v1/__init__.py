@@ -506,6 +506,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "bitwise",
     "compat",
     "config",
+    "contrib",
     "data",
     "debugging",
     "distribute",

@@ -1,0 +1,7 @@
+"""`tf.contrib`, as TensorFlow 1.15 had it."""
+
+from headrace._src.core import namespaces as _namespaces
+
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+)

@@ -1,5 +1,0 @@
-"""`tensorflow.python.framework`."""
-
-from headrace._src.core import namespaces as _namespaces
-
-__getattr__, __dir__ = _namespaces.hooks(__name__, "convert_to_constants")
