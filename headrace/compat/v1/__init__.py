@@ -501,6 +501,7 @@ from headrace._src.ops.variables import is_variable_initialized as is_variable_i
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    "app",
     "audio",
     "autograph",
     "bitwise",
@@ -512,12 +513,14 @@ __getattr__, __dir__ = _namespaces.hooks(
     "distribute",
     "dtypes",
     "errors",
+    "flags",
     "gfile",
     "graph_util",
     "image",
     "initializers",
     "io",
     "linalg",
+    "logging",
     "lookup",
     "losses",
     "manip",
