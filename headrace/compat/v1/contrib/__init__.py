@@ -4,4 +4,5 @@ from headrace._src.core import namespaces as _namespaces
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    "learn",
 )

@@ -1,0 +1,1 @@
+"""The data readers of TensorFlow 1's tutorials."""
