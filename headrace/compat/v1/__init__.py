@@ -519,6 +519,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "image",
     "initializers",
     "io",
+    "layers",
     "linalg",
     "logging",
     "lookup",
