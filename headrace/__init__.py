@@ -301,6 +301,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "random",
     "raw_ops",
     "saved_model",
+    "serving",
     "sets",
     "signal",
     "sparse",

@@ -10,6 +10,7 @@ from tests.compat import probes
 OUR_OWN = (
     "extend",
     "projector",
+    "serving",
     "timeline",
     "python",  # TensorFlow has such modules, but hides the attribute.
     "install_as_tensorflow",

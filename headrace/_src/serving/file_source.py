@@ -1,0 +1,181 @@
+"""The source that finds versions as numbered folders."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from headrace._src.core import errors
+from headrace._src.formats import files, gfile
+from headrace._src.serving.manager import log
+from headrace._src.serving.policies import Latest, VersionChoice
+from headrace._src.serving.servables import Loader, Source, State, Target, VersionStatus
+
+_RECHECK_SECONDS = 0.5
+"""How often the files of a version that failed are looked at, however rarely folders are listed."""
+_MAX_DIGITS = 18
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """A folder of versions. `make_loader` is given the path of one, and must not read it yet."""
+
+    base_path: str
+    make_loader: Callable[[str], Loader]
+    versions: VersionChoice = field(default_factory=Latest)
+
+
+@dataclass
+class _Candidate:
+    path: str
+    loader: Loader
+    contents: Any
+    """What the folder held when the loader was made."""
+    has_failed: bool = False
+
+
+@dataclass
+class _Watched:
+    folder: ModelFolder
+    paths: dict[int, str] = field(default_factory=dict)
+    candidates: dict[int, _Candidate] = field(default_factory=dict)
+    complaint: str = ""
+
+
+class FileSystemSource(Source):
+    """Lists folders every `poll_seconds`, or just once if that is 0.
+
+    A version that fails to load does not count as the latest, so the one before it is served. It is
+    tried again as soon as its files change.
+    """
+
+    def __init__(self, folders: Mapping[str, ModelFolder] = {}, poll_seconds: float = 1.0) -> None:
+        self._watched = {name: _Watched(folder) for name, folder in folders.items()}
+        self._poll_seconds = poll_seconds
+        self._target: Target | None = None
+        self._lock = threading.RLock()
+        self._woken = threading.Event()
+
+    def start(self, target: Target) -> None:
+        self._target = target
+        target.subscribe(self._notice)
+        self.poll()
+        threading.Thread(target=self._watch, name="serving source", daemon=True).start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._target = None
+        self._woken.set()
+
+    def set_folders(self, folders: Mapping[str, ModelFolder]) -> None:
+        """Replaces the folders that are watched. The streams that are left out are unloaded."""
+        with self._lock:
+            for name in self._watched.keys() - folders.keys():
+                del self._watched[name]
+                if self._target:
+                    self._target.set_aspired_versions(name, {})
+            for name, folder in folders.items():
+                old = self._watched.setdefault(name, _Watched(folder))
+                if old.folder.make_loader != folder.make_loader:
+                    old.candidates = {}
+                old.folder = folder
+            self.poll()
+
+    def poll(self) -> None:
+        """Looks for versions now."""
+        with self._lock:
+            for name, watched in self._watched.items():
+                self._list(name, watched)
+                self._announce(name, watched)
+
+    def is_settled(self, name: str) -> bool:
+        """Whether each version that is to be served is available, or has failed at least once."""
+        target, watched = self._target, self._watched.get(name)
+        if target is None or watched is None:
+            return True
+        statuses = {status.version: status for status in target.statuses(name)}
+        failed = {number for number, status in statuses.items() if _has_failed(status)}
+        chosen = watched.folder.versions.choose(watched.paths.keys() - failed)
+        return all(x in statuses and statuses[x].state is State.AVAILABLE for x in chosen)
+
+    def _notice(self, name: str, status: VersionStatus) -> None:
+        if name in self._watched and (status.error_code or status.state is State.AVAILABLE):
+            self._woken.set()
+
+    def _watch(self) -> None:
+        interval = self._poll_seconds if self._poll_seconds > 0 else float("inf")
+        due = time.monotonic() + interval
+        while self._target:
+            self._woken.wait(min(_RECHECK_SECONDS, max(due - time.monotonic(), 0)))
+            self._woken.clear()
+            with self._lock:
+                if time.monotonic() >= due:
+                    self.poll()
+                    due = time.monotonic() + interval
+                else:
+                    for name, watched in self._watched.items():
+                        self._announce(name, watched)
+
+    def _list(self, name: str, watched: _Watched) -> None:
+        """A folder that is gone or empty, as when a mount drops, unloads nothing."""
+        base = watched.folder.base_path
+        try:
+            paths = version_paths(base)
+            complaint = "" if paths else f"{base} has no folder that is named by a number."
+        except (errors.OpError, OSError) as error:
+            paths, complaint = {}, str(error)
+        if complaint and complaint != watched.complaint:
+            log.warning("No versions of %s were found: %s", name, complaint)
+        watched.paths, watched.complaint = paths or watched.paths, complaint
+
+    def _announce(self, name: str, watched: _Watched) -> None:
+        if self._target is None or not watched.paths:
+            return
+        old = {n: x for n, x in watched.candidates.items() if watched.paths.get(n) == x.path}
+        for status in self._target.statuses(name):
+            if status.version in old and (status.error_code or status.state is State.AVAILABLE):
+                old[status.version].has_failed = _has_failed(status)
+        failed = {number for number, candidate in old.items() if candidate.has_failed}
+        sound = watched.paths.keys() - failed
+        choose = watched.folder.versions.choose
+        chosen = choose(sound) | {number for number in failed if number in choose({*sound, number})}
+        new = {n: self._candidate(watched, watched.paths[n], old.get(n)) for n in chosen}
+        loaders = {number: candidate.loader for number, candidate in new.items()}
+        if loaders != {number: x.loader for number, x in watched.candidates.items()}:
+            self._target.set_aspired_versions(name, loaders)
+        watched.candidates = new
+
+    def _candidate(self, watched: _Watched, path: str, old: _Candidate | None) -> _Candidate:
+        if old and not old.has_failed:
+            return old
+        contents = folder_contents(path)
+        if old and old.contents == contents:
+            return old
+        return _Candidate(path, watched.folder.make_loader(path), contents, old is not None)
+
+
+def _has_failed(status: VersionStatus) -> bool:
+    return status.error_code != errors.OK
+
+
+def version_paths(base_path: str) -> dict[int, str]:
+    names = (name.rstrip("/") for name in sorted(files.listdir(base_path)))
+    numbered = (
+        x for x in names if x.isascii() and x.isdigit() and len(x.lstrip("0")) <= _MAX_DIGITS
+    )
+    paths = {int(name): os.path.join(base_path, name) for name in numbered}
+    return {number: path for number, path in paths.items() if files.isdir(path)}
+
+
+def folder_contents(path: str) -> dict[str, tuple[int, int]]:
+    """The size and the time of change of each file under a folder. Empty while they move."""
+    try:
+        found = (os.path.join(top, name) for top, _, names in gfile.walk(path) for name in names)
+        statuses = {each: files.status(each) for each in found}
+    except (errors.OpError, OSError):
+        return {}
+    return {each: (status.length, status.mtime_nsec) for each, status in statuses.items()}
