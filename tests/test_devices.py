@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
+from headrace._src.distribute import envelopes, read_ahead
 from headrace._src.graph.cells import Cell
 from tests import random_control_flow
 
@@ -229,3 +230,18 @@ def test_bad_addresses():
     taken = tf.train.Server.create_local_server().target.removeprefix("grpc://")
     with pytest.raises(tf.errors.UnknownError, match=f"{taken}: Address already in use"):
         tf.train.Server({"ps": [taken]})
+
+
+@pytest.mark.skipif(not envelopes.HAS_WINDOWS, reason="needs memfd_create")
+def test_a_reading_is_used_only_if_no_other_call_has_finished_since_it_began():
+    counter = read_ahead.CallCounter()
+    kept = read_ahead.KeptReading(read_ahead.count_in(counter.window.address))
+
+    def taken(during=None, after=None):
+        kept.keep(counter.take_reading(lambda: [during and during(), [[1]]][1]))
+        after and after()
+        return kept.take(), kept.is_wanted
+
+    assert taken() == ([[1]], True)
+    assert kept.take() is None
+    assert taken(during=counter.add_call) == taken(after=counter.add_call) == (None, False)

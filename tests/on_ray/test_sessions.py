@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
+from headrace._src.distribute import envelopes
 from headrace.extend import OpDef, Spec, register_op
 from tests import random_control_flow
 from tests.on_ray import tasks
@@ -200,3 +201,24 @@ def test_a_killed_task_is_named_and_can_be_started_again(target, servers):
     assert not tf.Session(target).run(tf.is_variable_initialized(w))
     with pytest.raises(tf.errors.UnavailableError):
         session.run(train)
+
+
+def test_a_steady_step_is_one_message_and_still_reads_what_others_have_written(target, monkeypatch):
+    with tf.device(PS):
+        w, scale = tf.Variable(1.0, name="w"), tf.Variable(1.0, name="scale")
+    with tf.device("/job:worker"):
+        seen = w * scale
+    step, value = w.assign_add(tf.sign(seen)).op, tf.placeholder(tf.float32, [])
+    change = scale.assign(value)
+    session, other = tf.Session(target), tf.Session(target)
+    session.run(tf.global_variables_initializer())
+    pack, messages = envelopes.pack, []
+    monkeypatch.setattr(envelopes, "pack", lambda *x: messages.append(x) or pack(*x))
+    for round_ in range(3):
+        other.run(change, {value: round_ + 1})
+        assert [session.run([seen, step])[0] for _ in range(4)] == [
+            (4 * round_ + n + 1) * (round_ + 1) for n in range(4)
+        ]
+    del messages[:]
+    assert [session.run([seen, step])[0] for _ in range(5)] == [39, 42, 45, 48, 51]
+    assert len(messages) == 5

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import itertools
 import os
 import queue
@@ -19,7 +20,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from headrace._src.distribute import envelopes
+from headrace._src.distribute import envelopes, read_ahead
 from headrace._src.distribute.ray_cluster import NAMESPACE
 from headrace._src.distribute.task import Task
 
@@ -59,6 +60,7 @@ class TaskActor:
     def __init__(self, name: str, relays: bool, surroundings: Surroundings) -> None:
         surroundings.adopt()
         self._task = None if relays else Task(name, is_served=True)
+        self._counter = read_ahead.CallCounter() if envelopes.HAS_WINDOWS and not relays else None
         self._numbers = itertools.count()
         self._outgoing: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
         self._replies: dict[int, Future[Any]] = {}
@@ -66,7 +68,11 @@ class TaskActor:
 
     def call(self, method: str, *arguments: Any) -> Any:
         if self._task is not None:
-            return getattr(self._task, method)(*arguments)
+            try:
+                return getattr(self._task, method)(*arguments)
+            finally:
+                if self._counter is not None:
+                    self._counter.add_call()
         number, reply = next(self._numbers), Future[Any]()
         self._replies[number] = reply
         self._outgoing.put((number, method, arguments))
@@ -74,11 +80,22 @@ class TaskActor:
 
     def run(self, request: Any, *forwarded: Any) -> Any:
         """`call("run", ...)`, in envelopes. What other tasks have sent fills the request's gaps."""
-        window, reply, message, given = envelopes.unpack(request)
+        window, reply, message, given, ahead = envelopes.unpack(request)
         others = map(envelopes.unpack, forwarded)
         sends = self.call("run", *message, *(next(others) if x is None else x for x in given))
+        if ahead is not None:
+            sends[reply] = sends[reply], self._take_reading(ahead)
         packed = [envelopes.pack(x, window if n == reply else None) for n, x in enumerate(sends)]
         return packed[0] if len(packed) == 1 else packed
+
+    def _take_reading(self, message: tuple[Any, ...]) -> read_ahead.Reading | None:
+        """`message` would run a part, or is empty."""
+        assert self._task is not None and self._counter is not None
+        read = functools.partial(self._task.run, *message) if message else None
+        return self._counter.take_reading(read)
+
+    def counter_window(self) -> envelopes.Address | None:
+        return None if self._counter is None else self._counter.window.address
 
     def can_map(self, window: envelopes.Address) -> bool:
         with contextlib.suppress(OSError):

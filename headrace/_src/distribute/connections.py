@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import ray
 
 from headrace._src.core import activity, errors, waiting
-from headrace._src.distribute import envelopes
+from headrace._src.distribute import envelopes, read_ahead
 from headrace._src.distribute.ray_cluster import NAMESPACE
 
 _PAUSE_SECONDS = 0.05
@@ -54,11 +54,16 @@ class Sent(Pending):
 
     loan: tuple[Any, envelopes.Window] | None = None
     """A window, and where it goes back to. After a failure the task may still be writing to it."""
+    kept: read_ahead.KeptReading | None = None
+    """What takes the reading that comes with the values, if one does."""
 
     def result(self, others: Sequence[Pending] = ()) -> list[Any]:
         values = envelopes.unpack(super().result(others))
         if self.loan is not None:
             self.loan[0].append(self.loan[1])
+        if self.kept is not None:
+            values, reading = values
+            self.kept.keep(reading)
         return values
 
 
@@ -92,9 +97,17 @@ class Connection:
         self._actor.watch.remote(client, [self._lease])
         self._windows: list[envelopes.Window] | None = self._first_windows()
         """Those that are idle, or None if the task cannot see them."""
+        self.call_count = self._find_call_count()
+        """The task's own count of its calls, if this process can see that."""
+
+    def _find_call_count(self) -> Any:
+        window = Pending(self._actor.counter_window.remote(), self._task).result()
+        with contextlib.suppress(OSError):
+            return window and read_ahead.count_in(window)
+        return None
 
     def _first_windows(self) -> list[envelopes.Window] | None:
-        if not hasattr(os, "memfd_create"):
+        if not envelopes.HAS_WINDOWS:
             return None
         window = envelopes.Window()
         is_shared = Pending(self._actor.can_map.remote(window.address), self._task).result()
@@ -107,14 +120,17 @@ class Connection:
             return envelopes.Window()
 
     def runner(self, sends: int, reply: int | None) -> Callable[..., list[Sent]]:
-        """What starts a part, from a message and what it receives: lists of values, or Sents."""
+        """What starts a part, from a message and what it receives: lists of values, or Sents.
+
+        With `ahead`, the reply also brings a reading, by that message or of the count alone.
+        """
         method = self._actor.run.options(num_returns=sends)
 
-        def start(message: tuple[Any, ...], received: list[Any]) -> list[Sent]:
+        def start(message: tuple[Any, ...], received: list[Any], ahead: Any) -> list[Sent]:
             window = None if reply is None else self._take_window()
             address = None if window is None else window.address
             given = [None if type(x) is Sent else x for x in received]
-            request = envelopes.pack((address, reply, message, given), address)
+            request = envelopes.pack((address, reply, message, given, ahead), address)
             made = method.remote(request, *(x.reference for x in received if type(x) is Sent))
             sent = [Sent(x, self._task) for x in (made if sends > 1 else [made])]
             if reply is not None and window is not None:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+HAS_WINDOWS = hasattr(os, "memfd_create")
 _INLINE_BYTES = 48 << 10
 WINDOW_BYTES = 16 << 20
 _ALIGNMENT = 64

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import itertools
 import uuid
 import weakref
@@ -10,8 +9,8 @@ from collections.abc import Collection
 from typing import Any, ClassVar
 
 from headrace._src.compiler.instruction import Instruction
-from headrace._src.core import errors, locks
-from headrace._src.distribute import ray_cluster, rendezvous
+from headrace._src.core import errors, locks, namespaces
+from headrace._src.distribute import ray_cluster, read_ahead, rendezvous
 from headrace._src.distribute.task import Registration
 
 CLIENT = uuid.uuid4().hex
@@ -20,9 +19,9 @@ CLIENT = uuid.uuid4().hex
 _part_numbers = itertools.count()
 
 
-def _on_ray(module: str) -> Any:
+def _on_ray(name: str) -> Any:
     """Ray reads its settings as it is imported, so these modules wait until it has been joined."""
-    return importlib.import_module(f"headrace._src.distribute.{module}")
+    return namespaces.deferred(f"distribute.{name}")
 
 
 class Link:
@@ -49,7 +48,7 @@ class Link:
         status = self._status(awake=True)
         if self._connection is None or self._connection.actor_name != status["actor"]:
             ray_cluster.join(ray_cluster.Location(*status["ray"]))
-            self._connection = _on_ray("connections").Connection(
+            self._connection = _on_ray("connections:Connection")(
                 self._name, status["actor"], CLIENT
             )
         return self._connection
@@ -74,9 +73,7 @@ class SessionLink:
 
     def connection(self) -> Any:
         if self._connection is None:
-            found = (
-                self.link.connection()
-            )  # Not under the lock, since each wait has its own limits.
+            found = self.link.connection()  # Not under the lock: each wait has its own limits.
             with self._lock:
                 if self._connection is None:
                     found.ask("open", self.key, self._threads)
@@ -102,20 +99,37 @@ class LinkedPart:
         self._number = next(_part_numbers)
         self._connection: Any = None
         self._run: Any = None
+        self._carried: LinkedPart | None = None
+        self._kept: read_ahead.KeptReading | None = None
+
+    def carry(self, first: LinkedPart) -> None:
+        """Has this part's reply bring what `first` would send in the next step."""
+        if self._part.reply is not None:
+            self._carried = first
 
     def prepare(self) -> None:
         if self._run is None:
             connection: Any = self._link.connection()
             name: Any = self._link.key, self._number
-            connection.ask("register", *name, _on_ray("shipping").Parcel(self._part, self._others))
+            connection.ask("register", *name, _on_ray("shipping:Parcel")(self._part, self._others))
             weakref.finalize(self, connection.tell_later, "forget", *name).atexit = False
             self._connection = connection
+            if self._carried is not None and connection.call_count is not None:
+                self._carried._kept = read_ahead.KeptReading(connection.call_count)
             self._run = connection.runner(len(self._part.sends), self._part.reply)
 
     def start(
         self, step: int, timeout: float | None, granted: Any, received: list[Any]
     ) -> list[Any]:
-        return self._run((self._link.key, self._number, step, timeout, granted), received)
+        if self._kept is not None and (sends := self._kept.take()) is not None:
+            return sends
+        message = self._link.key, self._number, step, timeout, granted
+        if (first := self._carried) is None or (kept := first._kept) is None:
+            return self._run(message, received, None)
+        ahead = (self._link.key, first._number, step, timeout, ()) if kept.is_wanted else ()
+        sent = self._run(message, received, ahead)
+        sent[self._part.reply].kept = kept
+        return sent
 
     def cancel(self, step: int) -> None:
         self._connection.tell("cancel", self._link.key, step)

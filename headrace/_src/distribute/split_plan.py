@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 from headrace._src.compiler.instruction import Schedule
 from headrace._src.core import confinement, errors, waiting
+from headrace._src.distribute import read_ahead
 from headrace._src.distribute.partitioning import Part
 from headrace._src.runtime.plan import Plan
 
@@ -31,13 +32,15 @@ class Pending(Protocol):
 
 
 class RemotePart(Protocol):
+    def carry(self, first: Any) -> None: ...
+
     def prepare(self) -> None:
         """Registers the part with its task, the first time."""
 
     def start(
         self, step: int, timeout: float | None, granted: Any, received: list[Any]
     ) -> list[Any]:
-        """A Pending for each send. Each of `received` is a list of values, or a Pending."""
+        """Gives the sends. Each, like each of `received`, is a list of values or a Pending."""
 
     def cancel(self, step: int) -> None: ...
 
@@ -85,6 +88,8 @@ class SplitPlan(Plan):
         }
         self._routes = routes.slots
         self._ends = {part: (routes.sources(part), routes.targets(part)) for part in remote}
+        for first, last in read_ahead.pairs([part for part in parts if part in remote]):
+            remote[last].carry(remote[first])
         last_use = {x: part for part in parts for slots in part.sources.values() for x in slots}
         self._spent = {
             part: [x for x, user in last_use.items() if user is part and x not in schedule.fetches]
@@ -141,7 +146,8 @@ class SplitPlan(Plan):
     def _collect(self, routes: list[Any], values: dict[int, Any], pending: Any) -> None:
         for route in routes:
             if route in pending:
-                arrived = pending.pop(route).result(list(pending.values()))
+                if type(arrived := pending.pop(route)) is not list:
+                    arrived = arrived.result([x for x in pending.values() if type(x) is not list])
                 values.update(zip(self._routes[route], arrived, strict=True))
 
     def __str__(self) -> str:

@@ -87,7 +87,7 @@ class Peers:
 
     def _share_memory(self) -> bool:
         """Whether every worker can see every other's windows."""
-        window = envelopes.Window() if hasattr(os, "memfd_create") else None
+        window = envelopes.Window() if envelopes.HAS_WINDOWS else None
         addresses, sees_all = self.swap([window and window.address] * self.count), False
         with contextlib.suppress(OSError):
             sees_all = all(x and envelopes.mapped(x) is not None for x in addresses)
