@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from headrace._src.compiler.instruction import Instruction
 from headrace._src.core import errors, locks, namespaces
 from headrace._src.distribute import ray_cluster, read_ahead, rendezvous
-from headrace._src.distribute.task import Registration
+from headrace._src.distribute.task import Registration, Step
 
 CLIENT = uuid.uuid4().hex
 """This process, as tasks know it."""
@@ -80,6 +80,10 @@ class SessionLink:
                     self._connection = found
         return self._connection
 
+    def tell(self, *message: Any) -> None:
+        if self._connection is not None:
+            self._connection.tell(*message)
+
     def release(self) -> None:
         if self._connection is not None:
             self._connection.tell_later("close", self.key)
@@ -119,7 +123,7 @@ class LinkedPart:
             self._run = connection.runner(len(self._part.sends), self._part.reply)
 
     def start(
-        self, step: int, timeout: float | None, granted: Any, received: list[Any]
+        self, step: Step, timeout: float | None, granted: Any, received: list[Any]
     ) -> list[Any]:
         if self._kept is not None and (sends := self._kept.take()) is not None:
             return sends
@@ -131,5 +135,5 @@ class LinkedPart:
         sent[self._part.reply].kept = kept
         return sent
 
-    def cancel(self, step: int) -> None:
+    def cancel(self, step: Step) -> None:
         self._connection.tell("cancel", self._link.key, step)

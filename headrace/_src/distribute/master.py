@@ -9,14 +9,16 @@ import copy
 import functools
 import itertools
 import weakref
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from headrace._src.compiler import placement
 from headrace._src.compiler.instruction import ControlInstruction, Schedule
 from headrace._src.compiler.schedule import make_schedule
 from headrace._src.core import activity, devices, locks, settings, text
-from headrace._src.distribute import partitioning, placer, reads, server
+from headrace._src.distribute import gate, holding, partitioning, placer, reads, server
 from headrace._src.distribute.links import CLIENT, Link, LinkedPart, SessionLink
 from headrace._src.distribute.partitioning import Part
 from headrace._src.distribute.placer import Owners, Placer
@@ -55,6 +57,7 @@ class Master:
             for name, address in home.addresses.items()
             if name != self._task.name and _passes(name, home.name, config.device_filters)
         }
+        self._gates = _Gates(self._task, self._links)
         tasks = [home.name, *(name for name in self._links if name != home.name)]
         count_cpus = functools.partial(_count_cpus, home, self._links)
         self.devices = placement.DeviceSet(config.allow_soft_placement, tasks, count_cpus)
@@ -75,7 +78,9 @@ class Master:
             schedule = make_schedule(feeds, fetches, targets)
             placement.check_runnable(schedule)
             with self._lock:
-                plan = self._split(schedule, dict(schedule.states))
+                plan = self._split(schedule, owners := dict(schedule.states))
+                if writers := self._writers(plan, owners):
+                    plan.updater = holding.Updater(self._key, writers, self._gates)
         if settings.debug_level() >= 1:
             settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
         return plan
@@ -97,6 +102,13 @@ class Master:
                 self.placed[variable] = devices.cpus_of(self._task.name, 1)[0]
                 self._bound[variable] = cell
                 self._session.bind(cell)
+
+    def holding(self, plan: SplitPlan) -> AbstractContextManager[None]:
+        """A block in which no update is partly made to the variables that `plan` reads."""
+        return self.holding_at({part.device for part in plan.parts if part.schedule.states})
+
+    def holding_at(self, places: set[str]) -> AbstractContextManager[None]:
+        return holding.holding(self._key, set(map(devices.task_of, places)), self._gates)
 
     def connect(self, task: str) -> None:
         """Meets a task now, and not when a step first needs it."""
@@ -120,7 +132,7 @@ class Master:
         remote = {part: self._remote(schedule, owners, part, routes) for part in away}
         local = {
             part: self._driven(part, owners)
-            if part.schedule.instructions[0] in driven
+            if part.is_driven
             else self._session.plan(
                 part.device, part.schedule, self._keys(part, owners)
             ).compute_from
@@ -128,6 +140,17 @@ class Master:
             if part not in away
         }
         return SplitPlan(schedule, local, remote, parts, routes, self._session.closing)
+
+    def _writers(self, plan: SplitPlan, owners: Owners) -> Counter[str]:
+        """How many parts write variables on each task."""
+        counts: Counter[str] = Counter()
+        for part in plan.parts:
+            if part.is_driven:
+                for owner in gate.written_variables(part.schedule.instructions, owners):
+                    counts[devices.task_of(self._placer.state_device(owner))] = holding.UNCOUNTED
+            elif gate.written_variables(part.schedule.instructions, owners):
+                counts[devices.task_of(part.device)] += 1
+        return counts
 
     def _copy_variables(
         self,
@@ -185,6 +208,22 @@ class Master:
             return dict(zip(instruction.outputs, results, strict=True))
 
         return drive
+
+
+class _Gates:
+    def __init__(self, own: Task, links: Mapping[str, SessionLink]) -> None:
+        self._own, self._links = own, links
+
+    def send(self, task: str, *message: Any) -> Callable[[], Any]:
+        if task == self._own.name:
+            return functools.partial(self._own.at_gate, *message)
+        return self._links[task].connection().send("at_gate", *message).result
+
+    def tell(self, task: str, *message: Any) -> None:
+        if task == self._own.name:
+            self._own.at_gate(*message)
+        else:
+            self._links[task].tell("at_gate", *message)
 
 
 def _shared_name(op: Operation) -> SharedName | None:

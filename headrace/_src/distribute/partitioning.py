@@ -20,6 +20,8 @@ class Part:
     device: str
     schedule: Schedule
     """It has the whole step's slot numbers, and no feeds. It fetches what is needed afterwards."""
+    is_driven: bool
+    """Whether it is a loop or a branch that the client runs, body by body."""
     sources: dict[Part | None, list[int]] = field(default_factory=dict)
     """The parts that it follows, each with the slots that come from it. None is for the feeds."""
 
@@ -35,7 +37,7 @@ def cut(
     for instruction in schedule.instructions:
         groups[levels[instruction], places[instruction]].append(instruction)
     ordered = [groups[key] for key in sorted(groups, key=lambda key: key[0])]
-    parts = [Part(placed[group[0]], _restricted(schedule, group)) for group in ordered]
+    parts = [Part(placed[x[0]], _restricted(schedule, x), x[0] in alone) for x in ordered]
     _connect(schedule, parts, before)
     return parts
 

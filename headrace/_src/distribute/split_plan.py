@@ -14,8 +14,9 @@ from typing import Any, Protocol
 
 from headrace._src.compiler.instruction import Schedule
 from headrace._src.core import confinement, errors, waiting
-from headrace._src.distribute import read_ahead
+from headrace._src.distribute import holding, read_ahead
 from headrace._src.distribute.partitioning import Part
+from headrace._src.distribute.task import Step
 from headrace._src.runtime.plan import Plan
 
 LocalPart = Callable[[Mapping[int, Any], float | None], Mapping[int, Any]]
@@ -38,11 +39,11 @@ class RemotePart(Protocol):
         """Registers the part with its task, the first time."""
 
     def start(
-        self, step: int, timeout: float | None, granted: Any, received: list[Any]
+        self, step: Step, timeout: float | None, granted: Any, received: list[Any]
     ) -> list[Any]:
         """Gives the sends. Each, like each of `received`, is a list of values or a Pending."""
 
-    def cancel(self, step: int) -> None: ...
+    def cancel(self, step: Step) -> None: ...
 
 
 class Routes:
@@ -81,6 +82,7 @@ class SplitPlan(Plan):
         closing: waiting.Cancellation,
     ) -> None:
         self.parts = parts
+        self.updater: holding.Updater | None = None
         self._local, self._remote, self._closing = local, remote, closing
         self.instructions, self._fetches = schedule.instructions, schedule.fetches
         self._constants = {
@@ -98,9 +100,8 @@ class SplitPlan(Plan):
 
     def compute(self, feeds: list[Any], deadline: float | None = None) -> list[Any]:
         values = dict(enumerate(feeds)) | self._constants
-        waiting.call_limited(
-            self._run, values, deadline, deadline=deadline, cancellation=self._closing
-        )
+        run: Any = (self._run,) if self.updater is None else (self.updater.run, self._run)
+        waiting.call_limited(*run, values, deadline, deadline=deadline, cancellation=self._closing)
         return [values[slot] for slot in self._fetches]
 
     def _run(self, values: dict[int, Any], deadline: float | None) -> None:
@@ -108,7 +109,7 @@ class SplitPlan(Plan):
             raise errors.AbortedError(None, None, "The session's cluster has been reset.")
         for remote in self._remote.values():
             remote.prepare()
-        step = next(_steps)
+        step = next(_steps), holding.thread.update
         pending: dict[tuple[Part | None, Part | None], Pending] = {}
         try:
             for part in self.parts:
@@ -130,7 +131,7 @@ class SplitPlan(Plan):
         values.update(self._local[part](received, deadline))
 
     def _start(
-        self, part: Part, step: int, values: dict[int, Any], pending: Any, deadline: float | None
+        self, part: Part, step: Step, values: dict[int, Any], pending: Any, deadline: float | None
     ) -> None:
         sources, targets = self._ends[part]
         received = [

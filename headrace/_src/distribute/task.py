@@ -10,6 +10,8 @@ from weakref import WeakValueDictionary
 
 from headrace._src.compiler.instruction import Schedule
 from headrace._src.core import confinement, errors, locks, waiting
+from headrace._src.distribute import holding
+from headrace._src.distribute.gate import Gate, Turnstile, Update
 from headrace._src.distribute.meeting import Meeting
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
@@ -18,6 +20,9 @@ from headrace._src.runtime.plan import Plan
 
 _REMEMBERED_STEPS = 1024
 """A step's cancellation may arrive before the step does."""
+
+Step = tuple[int, Update | None]
+"""A run of a plan: its number, and the update that it belongs to."""
 
 
 class SharedName(NamedTuple):
@@ -30,11 +35,17 @@ class SharedName(NamedTuple):
 class PartPlan(Plan):
     """The plan of a part, whose inputs are not in the first slots."""
 
-    def compute_from(self, values: Mapping[int, Any], deadline: float | None) -> dict[int, Any]:
+    def __init__(self, turnstile: Turnstile, *arguments: Any) -> None:
+        super().__init__(*arguments, guard=turnstile.guard)  # type: ignore[misc]
+        self._turnstile = turnstile
+
+    def compute_from(
+        self, values: Mapping[int, Any], deadline: float | None, update: Update | None = None
+    ) -> dict[int, Any]:
         slots = list(self._later_slots)
         for slot, value in values.items():
             slots[slot] = value
-        self._stages.run(slots, deadline)
+        self._turnstile.run(self._stages.run, slots, deadline, update or holding.thread.update)
         return {slot: slots[slot] for slot in self._fetches}
 
 
@@ -78,7 +89,8 @@ class TaskSession:
 
     def plan(self, device: str, schedule: Schedule, keys: Mapping[int, Hashable]) -> PartPlan:
         cells = {slot: self.cell(keys[slot], op, device) for slot, op in schedule.states.items()}
-        return PartPlan(schedule, cells, self._threads, self._arenas, self.closing)
+        turnstile = Turnstile(self._task.gate, schedule, self.closing)
+        return PartPlan(turnstile, schedule, cells, self._threads, self._arenas, self.closing)
 
     def close(self, reason: str) -> None:
         self.closing.cancel(reason)
@@ -94,6 +106,7 @@ class Task:
         """Whether all of its sessions are in other processes, and so get copies of its values."""
         self.shared: dict[Any, Cell] = {}
         self.lock = locks.new_lock()
+        self.gate = Gate()
         self._meeting = Meeting()
         self._sessions: dict[tuple[str, int], TaskSession] = {}
         self._steps: WeakValueDictionary[Hashable, waiting.Cancellation] = WeakValueDictionary()
@@ -101,6 +114,7 @@ class Task:
 
     def open(self, session: tuple[str, int], threads: int) -> None:
         self._sessions[session] = TaskSession(self, threads)
+        self.gate.open(session)
 
     def session(self, key: tuple[str, int]) -> TaskSession:
         if (found := self._sessions.get(key)) is None:
@@ -120,7 +134,7 @@ class Task:
         self,
         key: tuple[str, int],
         number: int,
-        step: int,
+        step: Step,
         timeout: float | None,
         granted: Sequence[Any],
         *received: Sequence[Any],
@@ -135,11 +149,11 @@ class Task:
         deadline = None if timeout is None else time.monotonic() + timeout
         with confinement.granting(granted):
             made = waiting.call_limited(
-                plan.compute_from, values, deadline, cancellation=self._step(key, step)
+                plan.compute_from, values, deadline, step[1], cancellation=self._step(key, step)
             )
         return [[made[slot] for slot in slots] for slots in part.sends]
 
-    def cancel(self, key: tuple[str, int], step: int) -> None:
+    def cancel(self, key: tuple[str, int], step: Step) -> None:
         cancellation = self._step(key, step)
         cancellation.cancel("The step was cancelled.")
         self._cancelled.append(cancellation)
@@ -147,6 +161,10 @@ class Task:
     def close(self, key: tuple[str, int]) -> None:
         if (session := self._sessions.pop(key, None)) is not None:
             session.close("The Session was closed.")
+            self.gate.close(key)
+
+    def at_gate(self, method: str, *arguments: Any) -> Any:
+        return getattr(self.gate, method)(*arguments)
 
     def read(self, key: SharedName) -> Any:
         with (cell := self.shared[key]).lock:
@@ -185,6 +203,6 @@ class Task:
                 if name.container in containers:
                     del self.shared[name]
 
-    def _step(self, key: tuple[str, int], step: int) -> waiting.Cancellation:
+    def _step(self, key: tuple[str, int], step: Step) -> waiting.Cancellation:
         with self.lock:
             return self._steps.setdefault((key, step), waiting.Cancellation())

@@ -180,6 +180,12 @@ class Session:
             raise RuntimeError("Attempted to use a closed Session.")
         return self._executor.cell(variable)
 
+    def _holding(self, save: Any, filename: Any) -> AbstractContextManager[None]:
+        """A block in which what `save` reads from a cluster is a cut between its updates."""
+        call = self._cached_call([save], [filename]) or self._new_call([save], [filename])
+        assert self._executor is not None
+        return self._executor.holding(call.plan)
+
     def _deadline(self, options: Any) -> float | None:
         if options is not None and not hasattr(options, "trace_level"):
             raise TypeError(f"options must be a tf.RunOptions, but is a {type(options).__name__}.")

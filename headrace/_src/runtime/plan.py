@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from headrace._src.compiler import pinning, placement
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.compiler.schedule import make_schedule
+from headrace._src.compiler.staging import Stage
 from headrace._src.core import activity, devices, errors, locks, settings, waiting
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
@@ -18,7 +20,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.runtime import side_by_side
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.control import Body
-from headrace._src.runtime.tiers import Environment
+from headrace._src.runtime.tiers import Environment, Run, unguarded
 
 
 class Plan:
@@ -29,6 +31,7 @@ class Plan:
         threads: int,
         arenas: Arenas,
         closing: waiting.Cancellation,
+        guard: Callable[[Stage, Run], Run] = unguarded,
     ) -> None:
         preset: dict[int, Any] = {**schedule.constants, **cells}
         later = range(len(schedule.feeds), schedule.slot_count)
@@ -44,7 +47,8 @@ class Plan:
             for instruction in schedule.instructions
             if isinstance(instruction, ControlInstruction)
         }
-        environment = Environment(schedule, bodies, threads, arenas, settings.jit_mode(), closing)
+        jit = settings.jit_mode()
+        environment = Environment(schedule, bodies, threads, arenas, jit, closing, guard)
         self._stages = side_by_side.stages_of(environment)
         self.stages, self.runners = self._stages.stages, self._stages.runners
 
@@ -120,6 +124,10 @@ class Executor:
         if settings.debug_level() >= 1:
             settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
         return plan
+
+    def holding(self, plan: Plan) -> AbstractContextManager[None]:
+        """A cluster holds others' updates while `plan` saves. One device does not."""
+        return nullcontext()
 
     def close(self) -> None:
         """Cancels the steps that are waiting."""

@@ -41,6 +41,14 @@ _TOO_MANY_SHAPES = (
 )
 
 
+Run = Callable[[list[Any], float | None], None]
+"""What runs on a step's slots, until a deadline."""
+
+
+def unguarded(stage: Stage, run: Run) -> Run:
+    return run
+
+
 @dataclass
 class Environment:
     """What the stages of one schedule share."""
@@ -51,6 +59,8 @@ class Environment:
     arenas: Arenas
     jit: str
     closing: waiting.Cancellation
+    guard: Callable[[Stage, Run], Run] = unguarded
+    """What may put something around a stage."""
 
     def may_compile(self, stage: Stage) -> bool:
         is_kept_back = not (self.schedule.interpreted or set()).isdisjoint(stage.inputs)
@@ -72,7 +82,10 @@ class Stages:
             else environment.interpreter(stage, partial(_why_never, environment, stage, on_host))
             for stage in self.stages
         ]
-        self._steps = [(r.run, s.spent) for r, s in zip(self.runners, self.stages, strict=True)]
+        self._steps = [
+            (environment.guard(stage, runner.run), stage.spent)
+            for runner, stage in zip(self.runners, self.stages, strict=True)
+        ]
 
     def run(self, slots: list[Any], deadline: float | None) -> None:
         for run, spent in self._steps:
@@ -244,9 +257,8 @@ class TieredRunner:
                 fetches=stage.inputs + stage.outputs,
             )
             alike = {i for i in stage.instructions if i.definition is culprit.definition}
-            self._fallbacks[culprit] = Stages(
-                dataclasses.replace(environment, schedule=part), dict.fromkeys(alike, reason)
-            )
+            inner = dataclasses.replace(environment, schedule=part, guard=unguarded)
+            self._fallbacks[culprit] = Stages(inner, dict.fromkeys(alike, reason))
         return self._fallbacks[culprit]
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from headrace._src.formats import files
 from headrace._src.formats.events import SessionLog
 from headrace._src.frontend.logs import get_logger
+from headrace._src.saving.checkpoints.saver import holding
 from headrace._src.saving.graph_io import write_graph
 from headrace._src.summary.file_writer import FileWriterCache
 from headrace._src.training.hooks import SessionRunContext, SessionRunValues
@@ -58,8 +58,6 @@ class CheckpointSaverHook(StepHook):
         self._save_graph_def = save_graph_def
         self.is_driven = False
         """Whether its periodic saves are left to the hook that takes a synchronous job's cuts."""
-        self.steadied: Callable[[Any], Any] = contextlib.nullcontext
-        """Given a session, a context in which no update is made."""
 
     def begin(self) -> None:
         super().begin()
@@ -96,7 +94,7 @@ class CheckpointSaverHook(StepHook):
 
     def _save(self, session: Any) -> bool:
         """Gives whether a listener asks to stop."""
-        with self.steadied(session):
+        with holding(self._get_saver(), session):
             step = self._read_step(session)
             self._write(session, step)
         answers = [listener.after_save(session, step) for listener in self._listeners]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,48 +42,18 @@ def with_cuts(hooks: Sequence[Any], is_chief: bool, folder: Any) -> list[Session
     found = [hook for hook in hooks if isinstance(hook, SyncHook)]
     if len(found) != 1 or (optimizer := found[0].optimizer)._barrier is None:
         return list(hooks)
-    savers = [hook for hook in hooks if isinstance(hook, CheckpointSaverHook)]
-    if optimizer._required < optimizer._replicas:
-        after = hooks.index(found[0]) + 1
-        holders = [_HoldingHook(optimizer, savers)] if is_chief and savers else []
-        return [*hooks[:after], *holders, *hooks[after:]]
-    if barrier.sender_key(optimizer._worker, 0) is None:
+    has_backups = optimizer._required < optimizer._replicas
+    if has_backups or barrier.sender_key(optimizer._worker, 0) is None:
         return list(hooks)
     if not is_chief:
         return [_WorkerHook(optimizer, hooks), *hooks]
-    own = [saver for saver in savers if _saves_in(saver, folder)]
+    own = [x for x in hooks if isinstance(x, CheckpointSaverHook) and _saves_in(x, folder)]
     return [_ChiefHook(optimizer, hooks, own[0]), *hooks] if own else list(hooks)
 
 
 def _saves_in(hook: CheckpointSaverHook, folder: Any) -> bool:
     own = os.path.abspath(hook._checkpoint_dir)
     return bool(folder) and own == os.path.abspath(files.as_path(folder))
-
-
-class _HoldingHook(SessionRunHook):
-    """With backups, updates do not need the chief's gradient, so they are held as it saves."""
-
-    def __init__(
-        self, optimizer: SyncReplicasOptimizer, savers: Sequence[CheckpointSaverHook]
-    ) -> None:
-        self._optimizer, self._updating_in = optimizer, None
-        for saver in savers:
-            saver.steadied = self._holding
-
-    def begin(self) -> None:
-        with op_scope("cuts", "cuts"), colocate_with(self._optimizer._global_step):
-            handle = self._optimizer._barrier
-            self._hold, self._release = (apply(cuts.HOLD, handle, is_held=x) for x in (True, False))
-
-    def after_create_session(self, session: Any, coord: Any) -> None:
-        self._updating_in = session
-
-    @contextlib.contextmanager
-    def _holding(self, session: Any) -> Iterator[None]:
-        """A failure leaves the barrier held, until the chief's next session opens it."""
-        session.run(self._hold if session is self._updating_in else [])
-        yield
-        session.run(self._release)
 
 
 class _WorkerHook(SessionRunHook):

@@ -103,6 +103,9 @@ class _Monitored:
     _tf_sess = _live_session
     _sess = property(_live_session)
 
+    def _holding(self, save: Any, filename: Any) -> Any:
+        return self._live_session()._holding(save, filename)
+
     def _threads_stopped(self) -> bool:
         if not self._coord.should_stop():
             return False

@@ -19,6 +19,7 @@ from headrace._src.graph.graph import Graph
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.library.global_step import get_global_step
 from headrace._src.library.queues.coordinator import Coordinator, LooperThread
+from headrace._src.saving.checkpoints.saver import holding
 from headrace._src.saving.graph_io import write_graph
 from headrace._src.summary.file_writer import FileWriter
 from headrace._src.training.patience import Patience
@@ -209,7 +210,8 @@ class Supervisor:
 
     def _save_model(self, sess: Session) -> None:
         get_logger().info("Saving checkpoint to path %s", self.save_path)
-        self.saver.save(sess, self.save_path, step := self._step(sess))
+        with holding(self.saver, sess):
+            self.saver.save(sess, self.save_path, step := self._step(sess))
         self._log_event(
             SessionLog(status=SessionLog.CHECKPOINT, checkpoint_path=self.save_path), step
         )

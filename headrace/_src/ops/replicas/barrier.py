@@ -72,7 +72,6 @@ class Barrier:
         self._pauses = self._openings = 0
         self._roll: _Roll | None = None
         self._handed_in: dict[str, bytes] = {}
-        self._is_held = False
 
     def _enter(self, phase: _Phase, round_: int) -> int:
         self._phase, self._round, self._arrivals = phase, round_, {}
@@ -107,7 +106,6 @@ class Barrier:
         """Gives the number of the round that `open` will start."""
         with self._changed:
             self._pauses += 1
-            self._is_held = False
             round_ = max(step, self._round + 1)
             if self._phase is _Phase.ROLL_CALL and self._roll is not None:
                 self._roll.first_round = round_
@@ -130,10 +128,7 @@ class Barrier:
             def is_dismissed() -> bool:
                 return self._phase in _CLOSED or pauses != self._pauses
 
-            def is_complete() -> bool:
-                return len(self._arrivals) >= self._required and not self._is_held
-
-            self._wait(lambda: is_dismissed() or is_complete())
+            self._wait(lambda: is_dismissed() or len(self._arrivals) >= self._required)
             if self._phase in _CLOSED:
                 raise errors.OutOfRangeError(None, None, "Synchronous training has stopped")
             if is_dismissed():
@@ -262,15 +257,6 @@ class Barrier:
                 raise self._aborted()
             is_whole = sum(map(bool, self._handed_in.values())) >= self._replicas
             return dict(self._handed_in) if is_whole else {}
-
-    def hold(self, is_held: bool) -> None:
-        """No update is under way when this returns, and none starts while the barrier is held."""
-        with self._changed:
-            self._is_held = is_held
-            self._changed.notify_all()
-            self._wait(lambda: not is_held or self._phase is not _Phase.UPDATING)
-            if is_held and self._phase is _Phase.ABORTED:  # An update may have failed halfway.
-                raise self._aborted()
 
     def linger(self) -> None:
         """Waits for the chief to finish."""

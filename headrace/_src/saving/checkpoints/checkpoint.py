@@ -6,6 +6,7 @@ import inspect
 import os
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -136,10 +137,13 @@ class _Checkpoint(tracking.AutoTrackable):
         if not (executing_eagerly() or get_default_graph().building_function):
             layout = tuple((id(x.value), x.path, *x.children.items()) for x in nodes)
             _, filename, op = self._once(layout, partial(_save_op, nodes))
-            session_or_default(session).run(op, {filename: prefix})
+            session = session_or_default(session)
+            with getattr(session, "_holding", lambda *_: nullcontext())(op, filename):
+                session.run(op, {filename: prefix})
             return prefix
         path = convert(prefix if is_tensor(prefix) else os.fsencode(prefix), dtypes.string)
-        op = object_graph.save(path, *object_graph.serialize(nodes))
+        with _holding_servers(nodes) if executing_eagerly() else nullcontext():
+            op = object_graph.save(path, *object_graph.serialize(nodes))
         if executing_eagerly():
             return text.as_text(path.numpy())
         with control_dependencies([op]):
@@ -182,6 +186,15 @@ def _check_trackable(name: str, value: Any) -> None:
             f"`Checkpoint` was expecting {name} to be a trackable object, such as a variable or "
             f"a tf.Module, but got {value!r}."
         )
+
+
+def _holding_servers(nodes: Sequence[Node]) -> AbstractContextManager[None]:
+    """Holds the updates to those of the variables that parameter servers keep."""
+    parts = (part for node in nodes for part in getattr(node.value, "_shards", [node.value]))
+    cells: Any = (getattr(x.handle, "value", None) for x in parts if isinstance(x, Variable))
+    if not (remote := [cell for cell in cells if hasattr(cell, "new_executor")]):
+        return nullcontext()
+    return remote[0].new_executor().holding_at({cell.device for cell in remote})
 
 
 def _save_op(nodes: list[Node]) -> tuple[Any, ...]:

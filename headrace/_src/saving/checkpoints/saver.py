@@ -6,6 +6,7 @@ import copy
 import os
 import time
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from headrace._src.core import confinement, errors
@@ -132,8 +133,9 @@ class Saver:
             raise RuntimeError("This Saver was made with defer_build=True. Call build() first.")
         if not self._is_eager and not hasattr(sess, "run"):
             raise TypeError(f"sess must be a Session, but is {sess!r}.")
-        prefix = self._prefix(sess, files.as_path(save_path), global_step, latest_filename)
-        path = None if self.saver_def is None else self._write(sess, prefix)
+        with holding(self, sess):
+            prefix = self._prefix(sess, files.as_path(save_path), global_step, latest_filename)
+            path = None if self.saver_def is None else self._write(sess, prefix)
         if write_meta_graph and not self._is_eager:
             files.makedirs(os.path.dirname(prefix))
             with sess.graph.as_default():
@@ -282,6 +284,14 @@ class Saver:
             strip_default_attrs=strip_default_attrs,
             save_debug_info=save_debug_info,
         )
+
+
+def holding(saver: Any, session: Any) -> AbstractContextManager[None]:
+    """A block in which a cluster's updates are held for a save. Either may be a stand-in."""
+    saver_def: Any = getattr(saver, "saver_def", None)
+    if not (getattr(saver_def, "save_tensor_name", "") and hasattr(session, "_holding")):
+        return nullcontext()
+    return session._holding(saver_def.save_tensor_name, saver_def.filename_tensor_name)
 
 
 def _within(saver_def: Any, scope: str | None) -> Any:

@@ -90,7 +90,7 @@ def _close(handle: Tensor) -> Any:
     return apply(queues.CLOSE, handle, cancel_pending_enqueues=True)
 
 
-@writes(cuts.CALL_ROLL.name, cuts.REQUEST.name, cuts.HAND_IN.name, cuts.LINGER.name, cuts.HOLD.name)
+@writes(cuts.CALL_ROLL.name, cuts.REQUEST.name, cuts.HAND_IN.name, cuts.LINGER.name)
 def _no_cut(*inputs: Tensor) -> Any:
     return grouping.group()
 
