@@ -72,7 +72,7 @@ from headrace._src.frontend.variable_options import (
 )
 from headrace._src.frontend.variables import Variable as Variable
 from headrace._src.graph.building import (
-    is_tensor as is_tensor,
+    is_tensor_like as is_tensor,
     register_tensor_conversion_function as register_tensor_conversion_function,
 )
 from headrace._src.graph.graph import Graph as Graph
@@ -280,7 +280,6 @@ __getattr__, __dir__ = _namespaces.hooks(
     "data",
     "debugging",
     "distribute",
-    "__internal__",
     "dtypes",
     "errors",
     "experimental",

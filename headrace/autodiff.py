@@ -3,4 +3,4 @@
 from headrace._src.autodiff.tape import GradientTape as GradientTape
 from headrace._src.core import namespaces as _namespaces
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(__name__, ForwardAccumulator="autodiff.forward")

@@ -10,6 +10,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     Checkpoint="saving.checkpoints.checkpoint",
     CheckpointManager="saving.checkpoints.manager",
     CheckpointOptions="saving.checkpoints.checkpoint",
+    TrackableView="saving.checkpoints.object_graph",
     BytesList="formats.example",
     Coordinator="library.queues.coordinator",
     ClusterDef="formats.config",

@@ -28,6 +28,7 @@ def test_tensorflow_means_our_own_modules(v1):
         import importlib.util, sys
         import headrace, headrace.compat.v1
 
+        sys.modules["keras"] = None  # As if it were not installed.
         headrace.install_as_tensorflow(v1={v1})
         for name in ("tensorflow", "tensorflow.errors", "tensorflow.compat.v2.nn"):
             assert importlib.util.find_spec(name) is not None
@@ -65,7 +66,7 @@ def test_tensorflow_means_our_own_modules(v1):
     assert run_code(code).splitlines() == [
         "1.15.5 1.15.5 Dimension(2)" if v1 else "2.22.0 2.22.0 2",
         "headrace does not have tf.lite",
-        "headrace does not have tf.keras",
+        "tf.keras needs Keras",
         "headrace does not have tf.nn.absent",
         "headrace does not have tf.errors.absent",
         "`tensorflow` already means " + ("headrace.compat.v1" if v1 else "headrace"),

@@ -22,10 +22,13 @@ from tests import summary_programs
 from tests.processes import ROOT, headrace, output, write_files
 
 WRITE_EVERYTHING = """
+    import sys
+
     import numpy as np
     import tensorflow as tf
     import tensorboard.summary.v2
     from tensorboard.plugins import projector
+    sys.modules["keras"] = None  # It is slow to import.
     from tensorboard.plugins.hparams import api as hp
 
     import headrace.projector

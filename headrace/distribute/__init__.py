@@ -23,6 +23,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     MirroredStrategy="distribute.strategies.strategy",
     OneDeviceStrategy="distribute.strategies.strategy",
     Strategy="distribute.strategies.strategy",
+    TPUStrategy="distribute.strategies.strategy",
     get_replica_context="distribute.strategies.strategy",
     get_strategy="distribute.strategies.strategy",
     has_strategy="distribute.strategies.strategy",

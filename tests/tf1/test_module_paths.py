@@ -13,7 +13,7 @@ from tests.processes import run_code
 
 def test_every_row_leads_to_something():
     for module_name, entry in module_paths.entries().items():
-        if "keras" in module_name and importlib.util.find_spec("keras") is None:
+        if "keras" in module_name:  # Which would install `tensorflow` in this process.
             continue
         module = importlib.import_module(module_name)
         assert {*entry.names} <= {*dir(module)}

@@ -7,7 +7,7 @@ import multiprocessing.spawn
 import sys
 from typing import Any
 
-from headrace._src.cli import tensorboard_imports
+from headrace._src.cli import foreign_imports
 from headrace._src.core import module_aliases
 from headrace._src.frontend import behavior
 
@@ -33,7 +33,7 @@ def install_as_tensorflow(v1: bool = False) -> None:
     if v1:
         _become_tensorflow_1()
     module_aliases.ALIASES["tensorflow"] = target
-    tensorboard_imports.adapt()
+    foreign_imports.adapt()
     module_aliases.register()
     _pass_on_to_children(v1)
 

@@ -10,6 +10,7 @@ from types import ModuleType
 
 from headrace._src.cli import sources
 from headrace._src.cli.sources import Name, Source
+from headrace._src.core.module_aliases import KERAS_MODULES
 
 # Headrace's own two APIs show the version of most names. These are telling ones that it may lack.
 _V1_ONLY = """
@@ -82,6 +83,9 @@ def _only_version(name: Name) -> int | None:
     if name in _LISTED:
         return _LISTED[name]
     apis = [importlib.import_module(api) for api in ("headrace.compat.v1", "headrace")]
+    if f"headrace.{name[0]}" in KERAS_MODULES:  # Looking there would import Keras.
+        is_keras_only = name[0] != "keras" and len(name) > 1
+        return 2 if is_keras_only and name[1] not in dir(getattr(apis[0], name[0], None)) else None
     if len(name) > 1:
         apis = [getattr(api, name[0], None) for api in apis]  # type: ignore[misc]
     in_v1, in_v2 = (isinstance(api, ModuleType) and name[-1] in dir(api) for api in apis)

@@ -6,6 +6,7 @@ Importing an alias gives the very module that it stands for, never a copy.
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -14,7 +15,18 @@ from typing import Any
 
 from headrace._src.core import module_paths
 
+_KERAS = "keras._tf_keras.keras"
+KERAS_MODULES = {
+    "headrace.keras": _KERAS,
+    "headrace.compat.v1.keras": _KERAS,
+    **{
+        f"headrace.{x}": f"{_KERAS}.{x}"
+        for x in ("initializers", "losses", "metrics", "optimizers")
+    },
+}
+
 ALIASES = {
+    **KERAS_MODULES,
     "headrace.compat.v2": "headrace",
     "headrace.compat.v1.compat.v1": "headrace.compat.v1",
     "headrace.compat.v1.compat.v2": "headrace",
@@ -39,18 +51,20 @@ class _Importer:
         cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         real = real_name(name)
-        if real.partition(".")[0] != "headrace" or name.startswith("headrace._"):
-            return None
         alias = None if real == name else ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
+        if alias is None and not _is_public(name):
+            return None
+        if real in KERAS_MODULES.values() and has_keras():
+            return alias
         if real in sys.modules or real in module_paths.APIS.values():
             return alias
-        if PathFinder.find_spec(real, path):
+        if getattr(PathFinder.find_spec(real, path), "loader", None):  # A bare folder has none.
             return alias
         if real in module_paths.entries():
             return alias or ModuleSpec(name, cls.table_loader, is_package=True)
         # A program that only asks whether the module exists must get None, not an error.
         if sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
-            _refuse(real)
+            _refuse(name)
         return None
 
     @staticmethod
@@ -59,7 +73,18 @@ class _Importer:
 
     @staticmethod
     def exec_module(module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(real_name(module.__name__))
+        real = real_name(module.__name__)
+        if real.startswith(_KERAS) and "tensorflow" not in ALIASES:
+            sys.modules["headrace"].install_as_tensorflow()  # Keras imports us by that name.
+        sys.modules[module.__name__] = importlib.import_module(real)
+
+
+def _is_public(name: str) -> bool:
+    return name.partition(".")[0] == "headrace" and not name.startswith("headrace._src")
+
+
+def has_keras() -> bool:
+    return importlib.util.find_spec("keras") is not None
 
 
 def _refuse(name: str) -> None:
@@ -68,7 +93,8 @@ def _refuse(name: str) -> None:
         getattr(sys.modules[parent], child)
     except AttributeError as error:
         # `from parent import child` would swallow an error that bore the module's own name.
-        missing = "tensorflow" + name.removeprefix(ALIASES.get("tensorflow", "headrace"))
+        root = ALIASES.get("tensorflow", "headrace")
+        missing = "tensorflow" + f"{real_name(parent)}.{child}".removeprefix(root)
         raise ModuleNotFoundError(str(error), name=missing) from None
 
 

@@ -7,7 +7,7 @@ import os
 from collections import defaultdict
 
 APIS = {"v1": "headrace.compat.v1", "v2": "headrace"}
-IN_BOTH_APIS = ("core", "examples", "python")
+IN_BOTH_APIS = ("__internal__", "compiler", "core", "examples", "python")
 
 
 class Entry:
@@ -35,14 +35,15 @@ def entries() -> dict[str, Entry]:
     ) as file:
         rows = [line.split() for line in file if line.strip() and not line.startswith("#")]
     for path, *words in rows:
-        parts = path.split(".")
-        module = APIS["v2" if parts[0] in IN_BOTH_APIS else "v1"]
-        for part in parts:
-            found[module].children.add(part)
-            module = f"{module}.{part}"
-        entry = found[module]
-        for word in words:
-            entry.add(word)
+        parts = path.removeprefix("*.").split(".")
+        apis = APIS if path.startswith("*.") else ["v2" if parts[0] in IN_BOTH_APIS else "v1"]
+        for module in map(APIS.__getitem__, apis):
+            for part in parts:
+                found[module].children.add(part)
+                module = f"{module}.{part}"
+            entry = found[module]
+            for word in words:
+                entry.add(word)
     found[APIS["v1"]].children |= found[APIS["v2"]].children
     return dict(found)
 

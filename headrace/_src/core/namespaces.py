@@ -62,9 +62,12 @@ def hooks(
             return public_names()
         if name == "__path__":
             return []  # Python asks importers about a submodule only if its parent has a path.
-        if not name.startswith("__") and (value := _from_table(module_name, name)) is not _ABSENT:
-            setattr(sys.modules[module_name], name, value)
-            return value
+        if f"{module_name}.{name}" in module_aliases.KERAS_MODULES:
+            return _from_keras(module_name, name)
+        if name in module_paths.IN_BOTH_APIS or not name.startswith("__"):
+            if (value := _from_table(module_name, name)) is not _ABSENT:
+                setattr(sys.modules[module_name], name, value)
+                return value
         message = f"headrace does not have {tensorflow_name(module_name)}.{name}."
         if not name.startswith("_"):
             message += _advice(module_name, name, public_names())
@@ -83,6 +86,16 @@ def _load(source: str, name: str) -> Any:
     for part in parts:
         value = getattr(value, part)
     return value
+
+
+def _from_keras(module_name: str, name: str) -> ModuleType:
+    if not module_aliases.has_keras():
+        message = (
+            f"{tensorflow_name(module_name)}.{name} needs Keras. To install it, run "
+            "`pip install '.[keras]'` in headrace's folder."
+        )
+        raise AttributeError(message, name=None, obj=object())
+    return importlib.import_module(f"{module_name}.{name}")
 
 
 def _from_table(module_name: str, name: str) -> Any:

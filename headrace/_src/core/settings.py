@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 @dataclass
 class Behavior:
-    """What `disable_v2_behavior` and its finer-grained relatives switch."""
+    """What `disable_v2_behavior` and its finer-grained relatives switch, and `tf.config`."""
 
     eager: bool = True
     tensor_equality: bool = True
     v2_tensorshape: bool = True
     resource_variables: bool = True
+    threads: int = 0
+    """For steps whose session does not choose. 0 means every core."""
 
 
 behavior = Behavior()

@@ -16,7 +16,7 @@ import numpy as np
 from headrace._src.core import nest
 from headrace._src.graph.building import convert
 from headrace._src.graph.function_graph import FunctionGraph
-from headrace._src.graph.operand import Operand
+from headrace._src.graph.operand import TensorLike
 from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import SPEC_OF, TensorSpec, TypeSpec, type_spec_from_value
 
@@ -128,7 +128,7 @@ def _python_token(value: Any) -> Any:
         return Literal(kind, frozenset(value))
     if kind is MethodType:
         return Literal(kind, (value.__func__, Identity(value.__self__)))
-    if kind.__eq__ is object.__eq__ or isinstance(value, Operand):
+    if kind.__eq__ is object.__eq__ or isinstance(value, TensorLike):
         return Identity(value)
     try:
         hash(value)

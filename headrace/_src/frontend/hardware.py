@@ -97,6 +97,22 @@ def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
     raise ValueError(f"Memory growth can be set only on a GPU, but got {device!r}.")
 
 
+def get_memory_growth(device: PhysicalDevice) -> None:
+    """None, since it can be set only on a GPU."""
+    _check_physical(device)
+
+
+def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
+    """What is known of a GPU. Of the CPU, nothing."""
+    _check_physical(device)
+    return {}
+
+
+def get_build_info() -> dict[str, bool]:
+    """Which libraries for accelerators headrace can use."""
+    return dict.fromkeys(["is_cuda_build", "is_rocm_build", "is_tensorrt_build"], False)
+
+
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
     """Whether headrace can run on a GPU here."""
     return bool(list_physical_devices("GPU"))

@@ -85,6 +85,10 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
     _is_combined = False
     """Whether its value is made of each replica's, and so is not what its handle holds."""
 
+    @property
+    def _unique_id(self) -> str:
+        return f"{self._shared_name}_{self._serial}"
+
     def to_proto(self, export_scope: str | None = None) -> Any:
         """The VariableDef, with names that start from `export_scope`. None if it is outside."""
         return variable_protos.to_proto(self, export_scope)

@@ -47,6 +47,11 @@ def is_tensor(x: Any) -> bool:
     return hasattr(x, "_as_tensor")
 
 
+def is_tensor_like(x: Any) -> bool:
+    """Whether `x` is a dense, sparse or ragged tensor, or stands for one as a variable does."""
+    return hasattr(x, "_as_tensor") or hasattr(x, "_with_stored")
+
+
 def _first_tensor(values: Iterable[Any]) -> Any:
     for value in values:
         found = _first_tensor(value) if isinstance(value, (list, tuple)) else value
@@ -105,6 +110,8 @@ def convert(value: Any, dtype: Any = None, name: str | None = None, hint: Any = 
         with op_scope(name, "packed", first) as scope:
             parts = [convert(item, dtype or first.dtype, str(n)) for n, item in enumerate(value)]
             return apply("Pack", parts, name=scope, axis=0)
+    if hasattr(type(value), "__tf_tensor__"):
+        return convert(value.__tf_tensor__(dtype, name), dtype)
     for _, base_type, function in _conversions:
         if isinstance(value, base_type):
             made = function(value, dtype=dtype, name=name, as_ref=False)

@@ -21,7 +21,21 @@ def _binary(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
     return _operator(name), lambda right, left: OPERATORS[name](left, right)
 
 
-class Operand:
+class TensorLike:
+    """What stands for a dense tensor. Another library's subclass defines `__tf_tensor__`."""
+
+    __slots__ = ()
+
+    def _as_tensor(self) -> Tensor:
+        """The tensor that an op gets when it is given this."""
+        return self.__tf_tensor__()  # type: ignore[attr-defined]
+
+    def _as_graph_element(self) -> Tensor:
+        """The tensor that fetching or feeding this means."""
+        return self._as_tensor()
+
+
+class Operand(TensorLike):
     """Python's operators, for tensors and for what stands for one, such as a variable."""
 
     __slots__ = ()
@@ -55,14 +69,6 @@ class Operand:
         return Reference(self)
 
     experimental_ref = ref
-
-    def _as_tensor(self) -> Tensor:
-        """The tensor that an op gets when it is given this."""
-        raise NotImplementedError
-
-    def _as_graph_element(self) -> Tensor:
-        """The tensor that fetching or feeding this means."""
-        raise NotImplementedError
 
 
 class Reference:

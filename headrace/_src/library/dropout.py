@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import convert, is_tensor, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import arguments, filling, logic, random, shaping
+from headrace._src.ops import arguments, filling, logic, random, shaping, stateless_random
 
 
 @dispatch.overloadable("dropout")
@@ -22,7 +24,34 @@ def dropout(
 
     Items along an axis where `noise_shape` is 1 are kept or dropped together.
     """
-    with op_scope(name, "dropout", x, rate):
+    return general_dropout(
+        x, rate, functools.partial(random.uniform, seed=seed), noise_shape, name or "dropout"
+    )
+
+
+@dispatch.overloadable("dropout")
+def stateless_dropout(
+    x: Any,
+    rate: Any,
+    seed: Any,
+    rng_alg: Any = None,
+    noise_shape: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`dropout`, as `seed` decides."""
+    sampler = functools.partial(stateless_random.stateless_uniform, seed=seed, alg=rng_alg)
+    return general_dropout(x, rate, sampler, noise_shape, name or "stateless_dropout")
+
+
+def general_dropout(
+    x: Any,
+    rate: Any,
+    uniform_sampler: Callable[..., Any],
+    noise_shape: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`dropout`, with draws from `uniform_sampler(shape=..., dtype=...)`."""
+    with op_scope(name, "general_dropout", x, rate):
         x = convert(x, name="x")
         if not x.dtype.is_floating:
             raise ValueError(f"dropout needs a floating-point x, but it is {x.dtype.name}.")
@@ -37,7 +66,7 @@ def dropout(
             return x
         else:
             scaled = x * (1 / (1 - float(rate)))
-        noise = random.uniform(_noise_shape(x, noise_shape), dtype=x.dtype, seed=seed)
+        noise = uniform_sampler(shape=_noise_shape(x, noise_shape), dtype=x.dtype)
         y = logic.where(noise >= rate, scaled, filling.zeros([], x.dtype))
         y.set_shape(x.spec.shape)
         return y

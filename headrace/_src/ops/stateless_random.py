@@ -16,7 +16,8 @@ from headrace._src.ir.primitives import Array
 from headrace._src.ops import arguments, binary, joining, philox, random
 
 _SCRAMBLING_KEY = np.array([0x02461E29_3EC8F720], np.uint64)
-_ALGORITHMS = (None, "auto_select", "philox", 1, 3)
+PHILOX, AUTO_SELECT = 1, 3
+_ALGORITHMS = (None, "auto_select", "philox", PHILOX, AUTO_SELECT)
 _WORDS = dtypes.INDICES | {dtypes.uint32, dtypes.uint64}
 
 
@@ -50,7 +51,7 @@ def check_seed(seed: Spec) -> None:
 
 
 def check_key(key: Spec, counter: Spec, alg: Spec) -> None:
-    _check_algorithm(arguments.scalar_of(alg, "alg"))
+    check_algorithm(arguments.scalar_of(alg, "alg"))
     shapes.merge(key.shape, (1,), "the shapes of the key and of one number")
     if shapes.with_rank(counter.shape, 1, "the counter")[0] in (0, 1):
         raise ValueError(f"the counter needs 2 numbers, but has {shapes.describe(counter.shape)}")
@@ -153,7 +154,7 @@ KEY_AND_COUNTER = define_stateless(
 )
 
 
-def _check_algorithm(alg: Any) -> None:
+def check_algorithm(alg: Any) -> None:
     if getattr(alg, "value", alg) not in _ALGORITHMS:
         raise ValueError(f"The only algorithm is 'philox', but alg is {alg!r}.")
 
@@ -168,7 +169,7 @@ def stateless_uniform(
     alg: Any = "auto_select",
 ) -> Tensor:
     """Draws from [minval, maxval). Integers with both bounds None take their whole range."""
-    _check_algorithm(alg)
+    check_algorithm(alg)
     dtype = dtypes.as_dtype(dtype)
     if dtype not in dtypes.FLOATS | _WORDS:
         raise ValueError(f"dtype must be a float, or a 32 or 64-bit integer, but is {dtype.name}.")
@@ -197,7 +198,7 @@ def _gaussian(definition: OpDef, default_name: str) -> Callable[..., Tensor]:
         name: str | None = None,
         alg: Any = "auto_select",
     ) -> Tensor:
-        _check_algorithm(alg)
+        check_algorithm(alg)
         with op_scope(name, default_name, shape, seed, mean, stddev) as scope:
             mean, stddev = convert(mean, dtype, "mean"), convert(stddev, dtype, "stddev")
             unit = apply(definition, random.shape_tensor(shape), seed, dtype=mean.dtype)
@@ -222,6 +223,15 @@ def fold_in(seed: Any, data: Any, alg: Any = "auto_select") -> Tensor:
     """A new seed from a seed and an integer."""
     data = convert(data)
     return joining.stack([stateless_uniform([], seed, None, None, data.dtype, alg=alg), data])
+
+
+def stateless_shuffle(
+    value: Any, seed: Any, alg: Any = "auto_select", name: str | None = None
+) -> Tensor:
+    """`value` with its rows in the order that `seed` decides."""
+    check_algorithm(alg)
+    with op_scope(name, "stateless_shuffle", value, seed) as scope:
+        return apply(SHUFFLE, value, *apply(KEY_AND_COUNTER, seed), PHILOX, name=scope)
 
 
 def stateless_categorical(

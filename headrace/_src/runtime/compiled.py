@@ -14,7 +14,7 @@ import numpy as np
 from headrace._src.backends.cpu.executable import PAST_DEADLINE, Executable
 from headrace._src.compiler import accounting, memory
 from headrace._src.compiler.tracing import Trace
-from headrace._src.core import activity, errors, waiting
+from headrace._src.core import activity, errors, settings, waiting
 from headrace._src.graph.cells import Cell, aligned_empty
 from headrace._src.ir import nodes
 from headrace._src.runtime.measurements import NativeCall, StageFacts
@@ -64,7 +64,7 @@ class CompiledStage:
         program = trace.program
         self._trace = trace
         self._arenas = arenas
-        self._executable = Executable(program, threads)
+        self._executable = Executable(program, threads or settings.behavior.threads)
         self._constants = [
             np.require(c.value, None, ["C", "A"]) for c in self._executable.step.constants
         ]

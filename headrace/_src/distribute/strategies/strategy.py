@@ -167,6 +167,18 @@ class MirroredStrategy(Strategy):
         self.extended._mirrors = True
 
 
+class TPUStrategy(Strategy):
+    """Libraries ask whether a strategy is one of these. None can be made."""
+
+    def __init__(
+        self,
+        tpu_cluster_resolver: Any = None,
+        experimental_device_assignment: Any = None,
+        experimental_spmd_xla_partitioning: bool = False,
+    ) -> None:
+        raise NotImplementedError("headrace does not run on TPUs. Use MirroredStrategy.")
+
+
 class _DefaultExtended(StrategyExtended):
     def _scope(self) -> Any:
         self._require_between_replicas("scope")

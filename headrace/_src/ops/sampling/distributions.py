@@ -1,4 +1,4 @@
-"""Draws from the gamma, Poisson and truncated normal distributions."""
+"""Draws from the gamma, Poisson, binomial and truncated normal distributions."""
 
 from __future__ import annotations
 
@@ -116,6 +116,31 @@ STATELESS_POISSON = stateless_random.define_stateless(
 )
 
 
+def _infer_binomial(shape: Spec, counts: Spec, probs: Spec, dtype: DType) -> Spec:
+    both = Spec(counts.dtype, shapes.broadcast(counts.shape, probs.shape))
+    return Spec(_counted(dtype), _ending_in(shape, both))
+
+
+def _binomial(
+    state: Any, shape: np.ndarray, counts: np.ndarray, probs: np.ndarray, dtype: DType
+) -> np.ndarray:
+    source = np.random.Generator(np.random.Philox(state.read().tolist()))
+    trials, chances = np.maximum(counts, 0), np.clip(probs.astype(np.float64), 0, 1)
+    return source.binomial(trials.astype(np.int64), chances, shape.tolist())
+
+
+STATELESS_BINOMIAL = stateless_random.define_stateless(
+    "StatelessRandomBinomial",
+    "shape: static index, {}, counts: T, probs: T",
+    stateless_random.BY_SEED,
+    _infer_binomial,
+    _binomial,
+    attrs={"dtype": dtypes.int64},
+    accepts=_COUNTS,
+    compiles=False,
+)
+
+
 def _gamma_parameters(alpha: Any, beta: Any, dtype: Any) -> tuple[Tensor, Tensor]:
     alpha, beta = (
         convert(alpha, dtype, "alpha"),
@@ -189,6 +214,21 @@ def stateless_poisson(
     with op_scope(name, "stateless_random_poisson", shape, seed, lam):
         shape = random.shape_tensor(shape)
         return apply(STATELESS_POISSON, shape, seed, lam, dtype=dtypes.as_dtype(dtype))
+
+
+def stateless_binomial(
+    shape: Any,
+    seed: Any,
+    counts: Any,
+    probs: Any,
+    output_dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """The successes in `counts` trials, as `seed` decides. `shape` ends in the parameters'."""
+    with op_scope(name, "stateless_random_binomial", shape, seed, counts, probs) as scope:
+        probs = convert(probs, name="probs", hint=dtypes.float32)
+        inputs = random.shape_tensor(shape), seed, convert(counts, hint=probs.dtype), probs
+        return apply(STATELESS_BINOMIAL, *inputs, name=scope, dtype=dtypes.as_dtype(output_dtype))
 
 
 def truncated_quantile(fractions: Tensor, *parameters: Tensor) -> Tensor:

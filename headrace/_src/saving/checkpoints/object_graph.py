@@ -71,6 +71,22 @@ def traverse(root: Any, children: Children = containers.children) -> list[Node]:
     return nodes
 
 
+class TrackableView:
+    """The objects that can be reached from a root."""
+
+    def __init__(self, root: Any) -> None:
+        self.root = root
+
+    @classmethod
+    def children(cls, obj: Any, save_type: Any = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        """The objects that `obj` holds, by name."""
+        return containers.children(obj, getattr(save_type, "value", save_type))
+
+    def descendants(self) -> list[Any]:
+        """The root and all under it, breadth first."""
+        return [node.value for node in traverse(self.root, self.children)]
+
+
 def _add_slots(nodes: list[Node], number: Callable[[Any, str], int]) -> None:
     variables = [(at, node) for at, node in enumerate(nodes) if isinstance(node.value, Variable)]
     for node in nodes:

@@ -5,35 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from headrace._src.core import dtypes
-from headrace._src.graph import scopes
 from headrace._src.graph.building import apply, convert
 from headrace._src.graph.tensor import Tensor
+from headrace._src.library import generator
 from headrace._src.ops import (
-    assignments,
-    casts,
-    joining,
     logic,
     random,
     reductions,
     segments,
-    sources,
     stateless_random,
     variables,
 )
 from headrace._src.ops.coordinates import provided
-from headrace._src.ops.philox import COUNTERS_PER_ELEMENT
 from headrace._src.ops.sampling import distributions
+from headrace._src.ops.stateless_random import AUTO_SELECT, PHILOX
 from headrace._src.saving.translation import reads
-
-_PHILOX, _AUTOMATIC = 1, 3
 
 
 @reads("StatelessRandomGetAlg")
 def _algorithm() -> Tensor:
-    return convert(_PHILOX)
+    return convert(PHILOX)
 
 
 @reads("StatelessRandomGetKeyCounterAlg")
@@ -45,14 +37,9 @@ def _key_counter_algorithm(seed: Tensor) -> list[Tensor]:
 def _read_and_skip(handle: Tensor, algorithm: Tensor, count: Tensor) -> Tensor:
     """A generator's variable holds the two halves of its counter, and then its key."""
     state = variables.read(handle)
-    is_philox = logic.equal(algorithm, _PHILOX) | logic.equal(algorithm, _AUTOMATIC)
+    is_philox = logic.equal(algorithm, PHILOX) | logic.equal(algorithm, AUTO_SELECT)
     state = provided(state, is_philox, "the only algorithm is Philox, not {}", algorithm)
-    words = casts.bitcast(state, dtypes.uint64)
-    low = words[0] + casts.cast(count, dtypes.uint64) * np.uint64(COUNTERS_PER_ELEMENT)
-    high = words[1] + casts.cast(low < words[0], dtypes.uint64)
-    advanced = casts.bitcast(joining.concat([[low, high], words[2:]], 0), dtypes.int64)
-    with scopes.control_dependencies([assignments.ASSIGN(handle, advanced)]):
-        return sources.identity(state[:3])
+    return generator.read_and_skip(handle, state, count)
 
 
 @reads("RngSkip")
@@ -65,8 +52,7 @@ def _from_generator(op_type: str) -> Callable[..., Tensor]:
         handle: Tensor, algorithm: Tensor, shape: Tensor, *bounds: Tensor, **attrs: Any
     ) -> Any:
         state = _read_and_skip(handle, algorithm, reductions.reduce_prod(shape))
-        words = casts.bitcast(state, dtypes.uint64)
-        return apply(op_type, shape, words[2:], words[:2], _PHILOX, *bounds, **attrs)
+        return generator.keyed_draw(op_type, state, shape, *bounds, **attrs)
 
     return read
 

@@ -1,4 +1,4 @@
-"""Adapting two of TensorBoard's modules, when they are imported beside our `tensorflow`."""
+"""Adapting the import of Keras and of two of TensorBoard's modules to our `tensorflow`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from headrace._src.core.namespaces import deferred
+from headrace._src.keras import importing
 
 Execute = Callable[[ModuleType], None]
 
@@ -34,6 +35,7 @@ def _load_keras_callback(module: Any, execute: Execute) -> None:
 
 
 _LOADS = {
+    "keras": importing.load,
     "tensorboard.plugins.projector": _load_projector,
     "tensorboard.plugins.hparams._keras": _load_keras_callback,
 }

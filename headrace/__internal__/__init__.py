@@ -1,8 +1,0 @@
-"""`tf.__internal__`."""
-
-from headrace._src.core import namespaces as _namespaces
-
-__getattr__, __dir__ = _namespaces.hooks(
-    __name__,
-    "distribute",
-)
