@@ -15,6 +15,7 @@ from headrace._src.ops import (
     arguments,
     binary,
     casts,
+    filling,
     logic,
     reductions,
     shaping,
@@ -96,7 +97,7 @@ def compute_weighted_loss(
     Reduction.validate(reduction)
     with op_scope(scope, "weighted_loss", losses, weights):
         losses, weights = convert(losses), casts.cast(convert(weights), dtypes.float32)
-        _check_weights(weights.spec.shape, losses.spec.shape)
+        check_weights(weights.spec.shape, losses.spec.shape)
         weights = shaping.broadcast_to(weights, shaping.shape(losses))
         loss = _reduced(casts.cast(losses, dtypes.float32) * weights, weights, reduction)
         loss = casts.cast(loss, losses.dtype)
@@ -104,12 +105,13 @@ def compute_weighted_loss(
         return loss
 
 
-def _check_weights(weights: shapes.Shape, losses: shapes.Shape) -> None:
+def check_weights(weights: shapes.Shape, losses: shapes.Shape) -> None:
+    """Raises a ValueError unless the weights are a scalar, or broadcast without gaining axes."""
     if not weights or losses is None:
         return
     if not shapes.compatible(tuple(None if n == 1 else n for n in weights), losses):
         raise ValueError(
-            f"weights of shape {shapes.describe(weights)} cannot be broadcast to losses of shape "
+            f"weights of shape {shapes.describe(weights)} cannot be broadcast to values of shape "
             f"{shapes.describe(losses)}. They must be a scalar, or have the same rank."
         )
 
@@ -170,6 +172,30 @@ def mean_squared_error(
         labels, predictions = _pair(labels, predictions)
         losses = binary.squared_difference(predictions, labels)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def mean_pairwise_squared_error(
+    labels: Any,
+    predictions: Any,
+    weights: Any = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+) -> Tensor:
+    """The sum over examples of the mean squared difference between two of an example's errors."""
+    with op_scope(scope, "mean_pairwise_squared_error", predictions, labels, weights):
+        labels, predictions = _pair(labels, predictions)
+        errors, weights = predictions - labels, casts.cast(weights, dtypes.float32)
+        check_weights(weights.spec.shape, errors.spec.shape)
+        present = casts.cast(logic.not_equal(weights, 0), errors.dtype) * filling.ones_like(errors)
+        rest = filling.range(1, shaping.rank(errors))
+        count, total, squares = (
+            reductions.reduce_sum(x, rest, keepdims=True) for x in (present, errors, errors**2)
+        )
+        spread = binary.divide_no_nan(squares, binary.maximum(count - 1, 0))
+        shift = binary.divide_no_nan(total**2, binary.maximum(count * (count - 1), 0))
+        loss = reductions.reduce_sum(2 * (spread - shift) * weights, name="value")
+        add_loss(loss, loss_collection)
+        return loss
 
 
 def huber_loss(

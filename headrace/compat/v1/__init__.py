@@ -526,6 +526,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "losses",
     "manip",
     "math",
+    "metrics",
     "nest",
     "nn",
     "python_io",

@@ -35,7 +35,7 @@ from headrace._src.tf1.layers.input_spec import check_inputs
 _KERAS_INPUT_OPTIONS = {"input_shape", "batch_input_shape", "batch_size", "input_dim"}
 
 
-def _snake_case(class_name: str) -> str:
+def snake_case(class_name: str) -> str:
     """Conv2DTranspose gives conv2d_transpose, and BasicLSTMCell gives basic_lstm_cell."""
     name = re.sub(r"(?<=.)(?=[A-Z][a-z0-9])|(?<=[a-z])(?=[A-Z])", "_", class_name).lower()
     return f"private{name}" if name.startswith("_") else name
@@ -84,7 +84,7 @@ class Layer(Contents):
         if name and not isinstance(name, VariableScope):
             self._name = self._base_name = name
             return
-        kind, counts = _snake_case(type(self).__name__), graph_store("layer_names", Counter)
+        kind, counts = snake_case(type(self).__name__), graph_store("layer_names", Counter)
         counts[kind] += 1
         self._name, self._base_name = f"{kind}_{counts[kind]}", name.name if name else kind
 

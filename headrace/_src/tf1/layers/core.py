@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from headrace._src.library import dropout as dropout_ops, initializers
 from headrace._src.ops import activations, casts, contractions, matmul, shaping, sources
 from headrace._src.ops.static_values import get_static_value
 from headrace._src.tf1.layers import named
-from headrace._src.tf1.layers.base import Layer
+from headrace._src.tf1.layers.base import Layer, snake_case
 from headrace._src.tf1.layers.input_spec import InputSpec
 
 ZEROS, ONES = initializers.Zeros(), initializers.Ones()
@@ -66,10 +67,24 @@ def known_size(shape: Any, axis: int, layer: Layer) -> int:
     return size
 
 
-def layer_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A layer's arguments, from the `locals()` of the function that stands for it."""
-    options = {key: x for key, x in arguments.items() if key not in ("inputs", "training")}
-    return {"_reuse": options.pop("reuse", None), "_scope": options["name"], **options}
+def as_function(cls: type[Layer]) -> Callable[..., Tensor]:
+    """The function that makes a layer and applies it. If that has variables, it takes `reuse`."""
+    own = [p for p in inspect.signature(cls).parameters.values() if p.kind is not p.VAR_KEYWORD]
+    kind, has_variables = own[0].kind, any(p.name == "trainable" for p in own)
+    reuse = [inspect.Parameter("reuse", kind, default=None)] if has_variables else []
+    signature = inspect.Signature([inspect.Parameter("inputs", kind), *own, *reuse])
+
+    def function(*args: Any, **kwargs: Any) -> Tensor:
+        options = signature.bind(*args, **kwargs).arguments
+        inputs = options.pop("inputs")
+        if has_variables:
+            options.update(_reuse=options.pop("reuse", None), _scope=options.get("name"))
+        return cls(**options)(inputs)
+
+    function.__name__ = function.__qualname__ = snake_case(cls.__name__)
+    function.__doc__ = f"Applies a new `{cls.__name__}`."
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function
 
 
 class Affine(Layer):
@@ -145,24 +160,7 @@ class Dense(Affine):
         return TensorShape(input_shape).with_rank_at_least(2)[:-1].concatenate([self.units])
 
 
-def dense(
-    inputs: Any,
-    units: int,
-    activation: Any = None,
-    use_bias: bool = True,
-    kernel_initializer: Any = None,
-    bias_initializer: Any = ZEROS,
-    kernel_regularizer: Any = None,
-    bias_regularizer: Any = None,
-    activity_regularizer: Any = None,
-    kernel_constraint: Any = None,
-    bias_constraint: Any = None,
-    trainable: bool = True,
-    name: Any = None,
-    reuse: Any = None,
-) -> Tensor:
-    """Applies a new `Dense`."""
-    return Dense(**layer_arguments(locals()))(inputs)
+dense = as_function(Dense)
 
 
 class Dropout(Layer):
