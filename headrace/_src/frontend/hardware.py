@@ -119,7 +119,7 @@ def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any =
 
 
 def is_built_with_cuda() -> bool:
-    """Whether headrace has a CUDA back end."""
+    """Whether headrace has a back end for CUDA, ROCm or XLA. It has none."""
     return False
 
 

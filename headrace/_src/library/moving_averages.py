@@ -73,10 +73,8 @@ class ExponentialMovingAverage:
             if isinstance(value, Variable) or not self._zero_debias:
                 return average.assign_sub((average - value) * rate, read_value=False)
             if value not in self._debiasing:
-                self._debiasing[value] = _debiasing_variables(average)
-            biased, count = self._debiasing[value]
-            weight = 1.0 - (1.0 - rate) ** count.assign_add(1.0)
-            unbiased = biased.assign_sub((biased - value) * rate) / weight
+                self._debiasing[value] = debiasing_variables(average)
+            unbiased = debiased(*self._debiasing[value], value, rate)
             return average.assign(unbiased, read_value=False)
 
     def average(self, var: Any) -> Variable | None:
@@ -115,7 +113,13 @@ def _by_saved_name(
     return by_name
 
 
-def _debiasing_variables(average: Variable) -> tuple[Variable, Variable]:
+def debiased(biased: Variable, count: Variable, value: Any, rate: Any) -> Any:
+    """Updates an average that started at zero, and gives it with that start taken out."""
+    weight = 1.0 - (1.0 - rate) ** count.assign_add(1.0)
+    return biased.assign_sub((biased - value) * rate) / weight
+
+
+def debiasing_variables(average: Variable) -> tuple[Variable, Variable]:
     """The average before it is corrected, and the number of updates."""
     with (
         variable_scope(slots.base_name(average)) as scope,

@@ -1,0 +1,1 @@
+"""Names of `tensorflow.python` and `tensorflow.core` that no public namespace has."""
