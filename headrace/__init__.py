@@ -301,6 +301,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "raw_ops",
     "saved_model",
     "serving",
+    "serving_client",
     "sets",
     "signal",
     "sparse",

@@ -30,4 +30,9 @@ from headrace._src.serving.servables import (
 from headrace._src.serving.signatures import Signature as Signature
 from headrace._src.serving.versions import Handle as Handle
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    NetworkOptions="serving.protocols.options",
+    RestApp="serving.protocols.rest",
+    Server="serving.protocols.server",
+)

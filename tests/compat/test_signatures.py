@@ -11,6 +11,7 @@ OUR_OWN = (
     "extend",
     "projector",
     "serving",
+    "serving_client",
     "timeline",
     "python",  # TensorFlow has such modules, but hides the attribute.
     "install_as_tensorflow",

@@ -16,6 +16,8 @@ _TAKING_A_VALUE = ("--trace", "--rows", "--workers", "--ps", "--max-restarts")
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["serve"]:
+        sys.exit(namespaces.deferred("cli.serve.command:serve")(sys.argv[2:]))
     parser = _parser()
     ours, theirs = _split(sys.argv[1:])
     options = parser.parse_args(ours if ours[:1] in (["run"], ["profile"], ["launch"]) else None)
@@ -55,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_program_arguments(run)
     _add_profile_command(commands)
     _add_launch_command(commands)
+    commands.add_parser("serve", help="serve models over REST and gRPC")
     inspect = commands.add_parser(
         "inspect",
         prog="headrace inspect",

@@ -1,0 +1,1 @@
+"""What faces the network: REST, gRPC, the page and the client."""

@@ -1,0 +1,42 @@
+"""From the body of a request to that of its reply, or to a future of it. These run in a lane."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from headrace._src.serving import futures
+from headrace._src.serving.models import Model
+from headrace._src.serving.protocols import json_replies, json_requests, json_text, wire
+from headrace._src.serving.protocols.calls import Call
+
+
+def predict(model: Model, body: bytes, call: Call) -> Any:
+    request = json_text.read_request(body)
+    name = json_requests.signature_name(request)
+    inputs = json_requests.read_inputs(request, model.signature(name))
+    write = json_replies.rows if "instances" in request else json_replies.columns
+    return futures.then(model.predict(inputs, name, (), call.deadline), write)
+
+
+def classify(model: Model, body: bytes, call: Call) -> Any:
+    result = model.classify(*_examples_and_signature(body, call), call.deadline)
+    return futures.then(result, json_replies.classifications)
+
+
+def regress(model: Model, body: bytes, call: Call) -> Any:
+    result = model.regress(*_examples_and_signature(body, call), call.deadline)
+    return futures.then(result, json_replies.regressions)
+
+
+def _examples_and_signature(body: bytes, call: Call) -> tuple[list[bytes], str]:
+    request = json_text.read_request(body)
+    examples = wire.read_examples(json_requests.read_examples(request))
+    call.examples = len(examples)
+    return examples, json_requests.signature_name(request)
+
+
+METHODS = {
+    ":predict": ("Predict", predict),
+    ":classify": ("Classify", classify),
+    ":regress": ("Regress", regress),
+}
