@@ -245,3 +245,16 @@ def test_a_reading_is_used_only_if_no_other_call_has_finished_since_it_began():
     assert taken() == ([[1]], True)
     assert kept.take() is None
     assert taken(during=counter.add_call) == taken(after=counter.add_call) == (None, False)
+
+
+@pytest.mark.parametrize("has_server", [False, True])
+def test_a_shared_name_means_the_same_with_and_without_a_cluster(has_server):
+    session = tf.Session(tf.train.Server.create_local_server().target if has_server else "")
+    types = {"key_dtype": tf.int64, "value_dtype": tf.int64}
+    one, same = (tf.raw_ops.MutableHashTableV2(shared_name="t", **types) for _ in range(2))
+    keys = tf.constant([1, 2], tf.int64)
+    session.run(tf.raw_ops.LookupTableInsertV2(table_handle=one, keys=keys, values=keys))
+    assert session.run(tf.raw_ops.LookupTableSizeV2(table_handle=same)) == 2
+    session.run(tf.FIFOQueue(5, tf.int32, shared_name="q").size())
+    with pytest.raises(tf.errors.InvalidArgumentError, match="differ in capacity: 6 and 5"):
+        session.run(tf.FIFOQueue(6, tf.int32, shared_name="q").size())

@@ -16,21 +16,20 @@ from typing import Any
 
 from headrace._src.compiler import placement
 from headrace._src.compiler.instruction import ControlInstruction, Schedule
-from headrace._src.compiler.schedule import make_schedule
-from headrace._src.core import activity, devices, locks, settings, text
+from headrace._src.core import devices, locks, text
 from headrace._src.distribute import gate, holding, partitioning, placer, reads, server
 from headrace._src.distribute.links import CLIENT, Link, LinkedPart, SessionLink
 from headrace._src.distribute.partitioning import Part
 from headrace._src.distribute.placer import Owners, Placer
 from headrace._src.distribute.remote_cells import RemoteCell
 from headrace._src.distribute.split_plan import LocalPart, Routes, SplitPlan
-from headrace._src.distribute.task import Registration, SharedName, Task
+from headrace._src.distribute.task import Registration, Task
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import Effect
+from headrace._src.graph.sharing import shared_name
 from headrace._src.graph.tensor import Tensor
 from headrace._src.runtime import control
-from headrace._src.runtime.plan import Plan
+from headrace._src.runtime.plan import Plan, make_plan
 
 NO_TASK = "/job:_client/replica:0/task:0"
 """The name of a client that is not one of the cluster's tasks."""
@@ -74,15 +73,14 @@ class Master:
     def plan(
         self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
     ) -> Plan:
-        with activity.span(activity.Kind.BUILD, "planning steps"):
-            schedule = make_schedule(feeds, fetches, targets)
-            placement.check_runnable(schedule)
-            with self._lock:
-                plan = self._split(schedule, owners := dict(schedule.states))
-                if writers := self._writers(plan, owners):
-                    plan.updater = holding.Updater(self._key, writers, self._gates)
-        if settings.debug_level() >= 1:
-            settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
+        return make_plan(self._plan, feeds, fetches, targets)
+
+    def _plan(self, schedule: Schedule) -> Plan:
+        owners = dict(schedule.states)
+        with self._lock:
+            plan = self._split(schedule, owners)
+            if writers := self._writers(plan, owners):
+                plan.updater = holding.Updater(self._key, writers, self._gates)
         return plan
 
     def cell(self, variable: Operation) -> Cell | None:
@@ -178,7 +176,7 @@ class Master:
     def _key_of(self, op: Operation) -> Hashable:
         if op in self._bound:
             return self._bound[op]
-        name = None if op in self._private_keys else _shared_name(op)
+        name = None if op in self._private_keys else shared_name(op, across_sessions=True)
         if name is None:
             return self._private_keys.setdefault(op, len(self._private_keys))
         return tuple(name) if self._isolated else name
@@ -224,15 +222,6 @@ class _Gates:
             self._own.at_gate(*message)
         else:
             self._links[task].tell("at_gate", *message)
-
-
-def _shared_name(op: Operation) -> SharedName | None:
-    """A variable is shared by its name. Other state is shared only if it asks to be."""
-    if op.definition.effect is not Effect.VARIABLE:
-        return None
-    by_name = op.definition.new_state is None or op.attrs.get("use_node_name_sharing")
-    name = text.as_text(op.attrs.get("shared_name") or "") or (op.name if by_name else "")
-    return SharedName(text.as_text(op.attrs.get("container") or ""), name) if name else None
 
 
 def _passes(task: str, home: str, filters: Sequence[str]) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from headrace._src.distribute.links import CLIENT
-from headrace._src.distribute.task import SharedName
 from headrace._src.graph.cells import Cell
+from headrace._src.graph.sharing import SharedName
 from headrace._src.ir import primitives
 
 _numbers = itertools.count()

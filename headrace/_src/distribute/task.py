@@ -15,6 +15,7 @@ from headrace._src.distribute.gate import Gate, Turnstile, Update
 from headrace._src.distribute.meeting import Meeting
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
+from headrace._src.graph.sharing import SharedName, cell_in
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.plan import Plan
 
@@ -23,13 +24,6 @@ _REMEMBERED_STEPS = 1024
 
 Step = tuple[int, Update | None]
 """A run of a plan: its number, and the update that it belongs to."""
-
-
-class SharedName(NamedTuple):
-    """The key of state that outlives sessions. Any other key is private to one."""
-
-    container: str
-    name: str
 
 
 class PartPlan(Plan):
@@ -73,14 +67,11 @@ class TaskSession:
         self._arenas = Arenas()
 
     def cell(self, key: Hashable, op: Operation, device: str) -> Cell:
+        """State with a SharedName outlives sessions. Any other key is private to this one."""
         cells = self._task.shared if isinstance(key, SharedName) else self._cells
         with self._task.lock:
-            fresh = Cell.for_op(op, device)
-            fresh.is_served = self._task.is_served and cells is self._task.shared
-            cell = cells.setdefault(key, fresh)
-        if cell.dtype != fresh.dtype:
-            problem = f"{op.name!r} has dtype {fresh.dtype}, but {device} has it as {cell.dtype}."
-            raise errors.InvalidArgumentError(None, None, problem)
+            cell = cell_in(cells, key, op, device)
+            cell.is_served = self._task.is_served and cells is self._task.shared
         return cell
 
     def bind(self, cell: Cell) -> None:

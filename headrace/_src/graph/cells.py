@@ -53,6 +53,7 @@ class Cell:
         "lock",
         "name",
         "rank",
+        "recipe",
         "value",
     )
 
@@ -67,6 +68,8 @@ class Cell:
         self.rank = next(_ranks)
         self.is_served = False
         """Whether a task keeps it for other processes, whose steps may race for it."""
+        self.recipe: dict[str, Any] | None = None
+        """What another op must match to share it: see sharing.py."""
         self._declared_shape = shape
         self._uncounted: np.ndarray | None = None
 

@@ -12,7 +12,8 @@ from headrace._src.compiler import pinning, placement
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
 from headrace._src.compiler.schedule import make_schedule
 from headrace._src.compiler.staging import Stage
-from headrace._src.core import activity, devices, errors, locks, settings, waiting
+from headrace._src.core import activity, devices, locks, settings, waiting
+from headrace._src.graph import sharing
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
@@ -87,6 +88,21 @@ def _owned(value: np.ndarray, feeds: list[np.ndarray], results: list[Any]) -> np
     return value.copy()
 
 
+def make_plan(
+    from_schedule: Callable[[Schedule], Plan],
+    feeds: Sequence[Tensor],
+    fetches: Sequence[Tensor],
+    targets: Sequence[Operation],
+) -> Plan:
+    with activity.span(activity.Kind.BUILD, "planning steps"):
+        schedule = make_schedule(feeds, fetches, targets)
+        placement.check_runnable(schedule)
+        plan = from_schedule(schedule)
+    if settings.debug_level() >= 1:
+        settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
+    return plan
+
+
 class Executor:
     """The state of a session with one device, and the settings that its plans are made with."""
 
@@ -98,7 +114,7 @@ class Executor:
         self._log_placement = log_placement
         self.placed: dict[Operation, str] = {}
         self._cells: dict[Operation, Cell] = {}
-        self._shared: dict[tuple[str, str], Operation] = {}
+        self._shared: dict[sharing.SharedName, Cell] = {}
         self._arenas = Arenas()
         self._closing = waiting.Cancellation()
         self._lock = locks.new_lock()
@@ -106,24 +122,16 @@ class Executor:
     def plan(
         self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
     ) -> Plan:
-        with activity.span(activity.Kind.BUILD, "planning steps"):
-            return self._plan(feeds, fetches, targets)
+        return make_plan(self._plan, feeds, fetches, targets)
 
-    def _plan(
-        self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
-    ) -> Plan:
-        schedule = make_schedule(feeds, fetches, targets)
-        placement.check_runnable(schedule)
+    def _plan(self, schedule: Schedule) -> Plan:
         if self._interprets:
             pinning.pin_to_interpreter(schedule)
         with self._lock:
             for instruction in schedule.instructions:
                 self._device(instruction.op)
             cells = {slot: self._cell(op) for slot, op in schedule.states.items()}
-        plan = Plan(schedule, cells, self._threads, self._arenas, self._closing)
-        if settings.debug_level() >= 1:
-            settings.debug(f"plan for {[x.name for x in (*fetches, *targets)]}\n{plan}")  # type: ignore[attr-defined]
-        return plan
+        return Plan(schedule, cells, self._threads, self._arenas, self._closing)
 
     def holding(self, plan: Plan) -> AbstractContextManager[None]:
         """A cluster holds others' updates while `plan` saves. One device does not."""
@@ -159,18 +167,8 @@ class Executor:
 
     def _cell(self, op: Operation) -> Cell:
         if op not in self._cells:
-            owner = self._owner(op)
+            name, device = sharing.shared_name(op, across_sessions=False), self._device(op)
             self._cells[op] = (
-                Cell.for_op(op, self._device(op)) if owner is op else self._cell(owner)
+                sharing.cell_in(self._shared, name, op, device) if name else Cell.for_op(op, device)
             )
         return self._cells[op]
-
-    def _owner(self, op: Operation) -> Operation:
-        """Queues and the like that have one shared_name are one object, which is the first's."""
-        if not (name := op.definition.waits and op.attrs.get("shared_name")):
-            return op
-        owner = self._shared.setdefault((op.attrs.get("container", ""), name), op)
-        if (owner.type, owner.attrs) != (op.type, op.attrs):
-            problem = f"{op.name!r} and {owner.name!r} have the shared_name {name!r}, but differ."
-            raise errors.InvalidArgumentError(None, op, problem)
-        return owner
