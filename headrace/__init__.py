@@ -282,6 +282,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "distribute",
     "dtypes",
     "errors",
+    "estimator",
     "experimental",
     "extend",
     "graph_util",

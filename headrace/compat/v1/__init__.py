@@ -513,6 +513,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "distribute",
     "dtypes",
     "errors",
+    "estimator",
     "flags",
     "gfile",
     "graph_util",

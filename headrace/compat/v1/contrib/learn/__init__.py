@@ -2,4 +2,9 @@
 
 from headrace._src.core import namespaces as _namespaces
 
-__getattr__, __dir__ = _namespaces.hooks(__name__, "datasets")
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    "datasets",
+    "preprocessing",
+    ModeKeys="contrib.learn.specs",
+)

@@ -1,0 +1,1 @@
+"""`tf.contrib.learn`: text preprocessing, and the Estimators that came before `tf.estimator`."""
