@@ -2,6 +2,8 @@
 
 A path that is granted also covers what a checkpoint makes of it: names in the same folder that go
 on from it with ".", "_" or "-", and anything in a folder of such a name.
+
+A thread that runs a served model is also sealed: it may read only under the seal's folders.
 """
 
 from __future__ import annotations
@@ -9,7 +11,7 @@ from __future__ import annotations
 import os
 import posixpath
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +24,55 @@ class _Granted(threading.local):
 
 
 _granted = _Granted()
+
+
+class Seal:
+    """The folders that a thread may read, and the paths in them that it has used."""
+
+    def __init__(self, *folders: str) -> None:
+        self.folders = folders
+        self.used: set[str] = set()
+
+
+class _Sealed(threading.local):
+    seal: Seal | None = None
+
+
+sealed = _Sealed()
+"""A thread that is started to do part of a step must take its starter's seal."""
+
+
+def call_sealed(seal: Seal | None, function: Callable[..., Any], *arguments: Any) -> Any:
+    previous, sealed.seal = sealed.seal, seal
+    try:
+        return function(*arguments)
+    finally:
+        sealed.seal = previous
+
+
+def check_reading(path: str) -> None:
+    """Raises PermissionDeniedError if this thread is sealed off from `path`, links and all."""
+    if (seal := sealed.seal) is None:
+        return
+    if not any(_is_under(folder, path) for folder in seal.folders):
+        problem = (
+            f"a served model may not use {path!r:.200}. It may only read its assets and "
+            "variables, while it loads, and not through a link that leaves its folder"
+        )
+        raise errors.PermissionDeniedError(None, None, problem)
+    seal.used.add(path)
+
+
+def _is_under(folder: str, path: str) -> bool:
+    """`folder` is in a model's own, which may be a link, while `folder` may not."""
+    folder, path = _resolved(folder), path.removeprefix("file://")
+    if "://" not in path:
+        path = os.path.realpath(path)
+    elif "::" in path or ".." in path.split("/"):  # To fsspec, "::" chains stores.
+        return False
+    else:
+        path = posixpath.normpath(path)
+    return f"{path}/".startswith(f"{folder}/")
 
 
 @contextmanager
@@ -51,6 +102,9 @@ def forbidding() -> Iterator[None]:
 
 def check(path: Any) -> None:
     """Raises PermissionDeniedError unless this thread's caller has granted `path`."""
+    if sealed.seal is not None:
+        problem = f"a served model may not write to {os.fsdecode(path)!r:.200}"
+        raise errors.PermissionDeniedError(None, None, problem)
     if _granted.is_forbidden:
         problem = f"an op from a model file may not write to {os.fsdecode(path)!r} while it loads"
         raise errors.PermissionDeniedError(None, None, problem)

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.core import errors, waiting
+from headrace._src.core import confinement, errors, waiting
 from headrace._src.data.chunks import NOTHING, Chunk
 from headrace._src.data.cursors import Cursor, State, kept
 
@@ -61,7 +61,8 @@ class _Crew:
             self._process, self._held = os.getpid(), sum(slot.size for slot in self.slots)
             _running.add(self)
             for _ in range(self._thread_count):
-                self.threads.append(threading.Thread(None, self._run, "tf.data", daemon=True))
+                run = functools.partial(confinement.call_sealed, confinement.sealed.seal, self._run)
+                self.threads.append(threading.Thread(None, run, "tf.data", daemon=True))
                 self.threads[-1].start()
 
     def _check_process(self) -> None:

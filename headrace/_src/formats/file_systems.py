@@ -10,7 +10,7 @@ import shutil
 import stat
 from typing import IO, Any, NamedTuple
 
-from headrace._src.core import errors
+from headrace._src.core import confinement, errors
 
 URL_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.]+)://")
 
@@ -32,6 +32,7 @@ def locate(path: str) -> tuple[Disk | Remote, str]:
     """The file system that has `path`, and the path as that system spells it."""
     if "\0" in path:
         raise error(errno.EINVAL)
+    confinement.check_reading(path)
     scheme = URL_SCHEME.match(path)
     if scheme is None or scheme[1] == "file":
         return DISK, path.removeprefix("file://")

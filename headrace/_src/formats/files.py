@@ -15,7 +15,7 @@ import stat
 from collections.abc import Iterator
 from typing import IO, Any
 
-from headrace._src.core import errors
+from headrace._src.core import confinement, errors
 from headrace._src.formats.file_systems import DISK, URL_SCHEME, Status, error, locate
 
 Path = str | bytes | os.PathLike
@@ -127,6 +127,7 @@ def glob(pattern: Path) -> list[str]:
     if wildcard is None:
         return [pattern] if exists(pattern) else []
     start = pattern.rfind("/", 0, wildcard.start()) + 1
+    confinement.check_reading(pattern[:start])  # Or a sealed thread would just find nothing.
     paths = [pattern[:start]]
     for part in filter(None, pattern[start:].split("/")):
         paths = [os.path.join(folder, name) for folder in paths for name in _matches(folder, part)]

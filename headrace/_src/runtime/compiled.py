@@ -89,6 +89,10 @@ class CompiledStage:
         self._read_locks = [cell.lock for cell in every if cell not in written]
         self._write_locks = [cell.lock for cell in every if cell in written]
 
+    @property
+    def constants(self) -> list[np.ndarray]:
+        return self._constants
+
     def run(self, slots: list[Any], deadline: float | None) -> None:
         trace = self._trace
         arrays = [np.asarray(slots[slot], order="C") for slot in trace.arrays]

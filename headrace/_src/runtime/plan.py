@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.runtime import side_by_side
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.control import Body
-from headrace._src.runtime.tiers import Environment, Run, unguarded
+from headrace._src.runtime.tiers import Environment, MakeRunner, Run, unguarded
 
 
 class Plan:
@@ -33,23 +34,27 @@ class Plan:
         arenas: Arenas,
         closing: waiting.Cancellation,
         guard: Callable[[Stage, Run], Run] = unguarded,
+        make_runner: MakeRunner | None = None,
     ) -> None:
+        shared = threads, arenas, closing
+        make_plan = partial(Plan, make_runner=make_runner)
         preset: dict[int, Any] = {**schedule.constants, **cells}
         later = range(len(schedule.feeds), schedule.slot_count)
         self._later_slots = [preset.get(slot) for slot in later]
+        self.schedule = schedule
         self.instructions, self._fetches = schedule.instructions, schedule.fetches
         bodies: dict[Instruction, list[Body]] = {
             instruction: [
-                Plan(
-                    body.schedule, _cells_of(body, instruction, cells), threads, arenas, closing
-                ).compute
+                make_plan(body.schedule, _cells_of(body, instruction, cells), *shared).compute
                 for body in instruction.subroutines
             ]
             for instruction in schedule.instructions
             if isinstance(instruction, ControlInstruction)
         }
         jit = settings.jit_mode()
-        environment = Environment(schedule, bodies, threads, arenas, jit, closing, guard)
+        environment = Environment(
+            schedule, bodies, threads, arenas, jit, closing, guard, make_runner
+        )
         self._stages = side_by_side.stages_of(environment)
         self.stages, self.runners = self._stages.stages, self._stages.runners
 
@@ -115,6 +120,7 @@ class Executor:
         self.placed: dict[Operation, str] = {}
         self._cells: dict[Operation, Cell] = {}
         self._shared: dict[sharing.SharedName, Cell] = {}
+        self.make_runner: MakeRunner | None = None
         self._arenas = Arenas()
         self._closing = waiting.Cancellation()
         self._lock = locks.new_lock()
@@ -131,7 +137,8 @@ class Executor:
             for instruction in schedule.instructions:
                 self._device(instruction.op)
             cells = {slot: self._cell(op) for slot, op in schedule.states.items()}
-        return Plan(schedule, cells, self._threads, self._arenas, self._closing)
+        shared = self._threads, self._arenas, self._closing
+        return Plan(schedule, cells, *shared, make_runner=self.make_runner)
 
     def holding(self, plan: Plan) -> AbstractContextManager[None]:
         """A cluster holds others' updates while `plan` saves. One device does not."""

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from headrace._src.compiler import staging
 from headrace._src.compiler.instruction import Instruction, Schedule
-from headrace._src.core import waiting
+from headrace._src.core import confinement, waiting
 from headrace._src.runtime.tiers import Environment, Stages
 
 Sources = dict[Instruction, set[Instruction]]
@@ -140,7 +140,8 @@ class _Run:
 
     def _add_thread(self, waited: float) -> None:
         if (part := self._take()) is not None:
-            thread = threading.Thread(target=self._help, args=[part], name="headrace step")
+            work = confinement.sealed.seal, self._help, part
+            thread = threading.Thread(None, confinement.call_sealed, "headrace step", work)
             thread.daemon = True
             thread.start()
             self._threads.append(thread)

@@ -43,6 +43,7 @@ _TOO_MANY_SHAPES = (
 
 Run = Callable[[list[Any], float | None], None]
 """What runs on a step's slots, until a deadline."""
+MakeRunner = Callable[[Stage, "Environment"], "TieredRunner"]
 
 
 def unguarded(stage: Stage, run: Run) -> Run:
@@ -61,6 +62,8 @@ class Environment:
     closing: waiting.Cancellation
     guard: Callable[[Stage, Run], Run] = unguarded
     """What may put something around a stage."""
+    make_runner: MakeRunner | None = None
+    """A model server has its own rule for when to compile."""
 
     def may_compile(self, stage: Stage) -> bool:
         is_kept_back = not (self.schedule.interpreted or set()).isdisjoint(stage.inputs)
@@ -77,7 +80,7 @@ class Stages:
         """`on_host` has instructions that turned out not to compile, and why."""
         self.stages = make_stages(environment.schedule, on_host)
         self.runners = [
-            TieredRunner(stage, environment)
+            (environment.make_runner or TieredRunner)(stage, environment)
             if environment.may_compile(stage)
             else environment.interpreter(stage, partial(_why_never, environment, stage, on_host))
             for stage in self.stages

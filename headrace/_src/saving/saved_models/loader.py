@@ -27,9 +27,17 @@ def load(
     """
     meta = folders.find_meta_graph(folders.read_saved_model(export_dir), tags)
     path = folders.model_file(export_dir) or files.as_path(export_dir)
+    load_meta_graph(sess, meta, export_dir, path, import_scope=import_scope, **saver_kwargs)
+    return meta
+
+
+def load_meta_graph(
+    sess: Session, meta: Any, export_dir: Any, path: str, **options: Any
+) -> ImportedMeta:
+    """`path` is the file that `meta` is from."""
     graph = sess.graph if sess else get_default_graph()
     with graph.as_default(), message_files.blaming(path, "has a bad graph", BadGraphError):
-        imported = ImportedMeta(meta, import_scope=import_scope, **saver_kwargs)
+        imported = ImportedMeta(meta, **options)
         saver, prefix = imported.saver(), folders.variables_prefix(export_dir)
         # A model with no variables may still have a saver, and no checkpoint for it.
         if saver is not None and (imported.variables or files.glob(f"{files.escape(prefix)}*")):
@@ -43,4 +51,4 @@ def load(
             }
             with confinement.forbidding():
                 sess.run(imported.nodes.element(name), assets)
-    return meta
+    return imported
