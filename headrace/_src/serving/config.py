@@ -80,9 +80,16 @@ def checked_models(config: Any, platforms: Collection[str]) -> dict[str, Any]:
         if model.model_platform not in platforms:
             problem = f"Model {model.name} has the model_platform {model.model_platform!r}"
             raise invalid(f"{problem}, which is not one of {sorted(platforms)}.")
-        if not 0 <= model.logging_config.sampling_config.sampling_rate <= 1:
-            raise invalid(f"The sampling_rate of model {model.name} must be from 0 to 1.")
+        _check_logging(model.name, model.logging_config)
     return models
+
+
+def _check_logging(name: str, config: Any) -> None:
+    rate, collector = config.sampling_config.sampling_rate, config.log_collector_config
+    if not 0 <= rate <= 1:
+        raise invalid(f"The sampling_rate of model {name} must be from 0 to 1.")
+    if rate and not (collector.type in ("", "tfrecord") and collector.filename_prefix):
+        raise invalid(f'The log of model {name} needs a filename_prefix, and the type "tfrecord".')
 
 
 def version_choice(model: Any) -> VersionChoice:

@@ -9,16 +9,16 @@ from functools import partial
 from typing import Any, Self
 
 from headrace._src.core import errors
+from headrace._src.formats import files
 from headrace._src.formats.serving_config import ModelServerConfig
-from headrace._src.serving import config as configs
+from headrace._src.serving import background, config as configs
 from headrace._src.serving.file_source import FileSystemSource, ModelFolder, version_paths
+from headrace._src.serving.hosting import Hosting
 from headrace._src.serving.manager import Manager, log
 from headrace._src.serving.metrics import Metrics
 from headrace._src.serving.options import ServerOptions
 from headrace._src.serving.policies import AvailabilityPreserving, ResourcePreserving
-from headrace._src.serving.saved_models.servable import load_saved_model
 from headrace._src.serving.servables import (
-    FunctionLoader,
     Loader,
     State,
     VersionStatus,
@@ -57,7 +57,8 @@ class ServerCore:
         self.metrics = Metrics()
         self.metrics_path = configs.metrics_path(options)
         """The route of the metrics, or None if they are not to be offered."""
-        self._platforms = {configs.SAVED_MODEL_PLATFORM: self._saved_model_loader, **platforms}
+        self._hosting = Hosting(options, self.metrics, platforms)
+        self._platforms = self._hosting.platforms
         self._served: dict[str, _Served] = {}
         self._source = FileSystemSource({}, options.file_system_poll_wait_seconds)
         self._reloading = threading.Lock()
@@ -76,6 +77,7 @@ class ServerCore:
         """Raises if the config is bad. The models then load in the background."""
         served = self._plan(configs.initial_config(self.options))
         self._check_labels(served, _versions_to_load)
+        background.load_compiler()
         self.manager.add_source(self._source)
         self._apply(served)
         self._is_started = True
@@ -147,19 +149,23 @@ class ServerCore:
         If a model has no version that loads, the config stands and that error is raised.
         """
         served = self._reload(configs.as_server_config(config))
-        self.manager.wait_until(lambda: all(map(self._source.is_settled, served)))
+        self.manager.wait_until(lambda: all(map(self._is_settled, served)))
         for name in served:
             if not self._available(name) and (failure := self._failure(name)):
                 raise failure
 
     def drain(self) -> None:
-        """Stops being ready and polling the config. Requests are still served."""
+        """Stops being ready, polling the config and filling batches. Requests are still served."""
         self._closing.set()
+        self._hosting.drain()
 
     def close(self, timeout: float | None = None) -> bool:
         """Unloads each model once its requests are done. Says whether that ended in time."""
         self.drain()
-        return self.manager.close(timeout)
+        try:
+            return self.manager.close(timeout)
+        finally:
+            self._hosting.close()
 
     def __enter__(self) -> Self:
         try:
@@ -174,6 +180,11 @@ class ServerCore:
     def _reload(self, config: Any) -> dict[str, _Served]:
         with self._reloading:
             served = self._plan(config)
+            for name, model in served.items():
+                old, path = self._served.get(name), model.folder.base_path
+                if not (old and old.folder.base_path == path) and not files.isdir(path):
+                    problem = f"Could not find base path {path} for servable {name}"
+                    raise errors.NotFoundError(None, None, problem)
             self._check_labels(served, lambda model: self._available(model.config.name))
             self._apply(served)
             return served
@@ -185,7 +196,7 @@ class ServerCore:
             if old and old.config.model_platform == model.model_platform:
                 make_loader = old.folder.make_loader
             else:
-                make_loader = partial(self._loader, name, model.model_platform)
+                make_loader = partial(self._hosting.loader, name, model.model_platform)
             folder = ModelFolder(model.base_path, make_loader, configs.version_choice(model))
             served[name] = _Served(model, folder, dict(model.version_labels))
         return served
@@ -206,6 +217,7 @@ class ServerCore:
                     raise errors.FailedPreconditionError(None, None, problem)
 
     def _apply(self, served: dict[str, _Served]) -> None:
+        self._hosting.set_logging({name: model.config for name, model in served.items()})
         self._served = served
         self.metrics.set_models(served)
         self._source.set_folders({name: model.folder for name, model in served.items()})
@@ -225,6 +237,9 @@ class ServerCore:
                 if error.message != complaint:
                     log.error("The config file was not reloaded: %s", complaint := error.message)
 
+    def _is_settled(self, name: str) -> bool:
+        return self._source.is_settled(name) and not self.manager.is_loading(name)
+
     def _available(self, name: str) -> set[int]:
         return {x.version for x in self.manager.statuses(name) if x.state is State.AVAILABLE}
 
@@ -241,16 +256,6 @@ class ServerCore:
             if has_ended and self._source.is_settled(name) and (failure := self._failure(name)):
                 return failure
         return None
-
-    def _loader(self, name: str, platform: str, path: str) -> Loader:
-        return self._platforms[platform](path)
-
-    def _saved_model_loader(self, path: str) -> Loader:
-        tags, checks = (
-            self.options.saved_model_tags,
-            self.options.enable_signature_method_name_check,
-        )
-        return FunctionLoader(lambda: load_saved_model(path, tags.split(","), checks))
 
 
 def _versions_to_load(model: _Served) -> set[int]:

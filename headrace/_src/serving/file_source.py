@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from headrace._src.core import errors
 from headrace._src.formats import files, gfile
@@ -22,20 +21,29 @@ _MAX_DIGITS = 18
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """A folder of versions. `make_loader` is given the path of one, and must not read it yet."""
+    """A folder of versions. `make_loader` is given the path of one, and only notes it."""
 
     base_path: str
     make_loader: Callable[[str], Loader]
     versions: VersionChoice = field(default_factory=Latest)
 
 
-@dataclass
 class _Candidate:
-    path: str
-    loader: Loader
-    contents: Any
-    """What the folder held when the loader was made."""
-    has_failed: bool = False
+    def __init__(self, path: str, folder: ModelFolder) -> None:
+        self._path, self._contents = path, folder_contents(path)
+        self.has_failed = False
+        self.loader = folder.make_loader(path)
+        try:  # One that is half copied must not displace another, even for a moment.
+            self.loader.estimate_memory()
+        except Exception:
+            self.has_failed = True  # The manager will meet the same error, and report it.
+
+    def is_current(self, path: str) -> bool:
+        if path != self._path:
+            return False
+        if self.has_failed:
+            return self._contents == folder_contents(path)
+        return not self.loader.is_outdated()
 
 
 @dataclass
@@ -44,6 +52,8 @@ class _Watched:
     paths: dict[int, str] = field(default_factory=dict)
     candidates: dict[int, _Candidate] = field(default_factory=dict)
     complaint: str = ""
+    is_stale: bool = False
+    """Whether its candidates' loaders are of another kind than it now asks for."""
 
 
 class FileSystemSource(Source):
@@ -80,8 +90,7 @@ class FileSystemSource(Source):
                     self._target.set_aspired_versions(name, {})
             for name, folder in folders.items():
                 old = self._watched.setdefault(name, _Watched(folder))
-                if old.folder.make_loader != folder.make_loader:
-                    old.candidates = {}
+                old.is_stale |= old.folder.make_loader != folder.make_loader
                 old.folder = folder
             self.poll()
 
@@ -121,41 +130,48 @@ class FileSystemSource(Source):
                         self._announce(name, watched)
 
     def _list(self, name: str, watched: _Watched) -> None:
-        """A folder that is gone or empty, as when a mount drops, unloads nothing."""
+        """A folder that cannot be listed, as when a mount drops, unloads nothing."""
         base = watched.folder.base_path
         try:
-            paths = version_paths(base)
-            complaint = "" if paths else f"{base} has no folder that is named by a number."
+            watched.paths = version_paths(base)
+            complaint = "" if watched.paths else f"{base} has no folder that is named by a number."
         except (errors.OpError, OSError) as error:
-            paths, complaint = {}, str(error)
+            complaint = str(error)
         if complaint and complaint != watched.complaint:
             log.warning("No versions of %s were found: %s", name, complaint)
-        watched.paths, watched.complaint = paths or watched.paths, complaint
+        watched.complaint = complaint
 
     def _announce(self, name: str, watched: _Watched) -> None:
-        if self._target is None or not watched.paths:
-            return
-        old = {n: x for n, x in watched.candidates.items() if watched.paths.get(n) == x.path}
-        for status in self._target.statuses(name):
-            if status.version in old and (status.error_code or status.state is State.AVAILABLE):
-                old[status.version].has_failed = _has_failed(status)
-        failed = {number for number, candidate in old.items() if candidate.has_failed}
-        sound = watched.paths.keys() - failed
-        choose = watched.folder.versions.choose
-        chosen = choose(sound) | {number for number in failed if number in choose({*sound, number})}
-        new = {n: self._candidate(watched, watched.paths[n], old.get(n)) for n in chosen}
-        loaders = {number: candidate.loader for number, candidate in new.items()}
-        if loaders != {number: x.loader for number, x in watched.candidates.items()}:
-            self._target.set_aspired_versions(name, loaders)
-        watched.candidates = new
+        try:
+            if self._target is not None:
+                self._aspire(self._target, name, watched)
+        except Exception:  # A user's `make_loader` must not stop the other models' updates.
+            log.exception("The versions of %s could not be announced.", name)
 
-    def _candidate(self, watched: _Watched, path: str, old: _Candidate | None) -> _Candidate:
-        if old and not old.has_failed:
-            return old
-        contents = folder_contents(path)
-        if old and old.contents == contents:
-            return old
-        return _Candidate(path, watched.folder.make_loader(path), contents, old is not None)
+    def _aspire(self, target: Target, name: str, watched: _Watched) -> None:
+        for status in target.statuses(name):
+            if candidate := watched.candidates.get(status.version):
+                candidate.has_failed = status.state is not State.AVAILABLE and (
+                    candidate.has_failed or _has_failed(status)
+                )
+        old, watched.candidates = watched.candidates, _choose(watched)
+        if old != watched.candidates or watched.is_stale:
+            loaders = {number: x.loader for number, x in watched.candidates.items()}
+            target.set_aspired_versions(name, loaders)
+        watched.is_stale = False
+
+
+def _choose(watched: _Watched) -> dict[int, _Candidate]:
+    """The versions to serve, and the failed ones that would be if they had not."""
+    chosen: dict[int, _Candidate] = {}
+    sound = set(watched.paths)
+    while fresh := watched.folder.versions.choose(sound) - chosen.keys():
+        for number in fresh:
+            old, path = watched.candidates.get(number), watched.paths[number]
+            is_current = old and not watched.is_stale and old.is_current(path)
+            chosen[number] = old if old and is_current else _Candidate(path, watched.folder)
+        sound -= {number for number in fresh if chosen[number].has_failed}
+    return chosen
 
 
 def _has_failed(status: VersionStatus) -> bool:

@@ -6,16 +6,17 @@ One thread decides what happens next, and others call the loaders. A request tak
 from __future__ import annotations
 
 import contextlib
+import gc
 import logging
 import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from headrace._src.core import errors
-from headrace._src.serving import memory
+from headrace._src.serving import background
 from headrace._src.serving.policies import AvailabilityPreserving, SwapPolicy
 from headrace._src.serving.servables import (
     Loader,
@@ -74,6 +75,16 @@ class Manager:
                 return handle
             handle.release()
 
+    def handles(self, names: Sequence[str]) -> list[Handle]:
+        """For the parts of one model: a hold on each, at the latest version that they all have."""
+        while True:
+            streams = [self._streams.get(name) for name in names]
+            numbers = [{n for n in x.serving if n is not None} if x else set() for x in streams]
+            if not (shared := set.intersection(*numbers)):
+                raise not_found(", ".join(names), None)
+            with contextlib.suppress(errors.NotFoundError):  # One has just been unloaded.
+                return [self.handle(name, max(shared)) for name in names]
+
     def add_source(self, source: Source) -> None:
         """Starts a source, which is closed with the manager."""
         self._sources.append(source)
@@ -106,6 +117,12 @@ class Manager:
         with self._changed:
             found = self._streams[name].statuses() if name in self._streams else []
         return [status for status in found if version in (None, status.version)]
+
+    def is_loading(self, name: str) -> bool:
+        """Whether an aspired version has yet to finish its first try."""
+        with self._changed:
+            versions = self._streams[name].versions if name in self._streams else []
+            return any(x.is_aspired and x.state < State.AVAILABLE and not x.error for x in versions)
 
     @property
     def reserved_memory(self) -> int:
@@ -231,12 +248,14 @@ class Manager:
 
     def _work(self, lane: str, job: Callable[[Version], State | None], version: Version) -> None:
         state = error = None
-        try:
-            state = job(version)
-        except BaseException as failure:
-            error = as_op_error(failure)
-        if state is State.END or (error and version.estimate is not None):
-            memory.give_back()
+        with background.sharing_python():
+            try:
+                state = job(version)
+            except BaseException as failure:
+                error = as_op_error(failure)
+            if state is State.END or (error and version.estimate is not None):
+                gc.collect()  # A graph is full of cycles.
+            background.trim_heap()
         with self._changed:
             self._idle[lane] += 1
             version.is_busy = False
@@ -246,7 +265,7 @@ class Manager:
                 self._end(version)
             elif state is State.AVAILABLE:
                 version.error = None
-                self._move(version, state if version.is_aspired else State.UNLOADING)
+                self._move(version, state)
         self._wake()
 
     def _end(self, version: Version) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +40,7 @@ class Model:
         self.queue: Any = None
         """Where its requests wait to be batched, if they do."""
         self.record_runtime: Callable[[str, float], None] | None = None
+        self.log_request: Callable[[str, Signature, Arrays], None] | None = None
         self._checks_methods = checks_methods
 
     @property
@@ -87,6 +90,10 @@ class Model:
         outputs = self._run_examples("Regress", signature, examples, deadline)
         return futures.then(outputs, lambda x: _regression(len(examples), *x.values()))
 
+    def warming_up(self) -> AbstractContextManager[None]:
+        """Is around the requests that come before it goes live, which may take their time."""
+        return nullcontext()
+
     def close(self) -> None:
         """Frees what it holds. It is called when its version is unloaded."""
 
@@ -119,10 +126,14 @@ class Model:
         start, record = time.monotonic(), self.record_runtime
         if deadline is not None and start > deadline:
             raise waiting.deadline_exceeded()
-        run = signature.run if self.queue is None else self.queue.runner(signature)
-        result = run(inputs, outputs, deadline)
+        if self.log_request is not None:
+            self.log_request(api, signature, inputs)
+        if self.queue is None:
+            result = signature.run(inputs, outputs, deadline)
+        else:
+            result = self.queue.submit(signature, inputs, outputs, deadline)
         if record is not None:
-            if type(result) is dict:
+            if not isinstance(result, Future):
                 record(api, time.monotonic() - start)
             else:
                 result.add_done_callback(lambda _: record(api, time.monotonic() - start))

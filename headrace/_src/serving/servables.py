@@ -43,7 +43,7 @@ class Loader(abc.ABC):
         """At least the bytes that the servable will hold.
 
         It is asked before each try at loading, and before anything is unloaded to make room. So it
-        is also the place to raise if the version is plainly not whole.
+        is also the place to raise if the version is plainly not whole. It should be quick.
         """
         return 0
 
@@ -51,27 +51,22 @@ class Loader(abc.ABC):
     def load(self) -> Any:
         """The servable, ready for its first request."""
 
-    def unload(self, servable: Any) -> None:  # noqa: B027
+    def unload(self, servable: Any) -> None:
         """Frees what dropping the servable would not. No request is using it."""
+        if callable(close := getattr(servable, "close", None)):
+            close()
 
-
-class FunctionLoader(Loader):
-    """A loader that calls a function."""
-
-    def __init__(self, load: Callable[[], Any], memory: int = 0) -> None:
-        self._load, self._memory = load, memory
-
-    def estimate_memory(self) -> int:
-        return self._memory
-
-    def load(self) -> Any:
-        return self._load()
+    def is_outdated(self) -> bool:
+        """Whether what it loaded has turned out not to be whole, and should be loaded anew."""
+        return False
 
 
 class Target(Protocol):
     """What a source announces to: a manager."""
 
     def set_aspired_versions(self, name: str, loaders: Mapping[int, Loader]) -> None: ...
+
+    def handle(self, name: str, version: int | None = None) -> Any: ...
 
     def statuses(self, name: str, version: int | None = None) -> list[VersionStatus]: ...
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.core import conversion, dtypes, shapes
+from headrace._src.core import conversion, dtypes, errors, shapes
 from headrace._src.formats import tensors
 from headrace._src.formats.meta_graph import SignatureDef, TensorInfo
 from headrace._src.saving.saved_models.constants import PREDICT_METHOD_NAME
@@ -59,6 +59,9 @@ class Signature:
         """Those outputs, or a future of them. Both arguments have been checked."""
         raise NotImplementedError
 
+    def prepare(self, rows: int) -> None:
+        """Gets ready to be run on that many rows, with no request to learn from."""
+
     def checked_inputs(self, given: Mapping[str, Any]) -> Arrays:
         """Contiguous arrays, in the order of `inputs`. An array must have its input's dtype."""
         if given.keys() != self.inputs.keys():
@@ -66,8 +69,10 @@ class Signature:
         arrays = {}
         for key, (dtype, _) in self.inputs.items():
             value = given[key]
-            is_ready = type(value) is np.ndarray and value.dtype == dtype.numpy
-            if not (is_ready and value.flags.carray and dtype is not dtypes.string):
+            is_typed = (
+                type(value) is np.ndarray and dtype is not None and value.dtype == dtype.numpy
+            )
+            if not (is_typed and _is_plain(value)):
                 value = _converted(key, value, dtype)
             arrays[key] = value
         return arrays
@@ -104,13 +109,23 @@ class _FunctionSignature(Signature):
         return futures.then(self._function(**inputs), pick)
 
 
-def _converted(key: str, value: Any, dtype: dtypes.DType) -> np.ndarray:
+def _is_plain(array: np.ndarray) -> bool:
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned and not array.dtype.hasobject
+
+
+def _converted(key: str, value: Any, dtype: dtypes.DType | None) -> np.ndarray:
+    if dtype is None or dtype in (dtypes.resource, dtypes.variant):
+        raise errors.UnimplementedError(None, None, f"The input {key!r} is of no type to feed.")
     is_typed = isinstance(value, np.ndarray) and value.dtype.kind not in "SU"
     if is_typed and value.dtype != dtype.numpy:
         given = "string" if value.dtype == object else value.dtype.name
         raise invalid(f"Expects arg {key!r} to be {dtype.name} but {given} is provided")
     try:
-        return conversion.to_fed_array(conversion.to_array(value, dtype), dtype)
+        is_text = dtype is dtypes.string
+        return conversion.to_fed_array(
+            value if is_text else conversion.to_array(value, dtype), dtype
+        )
     except (TypeError, ValueError, OverflowError) as error:
         raise invalid(f"The input {key!r} is not a {dtype.name} tensor: {error!s:.200}") from None
 

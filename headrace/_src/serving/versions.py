@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from typing import Any, Self
 
 from headrace._src.core import errors
@@ -59,6 +60,20 @@ class Handle:
         version.users.pop()
         if not version.is_serving:
             version.wake()
+
+    def release_after(self, result: Any) -> Any:
+        """Gives `result`, and releases once it is done: a future, an iterator or a plain value."""
+        if isinstance(result, Future):
+            result.add_done_callback(self.release)
+        elif isinstance(result, Iterator):
+            return self._streamed(result)
+        else:
+            self.release()
+        return result
+
+    def _streamed(self, items: Iterator[Any]) -> Iterator[Any]:
+        with self:
+            yield from items
 
     def __enter__(self) -> Self:
         return self

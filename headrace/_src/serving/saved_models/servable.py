@@ -2,39 +2,175 @@
 
 from __future__ import annotations
 
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from headrace._src.frontend.session import Session
-from headrace._src.graph.graph import Graph
-from headrace._src.saving.saved_models import constants, loader
-from headrace._src.serving.models import Model
-from headrace._src.serving.signatures import Arrays, Signature
+import numpy as np
+
+from headrace._src.compiler.instruction import Instruction, Schedule
+from headrace._src.core import confinement, dtypes, errors
+from headrace._src.formats.meta_graph import SignatureDef
+from headrace._src.graph.registry import Effect
+from headrace._src.graph.tensor import Tensor
+from headrace._src.runtime.plan import Executor, Plan
+from headrace._src.saving.saved_models import constants
+from headrace._src.serving.models import DEFAULT_SIGNATURE, Model
+from headrace._src.serving.saved_models import rows
+from headrace._src.serving.saved_models.compiling import Compiler
+from headrace._src.serving.servables import as_op_error
+from headrace._src.serving.signatures import Arrays, Port, Signature
+
+_NO_FILES = confinement.Seal()
+_KEPT_FILTERS = 16
+_PREPARED_ELEMENTS = 1 << 24
+_PREPARING_SECONDS = 10
+"""Zeros may be no input that a model's loop ever finishes on."""
 
 
 class GraphSignature(Signature):
-    def __init__(self, definition: Any, session: Session) -> None:
+    def __init__(self, definition: Any, executor: Executor, find: Callable[[str], Any]) -> None:
         super().__init__(definition)
-        self._session = session
-        self._plans: dict[tuple[str, ...], Any] = {}
+        self._executor = executor
+        self._plans: dict[tuple[str, ...], Plan] = {}
+        self._lock = threading.Lock()
+        self._row_shapes: list[Any] | None = None
+        """The inputs' shapes but for the first axis, if it may be given spare rows."""
+        self.fault: errors.OpError | None = None
+        """Why it cannot give all of its outputs, if so."""
+        self._feeds = self._fetches = None
+        try:
+            self._feeds = [_tensor(definition.inputs[key], key, find) for key in self.inputs]
+            self._fetches = {x: _tensor(definition.outputs[x], x, find) for x in self.outputs}
+            self._examine(self._plan(tuple(self.outputs)))
+        except (errors.OpError, LookupError, TypeError, ValueError) as error:
+            self.fault = as_op_error(error)
+
+    def _examine(self, plan: Plan) -> None:
+        feeds = plan.schedule.feeds
+        self.inputs = {
+            key: Port(tensor.dtype, port.shape)
+            for (key, port), tensor in zip(self.inputs.items(), feeds, strict=True)
+        }
+        self.is_batchable = not any(map(_has_effects, _instructions(plan.schedule)))
+        is_native = all(stage.native for stage in plan.stages)
+        if self.is_batchable and is_native and rows.are_independent(plan.schedule):
+            self._row_shapes = [x.shape.as_list()[1:] for x in feeds]
 
     def run(self, inputs: Arrays, outputs: tuple[str, ...], deadline: float | None) -> Arrays:
-        if outputs not in self._plans:
-            find, definition = self._session.graph.get_tensor_by_name, self.definition
-            feeds = [find(definition.inputs[key].name) for key in self.inputs]
-            fetches = [find(definition.outputs[key].name) for key in outputs]
-            self._plans[outputs] = self._session._executor.plan(feeds, fetches, [])
-        return dict(
-            zip(outputs, self._plans[outputs].compute([*inputs.values()], deadline), strict=True)
-        )
+        plan = self._plans.get(outputs) or self._plan(outputs)
+        if plan is None:
+            every = self.run(inputs, tuple(self.outputs), deadline)
+            return {key: every[key] for key in outputs}
+        feeds = list(inputs.values())
+        count = self._count_to_pad(feeds) if self._row_shapes else 0
+        if count:
+            taken = np.minimum(np.arange(rows.bucket(count)), count - 1)
+            feeds = [feed.take(taken, 0) for feed in feeds]
+        try:
+            results = confinement.call_sealed(_NO_FILES, plan.compute, feeds, deadline)
+        except MemoryError as error:
+            raise as_op_error(error) from None
+        return dict(zip(outputs, [x[:count] for x in results] if count else results))  # noqa: B905
+
+    def _count_to_pad(self, feeds: list[np.ndarray]) -> int:
+        """How many rows there are, if they are to be given more, and otherwise 0."""
+        count = len(feeds[0]) if feeds[0].ndim else 0
+        if count <= rows.EXACT_SIZES or rows.bucket(count) == count:
+            return 0
+        pairs = zip(feeds, self._row_shapes or (), strict=True)
+        return count if all(feed.shape == (count, *shape) for feed, shape in pairs) else 0
+
+    def _plan(self, outputs: tuple[str, ...]) -> Any:
+        """Clients can ask for any subset, so only so many are kept. None is to run the whole."""
+        if self._feeds is None or self._fetches is None:
+            raise as_op_error(self.fault or errors.InternalError(None, None, "It has no tensors."))
+        with self._lock:
+            if outputs in self._plans:
+                return self._plans[outputs]
+            has_room = len(self._plans) <= _KEPT_FILTERS
+            if self.is_batchable and not has_room:
+                return None
+            plan = self._executor.plan(self._feeds, [self._fetches[key] for key in outputs], [])
+            return self._plans.setdefault(outputs, plan) if has_room else plan
+
+    def prepare(self, rows: int) -> None:
+        """Runs on zeros and empty strings, if that would change nothing."""
+        shapes = [_likely_shape(port.shape, rows) for port in self.inputs.values()]
+        if not self.is_batchable or sum(map(math.prod, shapes)) > _PREPARED_ELEMENTS:
+            return
+        inputs = {
+            key: np.full(shape, b"" if port.dtype is dtypes.string else 0, port.dtype.numpy)
+            for (key, port), shape in zip(self.inputs.items(), shapes, strict=True)
+        }
+        with suppress(errors.OpError):  # Nothing says that these are valid inputs.
+            self.run(inputs, tuple(self.outputs), time.monotonic() + _PREPARING_SECONDS)
+        self._executor.restart_streams()
 
 
-def load_saved_model(path: str, tags: Any, checks_methods: bool) -> Model:
-    session = Session(graph=Graph())
-    meta = loader.load(session, tags, path)
-    definitions = meta.signature_def.items()
-    key = constants.INIT_OP_SIGNATURE_KEY
-    model = Model(
-        {n: GraphSignature(x, session) for n, x in definitions if n != key}, checks_methods
-    )
-    model.signature_defs = dict(definitions)
-    return model
+class SavedModel(Model):
+    def __init__(
+        self,
+        definitions: Mapping[str, Any],
+        executor: Executor,
+        find: Callable[[str], Any],
+        checks_methods: bool,
+    ) -> None:
+        """Raises if it has signatures, but the default one or all of them cannot be run."""
+        self._executor, self._compiler = executor, Compiler()
+        executor.make_runner = self._compiler.runner
+        # Copies, since a part of a message keeps the whole in memory.
+        own = {
+            name: SignatureDef.FromString(x.SerializeToString()) for name, x in definitions.items()
+        }
+        names = sorted(own.keys() - {constants.INIT_OP_SIGNATURE_KEY})
+        signatures = {name: GraphSignature(own[name], executor, find) for name in names}
+        super().__init__(signatures, checks_methods)
+        self.signature_defs = own
+        needed = [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in signatures else names
+        faults = [signatures[name].fault for name in needed]
+        if faults and all(faults):
+            raise as_op_error(faults[0])  # type: ignore[arg-type]
+
+    @contextmanager
+    def warming_up(self) -> Iterator[None]:
+        self._compiler.is_warming_up = True
+        try:
+            yield
+        finally:
+            self._compiler.is_warming_up = False
+
+    def close(self) -> None:
+        self._executor.close()
+        self._compiler.close()
+
+
+def _tensor(info: Any, key: str, find: Callable[[str], Any]) -> Tensor:
+    if not info.name:
+        problem = f"The signature's {key!r} is sparse or ragged, and requests hold dense tensors."
+        raise errors.UnimplementedError(None, None, problem)
+    found = find(info.name)
+    return found if isinstance(found, Tensor) else found.outputs[0]
+
+
+def _instructions(schedule: Schedule) -> Iterator[Instruction]:
+    """Those inside control flow, in place of its own."""
+    for instruction in schedule.instructions:
+        if (bodies := getattr(instruction, "subroutines", None)) is None:
+            yield instruction
+        for body in bodies or ():
+            yield from _instructions(body.schedule)
+
+
+def _has_effects(instruction: Instruction) -> bool:
+    if instruction.definition.effect is Effect.RANDOM or instruction.definition.name == "Assert":
+        return False
+    return instruction.definition.writes or instruction.waits
+
+
+def _likely_shape(shape: Any, rows: int) -> tuple[int, ...]:
+    dims = [None] if shape is None else shape
+    return tuple((1 if axis else rows) if dim is None else dim for axis, dim in enumerate(dims))

@@ -1,0 +1,1 @@
+"""Running several requests as one."""
