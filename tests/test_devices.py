@@ -258,3 +258,30 @@ def test_a_shared_name_means_the_same_with_and_without_a_cluster(has_server):
     session.run(tf.FIFOQueue(5, tf.int32, shared_name="q").size())
     with pytest.raises(tf.errors.InvalidArgumentError, match="differ in capacity: 6 and 5"):
         session.run(tf.FIFOQueue(6, tf.int32, shared_name="q").size())
+
+
+def test_files_are_not_moved_to_where_the_data_is(tmp_path):
+    with on(1):
+        large = tf.Variable(tf.ones([300, 300]))
+        saver = tf.train.Saver()
+    write = tf.io.write_file(str(tmp_path / "copy"), tf.io.serialize_tensor(large))
+    session = session_with(2)
+    session.run(large.initializer)
+    session.run(write)
+    assert [device for device, types in parts(session) if "WriteFile" in types] == [0]
+    saver.save(session, str(tmp_path / "model"), write_meta_graph=False)
+    assert [device for device, types in parts(session) if "SaveV2" in types] == [0]
+
+
+def test_a_container_is_reset_by_itself():
+    target = tf.train.Server.create_local_server().target
+    kept = tf.Variable(1.0, name="kept")
+    with tf.container("trial"):
+        cleared = tf.Variable(2.0, name="cleared", use_resource=True)
+        queue = tf.FIFOQueue(2, tf.int32, shared_name="queue")
+    tf.Session(target).run([kept.initializer, cleared.initializer, queue.enqueue(1)])
+    tf.Session.reset(target, ["trial"])
+    missing, size = tf.Session(target).run([tf.report_uninitialized_variables(), queue.size()])
+    assert (missing.tolist(), size) == ([b"cleared"], 0)
+    nodes = {node.name: node for node in tf.get_default_graph().as_graph_def().node}
+    assert nodes["cleared"].attr["container"].s == b"trial"

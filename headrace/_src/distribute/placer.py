@@ -23,6 +23,10 @@ Owners = Mapping[int, Operation]
 """The op of the outermost graph, or the random op, whose state each slot holds."""
 
 _PLAIN_READS = ("ReadVariableOp", "Identity")
+_CHECKPOINT_OPS = (
+    *("Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints"),
+    *("Restore", "RestoreSlice", "RestoreV2"),
+)
 
 
 class Placement(NamedTuple):
@@ -36,10 +40,13 @@ def owners_in(body: Subroutine, caller: Instruction, owners: Owners) -> Owners:
 
 
 def needs_client(op: Operation) -> bool:
-    """Python functions, and datasets and iterators, which may hold them, stay in their process."""
+    """Python functions, and datasets and iterators, which may hold them, stay in their process.
+
+    So do checkpoints' ops: the client lists, checks and deletes their files.
+    """
     plain = (x.spec for x in (*op.inputs, *op.outputs) if x.spec.content is x.spec)
     has_objects = any(spec.dtype in (dtypes.variant, dtypes.resource) for spec in plain)
-    return has_objects or any(map(callable, op.attrs.values()))
+    return has_objects or op.type in _CHECKPOINT_OPS or any(map(callable, op.attrs.values()))
 
 
 def _is_colocated(op: Operation) -> bool:
@@ -111,7 +118,10 @@ class Placer:
 
     def _choices(self, instruction: Instruction, used: Sequence[str]) -> list[str]:
         request = self._available.request_of(instruction.op)
-        return [x for x in used if devices.matches(request, x)] or [self._first(request)]
+        fitting = [x for x in used if devices.matches(request, x)] or [self._first(request)]
+        if instruction.definition.effect in (Effect.READS, Effect.EXTERNAL):
+            return [self._first(request)]  # Whose files it sees must not depend on costs.
+        return fitting
 
     def _whole_device(self, control: ControlInstruction, owners: Owners) -> str | None:
         """A device that can run all of a loop or a branch, if there is one."""

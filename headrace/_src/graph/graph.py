@@ -15,7 +15,7 @@ from headrace._src.graph import defaults, recording
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.operation import Operation, variable_behind
-from headrace._src.graph.registry import OPS, OpDef, Spec
+from headrace._src.graph.registry import OPS, Effect, OpDef, Spec
 from headrace._src.graph.tensor import Tensor
 
 _TOP_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
@@ -26,6 +26,7 @@ class _Scopes(threading.local):
     """What one thread's `with` blocks have set."""
 
     name = ""
+    container = ""
     control_inputs: tuple[Operation, ...] = ()
     devices: tuple[str | Callable[[Operation], Any], ...] = ()
     colocated_with: tuple[Operation, ...] = ()
@@ -34,7 +35,7 @@ class _Scopes(threading.local):
     gradient_overrides: Mapping[str, str] = {}
 
 
-@lacking("container", "create_op")
+@lacking("create_op")
 class Graph:
     """A dataflow graph. It only grows, so whatever has been planned from it stays valid."""
 
@@ -95,6 +96,8 @@ class Graph:
     ) -> Operation:
         """Adds an op under this thread's scopes. `name` is whole, and already unique."""
         self._check_not_finalized()
+        if self._scopes.container and definition.effect is Effect.VARIABLE:
+            attrs = {**attrs, "container": attrs.get("container") or self._scopes.container}
         op = Operation(self, name, definition, inputs, attrs, outputs)
         op.control_inputs = list(self._scopes.control_inputs)
         op.gradient_name = self._scopes.gradient_overrides.get(op.type, op.type)
@@ -283,6 +286,12 @@ class Graph:
             yield
         finally:
             vars(self._scopes).update(previous)
+
+    @contextmanager
+    def container(self, container_name: str) -> Iterator[str]:
+        """Puts new variables, queues and tables in a group that `Session.reset` can clear."""
+        with self._setting(container=container_name or ""):
+            yield container_name
 
     @contextmanager
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Iterator[None]:

@@ -69,6 +69,11 @@ def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContex
     return get_default_graph().control_dependencies(control_inputs)
 
 
+def container(container_name: str) -> AbstractContextManager[str]:
+    """Puts new variables, queues and tables in a group that `Session.reset` can clear."""
+    return get_default_graph().container(container_name)
+
+
 def device(device_name: Any) -> AbstractContextManager[None]:
     """Asks for new ops to be on a device. None clears the enclosing requests."""
     if callable(device_name):
@@ -96,7 +101,7 @@ def init_scope() -> Iterator[None]:
     The name scope and the devices stay as they are.
     """
     inner, outer = get_default_graph()._scopes, outside_functions()
-    kept = {"name": inner.name, "devices": inner.devices}
+    kept = {"name": inner.name, "container": inner.container, "devices": inner.devices}
     with outer.as_default(), outer._setting(control_inputs=(), **kept), recording.paused():
         yield
 

@@ -149,6 +149,7 @@ from headrace._src.graph.scopes import (
     add_to_collection as add_to_collection,
     add_to_collections as add_to_collections,
     colocate_with as colocate_with,
+    container as container,
     control_dependencies as control_dependencies,
     device_v1 as device,
     get_collection as get_collection,
