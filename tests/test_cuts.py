@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
+from headrace._src.ops.replicas import barrier
 from headrace._src.runtime import tiers
 from tests import classic_job
 
@@ -46,7 +47,7 @@ def work(target, index, folder, faults, steps, required=2, model=classic_job.mod
         for variable in tf.local_variables():  # One task stands for all, but these are private.
             variable.op.attrs = {**variable.op.attrs, "container": f"worker{index}"}
         hooks = [optimizer.make_session_run_hook(index == 0), faults]
-        hooks.append(tf.train.StopAtStepHook(last_step=steps))
+        hooks += [tf.train.StopAtStepHook(last_step=steps)] if steps else []
         options = {"save_checkpoint_steps": 3, "save_summaries_steps": 4, "max_wait_secs": 60}
         with tf.train.MonitoredTrainingSession(
             target, index == 0, folder, hooks=hooks, config=CONFIG, save_graph_def=False, **options
@@ -152,6 +153,30 @@ def test_with_backup_workers_a_checkpoint_is_of_one_step(tmp_path):
     for path in tf.train.get_checkpoint_state(tmp_path).all_model_checkpoint_paths:
         step, weight = (tf.train.load_variable(path, x) for x in ("global_step", "weight"))
         assert step == -weight == int(path.rpartition("-")[2])
+
+
+@pytest.mark.parametrize("takes_cuts", [True, False])
+def test_a_chief_with_no_last_step_stops_when_its_worker_has(takes_cuts, tmp_path, monkeypatch):
+    monkeypatch.setenv("HEADRACE_CLUSTER_WAIT", "60" if takes_cuts else "0.05")
+    target, chief = tf.train.Server.create_local_server().target, Faults({})
+    options = {"folder": tmp_path if takes_cuts else None, "model": counting_model}
+    with ThreadPoolExecutor() as pool:
+        worker = pool.submit(work, target, 1, faults=Faults({}), steps=2, **options)
+        work(target, 0, faults=chief, steps=None, **options)
+        worker.result()
+    assert chief.runs == 2
+    monkeypatch.setenv("HEADRACE_CLUSTER_WAIT", "0.05")
+    work(target, 0, faults=chief, steps=None, **options)  # As if it had died at the very end.
+    assert chief.runs == 2
+    assert not takes_cuts or tf.train.load_variable(tmp_path, "weight") == -2
+
+
+def test_a_chief_whose_workers_left_before_the_end_says_so(monkeypatch):
+    monkeypatch.setenv("HEADRACE_CLUSTER_WAIT", "0.01")
+    meeting = barrier.Barrier(2, 2)
+    meeting.leave("/job:worker/task:1")
+    with pytest.raises(tf.errors.DeadlineExceededError, match="task:1 left, and must be started"):
+        meeting.call_roll({})
 
 
 def compiled_ops(session, train):

@@ -22,7 +22,7 @@ from headrace._src.graph.building import apply, op_scope
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import colocate_with
 from headrace._src.ops import sources
-from headrace._src.ops.replicas import barrier, cuts
+from headrace._src.ops.replicas import cuts, roster
 from headrace._src.saving.checkpoints.state import workers_path
 from headrace._src.training.checkpoint_hook import CheckpointSaverHook
 from headrace._src.training.hooks import (
@@ -43,7 +43,7 @@ def with_cuts(hooks: Sequence[Any], is_chief: bool, folder: Any) -> list[Session
     if len(found) != 1 or (optimizer := found[0].optimizer)._barrier is None:
         return list(hooks)
     has_backups = optimizer._required < optimizer._replicas
-    if has_backups or barrier.sender_key(optimizer._worker, 0) is None:
+    if has_backups or roster.sender_key(optimizer._worker, 0) is None:
         return list(hooks)
     if not is_chief:
         return [_WorkerHook(optimizer, hooks), *hooks]
@@ -72,7 +72,7 @@ class _WorkerHook(SessionRunHook):
         self._resume = apply(cuts.RESUME, handle, worker=worker)
         self._state = sources.placeholder(dtypes.string, ())
         self._hand_in = apply(cuts.HAND_IN, handle, self._state, worker=worker)
-        self._linger = apply(cuts.LINGER, handle)
+        self._linger = apply(cuts.LINGER, handle, worker=worker)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         if self._private is None:
@@ -155,12 +155,20 @@ class _ChiefHook(_WorkerHook):
         super().after_create_session(session, coord)
         self._step = self._saver._read_step(session)
         stops = (hook._last_step for hook in self._others if isinstance(hook, StopAtStepHook))
-        if any(last is not None and last <= self._step for last in stops):
-            coord.request_stop()  # The job had finished, and its workers may have left.
-            return
+        is_at_end = any(last is not None and last <= self._step for last in stops)
+        self._had_finished = is_at_end or not self._find_workers(session)
+        if self._had_finished:
+            coord.request_stop()
+
+    def _find_workers(self, session: Any) -> bool:
+        """False if they had finished the job, and do not come back."""
         states = _read_states(self._path(session))
         columns = [np.array(list(x), object) for x in (states, states.values())]
-        session.run(self._call_roll, dict(zip(self._roll, columns, strict=True)))
+        try:
+            session.run(self._call_roll, dict(zip(self._roll, columns, strict=True)))
+        except errors.OutOfRangeError:
+            return False
+        return True
 
     def _before_step(self, run_context: SessionRunContext) -> None:
         super()._before_step(run_context)
@@ -173,6 +181,8 @@ class _ChiefHook(_WorkerHook):
             session.run(self._request)
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
+        if self._had_finished and self._trains(run_context):
+            raise errors.OutOfRangeError(None, None, "The job had already finished.")
         request = super().before_run(run_context)
         return request and SessionRunArgs([request.fetches, self._optimizer._next_turn])
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, errors
 from headrace._src.frontend import variable_functions
 from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import apply, convert, graph_of, op_scope
@@ -233,6 +234,9 @@ class SyncHook(SessionRunHook):
     def begin(self) -> None:
         self.optimizer._check_applied("the session is made")
         self.optimizer._check_tokens(self._num_tokens)
+        if not self._is_chief:
+            handle, worker = self.optimizer._barrier, self.optimizer._worker
+            self._leave = apply(barrier.LEAVE, handle, worker=worker)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         optimizer = self.optimizer
@@ -247,3 +251,6 @@ class SyncHook(SessionRunHook):
     def end(self, session: Any) -> None:
         if self._is_chief:
             session.run(self.optimizer._end)
+            return
+        with contextlib.suppress(errors.UnavailableError, errors.AbortedError):
+            session.run(self._leave)  # The servers may have gone already.

@@ -13,30 +13,18 @@ In a file the barrier is TensorFlow's queue of tokens, which are global steps. O
 from __future__ import annotations
 
 import enum
-import functools
 import logging
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from headrace._src.core import dtypes, errors, waiting
 from headrace._src.core.devices import DeviceSpec
 from headrace._src.graph.registry import OpDef, Spec, State
 from headrace._src.ops.queues.resources import define_resource, define_use, held
+from headrace._src.ops.replicas.roster import Departures, Roll, sender_key
 
 _NOTE_PERIOD = 30
 _GOING_BACK = "A task has started again, so the job goes back to its last checkpoint"
-
-
-@functools.cache
-def sender_key(worker: str, turn: int) -> tuple[Any, ...] | None:
-    """What puts gradients in the order of the workers. None for a device that names no task."""
-    spec = DeviceSpec.from_string(worker)
-    if spec.task is None:
-        return None
-    task = spec.job or "", spec.replica or 0, spec.task
-    return (*task, spec.device_type or "", spec.device_index or 0), turn
 
 
 class _Phase(enum.Enum):
@@ -51,16 +39,6 @@ class _Phase(enum.Enum):
 _CLOSED = (_Phase.ENDED, _Phase.ABORTED)
 
 
-@dataclass
-class _Roll:
-    """The workers that went on from one checkpoint together."""
-
-    states: Mapping[str, bytes]
-    present: set[str] = field(default_factory=set)
-    first_round: float = math.inf
-    cut_round: int = -1
-
-
 class Barrier:
     """A round needs `required` arrivals from `replicas` workers."""
 
@@ -70,8 +48,9 @@ class Barrier:
         self._phase, self._round = _Phase.PAUSED, -1
         self._arrivals: dict[Any, str] = {}
         self._pauses = self._openings = 0
-        self._roll: _Roll | None = None
+        self._roll: Roll | None = None
         self._handed_in: dict[str, bytes] = {}
+        self._departures = Departures()
 
     def _enter(self, phase: _Phase, round_: int) -> int:
         self._phase, self._round, self._arrivals = phase, round_, {}
@@ -106,6 +85,7 @@ class Barrier:
         """Gives the number of the round that `open` will start."""
         with self._changed:
             self._pauses += 1
+            self._departures.renew()
             round_ = max(step, self._round + 1)
             if self._phase is _Phase.ROLL_CALL and self._roll is not None:
                 self._roll.first_round = round_
@@ -152,7 +132,7 @@ class Barrier:
 
     def join(self, step: int, worker: str) -> int:
         """The round to work for, as soon as there is one."""
-        answered: _Roll | None = None
+        answered: Roll | None = None
 
         def may_start() -> bool:
             nonlocal answered
@@ -166,6 +146,7 @@ class Barrier:
             return self._phase in (_Phase.OPEN, _Phase.ENDED)
 
         with self._changed:
+            self._departures.remove(worker)
             self._wait(may_start)
             return self._round
 
@@ -190,7 +171,7 @@ class Barrier:
 
             def is_released() -> bool:
                 is_next = self._phase is _Phase.OPEN and has_moved()
-                return is_next or self._phase in _CLOSED or is_outdated()
+                return is_next or self._phase in _CLOSED or is_outdated() or self._is_deserted()
 
             self._wait(is_released)
             if has_moved() and not is_outdated():
@@ -201,7 +182,24 @@ class Barrier:
                 )
             if self._phase is _Phase.ENDED:
                 raise errors.OutOfRangeError(None, None, "The chief has finished training")
+            if self._is_deserted() and not is_outdated():
+                raise self._stop_for_departures()
             raise self._aborted()
+
+    def leave(self, worker: str) -> None:
+        with self._changed:
+            self._departures.add(worker, may_return=True)
+
+    def _is_deserted(self) -> bool:
+        """Whether the workers that remain are too few to finish this round."""
+        if self._phase is not _Phase.OPEN or len(self._arrivals) >= self._required:
+            return False
+        return self._replicas - len(self._departures.gone()) < min(self._required, self._replicas)
+
+    def _stop_for_departures(self) -> errors.OpError:
+        problem = f"Training stops, since {', '.join(self._departures.gone())} finished earlier"
+        logging.getLogger("tensorflow").warning("%s.", problem)
+        return errors.OutOfRangeError(None, None, problem)
 
     def _aborted(self) -> errors.OpError:
         problem = _GOING_BACK if self._roll else "The chief has lost or left its session"
@@ -219,15 +217,26 @@ class Barrier:
     def call_roll(self, states: Mapping[str, bytes]) -> None:
         """Waits for every worker to join afresh, so that none has an older step under way."""
         with self._changed:
-            roll = self._roll = _Roll(states)
+            roll = self._roll = Roll(states)
+            had_ended = self._phase is _Phase.ENDED
+            self._departures.renew()
             self._enter(_Phase.ROLL_CALL, self._round)
 
             def is_under_way() -> bool:
                 return self._roll is roll and self._phase is _Phase.ROLL_CALL
 
-            self._wait(lambda: len(roll.present) + 1 >= self._replicas or not is_under_way())
+            def is_complete() -> bool:
+                return len(roll.present) + 1 >= self._replicas
+
+            self._wait(lambda: is_complete() or not is_under_way() or bool(self._departures.gone()))
             if not is_under_way():
                 raise self._aborted()
+            if not is_complete():
+                self._roll = None
+                if had_ended:
+                    raise self._stop_for_departures()
+                problem = f"{', '.join(self._departures.gone())} left, and must be started again"
+                raise errors.DeadlineExceededError(None, None, problem)
 
     def state_to_resume(self, worker: str) -> bytes | None:
         """None if the chief takes no cuts, and empty if its checkpoint lacks this worker."""
@@ -258,9 +267,10 @@ class Barrier:
             is_whole = sum(map(bool, self._handed_in.values())) >= self._replicas
             return dict(self._handed_in) if is_whole else {}
 
-    def linger(self) -> None:
+    def linger(self, worker: str) -> None:
         """Waits for the chief to finish."""
         with self._changed:
+            self._departures.add(worker, may_return=False)
             self._wait(lambda: self._phase in (_Phase.ENDED, _Phase.ROLL_CALL))
             if self._phase is _Phase.ROLL_CALL:
                 raise self._aborted()
@@ -291,5 +301,6 @@ OPEN = _define(Barrier.open, "step: int64", 1)
 COLLECT = _define(Barrier.collect, "step: int64", 1)
 ADVANCE = _define(Barrier.advance, "round: int64", 1)
 CLOSE = _define(Barrier.close, "", 0)
+LEAVE = _define(Barrier.leave, "", 0)
 JOIN = _define(Barrier.join, "step: int64", 1)
 ARRIVE = _define(Barrier.arrive, "round: int64, turn: int64", 3)

@@ -90,7 +90,7 @@ def _close(handle: Tensor) -> Any:
     return apply(queues.CLOSE, handle, cancel_pending_enqueues=True)
 
 
-@writes(cuts.CALL_ROLL.name, cuts.REQUEST.name, cuts.HAND_IN.name, cuts.LINGER.name)
+@writes(*(x.name for x in (cuts.CALL_ROLL, cuts.REQUEST, cuts.HAND_IN, cuts.LINGER, barrier.LEAVE)))
 def _no_cut(*inputs: Tensor) -> Any:
     return grouping.group()
 
