@@ -1,6 +1,7 @@
 """A coordinator's queue, with stand-ins for workers. tests/on_ray has real ones."""
 
 import threading
+import types
 
 import pytest
 
@@ -11,6 +12,8 @@ partitioners = tf.distribute.experimental.partitioners
 
 
 class Worker:
+    name = "worker"
+
     def __init__(self, is_up=lambda: True):
         self.connect = is_up
 
@@ -66,3 +69,15 @@ def test_a_cluster_needs_both_jobs():
         tf.distribute.ParameterServerStrategy(
             tf.distribute.cluster_resolver.SimpleClusterResolver(cluster)
         )
+
+
+def test_calls_that_no_worker_takes_fail_after_the_wait(monkeypatch):
+    monkeypatch.setenv("HEADRACE_CLUSTER_WAIT", "0")
+    absent = types.SimpleNamespace(name="/job:worker/task:0", connect=lambda: False)
+    dispatcher = Dispatcher([absent])
+    value = dispatcher.add(print)
+    with pytest.raises(tf.errors.UnavailableError, match="any of the workers, /job:worker/task:0"):
+        dispatcher.join()
+    with pytest.raises(tf.errors.CancelledError, match="no worker answers"):
+        value.fetch()
+    dispatcher.close(0)

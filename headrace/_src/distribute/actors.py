@@ -10,9 +10,11 @@ import atexit
 import contextlib
 import functools
 import itertools
+import math
 import os
 import queue
 import threading
+import time
 import uuid
 from concurrent.futures import Future
 from typing import Any, NamedTuple
@@ -25,6 +27,7 @@ from headrace._src.distribute.ray_cluster import NAMESPACE
 from headrace._src.distribute.task import Task
 
 _EXIT_SECONDS = 5
+_LAST_REPLY_SECONDS, _SENDING_SECONDS = 2, 0.25
 _SPARE_THREADS, _THREADS_A_TASK = 32, 8
 """A step that waits on a queue holds a thread, so each of the cluster's tasks brings some."""
 
@@ -64,6 +67,7 @@ class TaskActor:
         self._numbers = itertools.count()
         self._outgoing: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
         self._replies: dict[int, Future[Any]] = {}
+        self._replied_at = -math.inf
         self._leases: dict[str, threading.Event] = {}
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -106,8 +110,16 @@ class TaskActor:
         return self._outgoing.get()
 
     def reply(self, number: int, result: Any, error: Exception | None) -> None:
+        self._replied_at = time.monotonic()
         future = self._replies.pop(number)
         future.set_result(result) if error is None else future.set_exception(error)
+
+    def finish(self) -> None:
+        """Lets the last replies out: one may be to the very step that told the task to exit."""
+        deadline = time.monotonic() + _LAST_REPLY_SECONDS
+        while self._replies and time.monotonic() < deadline:
+            time.sleep(0.01)
+        time.sleep(max(0, self._replied_at + _SENDING_SECONDS - time.monotonic()))
 
     def hold(self, client: str) -> None:
         """Does not return while the client lives."""
@@ -156,6 +168,8 @@ def attend(actor: Any, own: Task | None) -> None:
     def leave() -> None:
         """A thread that is still inside Ray when that shuts down would abort the process."""
         if not has_left.is_set() and os.getpid() == process:
+            with contextlib.suppress(ray.exceptions.RayError):
+                ray.get(actor.finish.remote() if own else [], timeout=_EXIT_SECONDS)
             ray.kill(actor)
             has_left.wait(_EXIT_SECONDS)
 

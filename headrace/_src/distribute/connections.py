@@ -11,6 +11,7 @@ import ray
 
 from headrace._src.core import activity, errors, waiting
 from headrace._src.distribute import envelopes, read_ahead
+from headrace._src.distribute.pulse import Pulse
 from headrace._src.distribute.ray_cluster import NAMESPACE
 
 _PAUSE_SECONDS = 0.05
@@ -21,8 +22,10 @@ _task_names: dict[str, str] = {}
 
 
 class Pending:
-    def __init__(self, reference: Any, task: str) -> None:
-        self.reference, self._task = reference, task
+    def __init__(self, reference: Any, task: str, pulses: frozenset[Pulse] = frozenset()) -> None:
+        """`pulses` are those of its task, and of the tasks whose values that waits for."""
+        self.reference, self._task, self.pulses = reference, task, pulses
+        self._waited = 0.0
 
     def result(self, others: Sequence[Pending] = ()) -> Any:
         with activity.span(activity.Kind.INPUT, self._task):
@@ -31,6 +34,9 @@ class Pending:
                     return self._get(_PAUSE_SECONDS)
                 except ray.exceptions.GetTimeoutError:
                     waiting.check_limits()
+                self._waited += _PAUSE_SECONDS
+                for pulse in self.pulses:
+                    pulse.check(self._waited)
                 others = [other for other in others if not other._has_succeeded()]
 
     def _has_succeeded(self) -> bool:
@@ -93,6 +99,7 @@ class Connection:
         except ValueError:
             raise _lost(task) from None
         _task_names[self._actor._actor_id.hex()] = task
+        self._pulses = frozenset([Pulse(task, self._actor)])
         self._lease: Any = self._actor.hold.remote(client)
         self._actor.watch.remote(client, [self._lease])
         self._windows: list[envelopes.Window] | None = self._first_windows()
@@ -100,8 +107,11 @@ class Connection:
         self.call_count = self._find_call_count()
         """The task's own count of its calls, if this process can see that."""
 
+    def _pending(self, reference: Any) -> Pending:
+        return Pending(reference, self._task, self._pulses)
+
     def _find_call_count(self) -> Any:
-        window = Pending(self._actor.counter_window.remote(), self._task).result()
+        window = self._pending(self._actor.counter_window.remote()).result()
         with contextlib.suppress(OSError):
             return window and read_ahead.count_in(window)
         return None
@@ -110,7 +120,7 @@ class Connection:
         if not envelopes.HAS_WINDOWS:
             return None
         window = envelopes.Window()
-        is_shared = Pending(self._actor.can_map.remote(window.address), self._task).result()
+        is_shared = self._pending(self._actor.can_map.remote(window.address)).result()
         return [window] if is_shared else None
 
     def _take_window(self) -> envelopes.Window | None:
@@ -131,8 +141,10 @@ class Connection:
             address = None if window is None else window.address
             given = [None if type(x) is Sent else x for x in received]
             request = envelopes.pack((address, reply, message, given, ahead), address)
-            made = method.remote(request, *(x.reference for x in received if type(x) is Sent))
-            sent = [Sent(x, self._task) for x in (made if sends > 1 else [made])]
+            awaited = [x for x in received if type(x) is Sent]
+            made = method.remote(request, *(x.reference for x in awaited))
+            pulses = self._pulses.union(*(x.pulses for x in awaited)) if awaited else self._pulses
+            sent = [Sent(x, self._task, pulses) for x in (made if sends > 1 else [made])]
             if reply is not None and window is not None:
                 sent[reply].loan = self._windows, window
             return sent
@@ -150,7 +162,7 @@ class Connection:
 
     def send(self, *message: Any) -> Pending:
         self.flush()
-        return Pending(self._actor.call.remote(*message), self._task)
+        return self._pending(self._actor.call.remote(*message))
 
     def ask(self, *message: Any) -> Any:
         return self.send(*message).result()

@@ -91,9 +91,24 @@ def ask(address: str, question: bytes) -> Status | None:
     return status if isinstance(status, dict) and "task" in status else None
 
 
+class Wait:
+    """One wait for a task: what it says as time passes, and when it gives up."""
+
+    def __init__(self) -> None:
+        self._limit, self._reported = settings.cluster_wait(), 0.0
+
+    def note(self, what: str, waited: float) -> None:
+        if waited >= self._limit:
+            problem = f"Waited {self._limit:g} s for {what}. HEADRACE_CLUSTER_WAIT sets how long."
+            raise errors.UnavailableError(None, None, problem)
+        if waited - self._reported >= min(_REPORT_SECONDS, self._limit / 2):
+            self._reported = waited
+            get_logger().warning("Waiting for %s (%.0f s of %g).", what, waited, self._limit)
+
+
 def wait_for(address: str, name: str, awake: bool) -> Status:
     """A task's status once it answers, and if `awake`, once it has an actor."""
-    start, limit, reported = time.monotonic(), settings.cluster_wait(), 0.0
+    start, wait = time.monotonic(), Wait()
     while True:
         status = ask(address, WAKE if awake else LOOK)
         if status and not (awake and status["actor"] is None):
@@ -101,12 +116,6 @@ def wait_for(address: str, name: str, awake: bool) -> Status:
         if status and status["fault"]:
             raise errors.UnavailableError(None, None, f"{name} cannot start: {status['fault']}")
         what = f"{name} at {address}, which {'is joining Ray' if status else 'does not answer'}"
-        waited = time.monotonic() - start
-        if waited >= limit:
-            problem = f"Waited {limit:g} s for {what}. HEADRACE_CLUSTER_WAIT sets how long."
-            raise errors.UnavailableError(None, None, problem)
-        if waited - reported >= min(_REPORT_SECONDS, limit / 2):
-            reported = waited
-            get_logger().warning("Waiting for %s (%.0f s of %g).", what, waited, limit)
+        wait.note(what, time.monotonic() - start)
         waiting.check_limits()
         time.sleep(_POLL_SECONDS)

@@ -154,6 +154,9 @@ class Task:
             session.close("The Session was closed.")
             self.gate.close(key)
 
+    def ping(self) -> None:
+        """Its answer shows that the task is not frozen."""
+
     def at_gate(self, method: str, *arguments: Any) -> Any:
         return getattr(self.gate, method)(*arguments)
 

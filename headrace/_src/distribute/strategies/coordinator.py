@@ -57,17 +57,17 @@ class _Worker:
     """One worker's task, through whichever process is that task now."""
 
     def __init__(self, extended: Any, index: int) -> None:
-        self._extended, self._index, self._name = extended, index, extended._workers[index]
-        self._address = extended._addresses[self._name]
+        self._extended, self._index, self.name = extended, index, extended._workers[index]
+        self._address = extended._addresses[self.name]
         self._master: Master | None = None
         self._runners: dict[ConcreteFunction, Any] = {}
 
     def connect(self) -> bool:
         status = None if self._master else rendezvous.ask(self._address, rendezvous.WAKE)
         if status and status["actor"]:
-            master = self._extended._master(self._name)
+            master = self._extended._master(self.name)
             try:
-                master.connect(self._name)
+                master.connect(self.name)
             except (errors.OpError, ConnectionError):
                 return False
             self._master, self._runners = master, {}
@@ -82,10 +82,12 @@ class _Worker:
                 self._runners[concrete] = callee.runner(callee.results, self._master)
             return concrete._pack(self._runners[concrete].run(tensors))
         except errors.UnavailableError as error:
-            if f"{self._name} " not in error.message:
+            if f"{self.name} " not in error.message:
                 raise
-            self._master = None
-            raise WorkerLostError(self._name) from None
+            master, self._master = self._master, None
+            if master is not None:
+                master.close()  # If the worker was only frozen, the servers refuse what it sends.
+            raise WorkerLostError(self.name) from None
 
 
 class ClusterCoordinator:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from headrace._src.core import errors, nest, waiting
+from headrace._src.distribute import rendezvous
 from headrace._src.frontend.logs import get_logger
 
 _RETRY_SECONDS = 0.2
@@ -45,6 +46,8 @@ class WorkerLostError(Exception):
 
 
 class Worker(Protocol):
+    name: str
+
     def connect(self) -> bool:
         """Whether it is ready for a call."""
 
@@ -60,10 +63,14 @@ class Dispatcher:
         self._running = 0
         self._error: BaseException | None = None
         self._is_closed = False
+        self._names = ", ".join(worker.name for worker in workers)
+        self._standstill: tuple[float, rendezvous.Wait] | None = None
+        """Since when calls have been queued with no worker to take them."""
         self._threads = [
             threading.Thread(target=self._feed, args=[x], name="headrace worker", daemon=True)
             for x in workers
         ]
+        self._threads.append(threading.Thread(target=self._watch, daemon=True))
         for thread in self._threads:
             thread.start()
 
@@ -113,10 +120,27 @@ class Dispatcher:
             elif taken := self._take():
                 self._run(worker.run, *taken)
 
+    def _watch(self) -> None:
+        with self._changed:
+            while not self._changed.wait_for(lambda: self._is_closed, _RETRY_SECONDS):
+                if self._queue and not self._running:
+                    self._note_standstill()
+
+    def _note_standstill(self) -> None:
+        self._standstill = self._standstill or (time.monotonic(), rendezvous.Wait())
+        start, wait = self._standstill
+        try:
+            wait.note(f"any of the workers, {self._names}", time.monotonic() - start)
+        except errors.UnavailableError as error:
+            self._error, self._standstill = error, None
+            self._cancel_queue("no worker answers")
+            self._changed.notify_all()
+
     def _take(self) -> tuple[Any, RemoteValue] | None:
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._is_closed)
             self._running += bool(self._queue)
+            self._standstill = None
             return self._queue.popleft() if self._queue else None
 
     def _run(self, run: Callable[[Any], Any], call: Any, value: RemoteValue) -> None:
