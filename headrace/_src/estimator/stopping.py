@@ -23,7 +23,7 @@ from headrace._src.training.periods import SecondOrStepTimer, StepHook
 def _stop_signal() -> Any:
     """The variable by which the chief tells the other workers."""
     with tf.variable_scope("signal_early_stopping", reuse=tf.AUTO_REUSE):
-        return tf.get_variable("STOP", initializer=False, trainable=False)
+        return tf.get_variable("STOP", dtype=tf.bool, initializer=False, trainable=False)
 
 
 class _StopWhen(StepHook):
