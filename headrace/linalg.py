@@ -28,6 +28,15 @@ from headrace._src.ops.norms import norm as norm, normalize as normalize
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    LinearOperator="library.linear_operators",
+    LinearOperatorAdjoint="library.linear_operators",
+    LinearOperatorComposition="library.linear_operators",
+    LinearOperatorDiag="library.linear_operators",
+    LinearOperatorFullMatrix="library.linear_operators",
+    LinearOperatorIdentity="library.linear_operators",
+    LinearOperatorInversion="library.linear_operators",
+    LinearOperatorLowerTriangular="library.linear_operators",
+    LinearOperatorScaledIdentity="library.linear_operators",
     banded_triangular_solve="ops.linalg.triangular",
     cholesky="ops.linalg.triangular",
     cholesky_solve="ops.linalg.triangular",

@@ -126,15 +126,19 @@ class AdamOptimizer(FusedOptimizer):
 
     def _create_slots(self, var_list: list[Variable]) -> None:
         first = min(var_list, key=lambda var: var.name)
-        self._create_non_slot_variable(self._beta1, "beta1_power", first)
-        self._create_non_slot_variable(self._beta2, "beta2_power", first)
+        for name, beta in self._decay_rates().items():
+            self._create_non_slot_variable(beta, name, first)
         for var in var_list:
             self._zeros_slot(var, "m", self._name)
             self._zeros_slot(var, "v", self._name)
 
+    def _decay_rates(self) -> dict[str, Any]:
+        """By the name of the variable that holds its power."""
+        return {"beta1_power": self._beta1, "beta2_power": self._beta2}
+
     def _get_beta_accumulators(self) -> tuple[Any, ...]:
-        names = ("beta1_power", "beta2_power")
-        return tuple(self._get_non_slot_variable(name, get_default_graph()) for name in names)
+        graph = get_default_graph()
+        return tuple(self._get_non_slot_variable(name, graph) for name in self._decay_rates())
 
     def _prepare(self) -> None:
         self._lr_t = self._tensor(self._lr, "learning_rate")
@@ -152,7 +156,7 @@ class AdamOptimizer(FusedOptimizer):
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
         graph, powers = get_default_graph(), self._get_beta_accumulators()
-        pairs = zip(powers, (self._beta1_t, self._beta2_t), strict=True)
+        pairs = zip(powers, (self._beta1_t, self._beta2_t), strict=False)
         with graph.control_dependencies(update_ops), graph.colocate_with(powers[0]):
             decays = [power.assign(power * beta, read_value=False) for power, beta in pairs]
         return grouping.group(*update_ops, *decays, name=name_scope)

@@ -271,7 +271,9 @@ def write_raw_pb(tensor: Any, step: Any = None, name: str | None = None) -> Tens
     return _record(
         step,
         name or "write_raw_pb",
-        lambda handle, step: apply(writing.WRITE_RAW, handle, step, tensor),
+        lambda handle, step: apply(
+            writing.WRITE_RAW, handle, step, tensor() if callable(tensor) else tensor
+        ),
     )
 
 

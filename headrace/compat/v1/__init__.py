@@ -512,6 +512,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "data",
     "debugging",
     "distribute",
+    "distributions",
     "dtypes",
     "errors",
     "estimator",

@@ -30,6 +30,15 @@ from headrace._src.ops.reductions_v1 import norm_v1 as norm
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    LinearOperator="library.linear_operators",
+    LinearOperatorAdjoint="library.linear_operators",
+    LinearOperatorComposition="library.linear_operators",
+    LinearOperatorDiag="library.linear_operators",
+    LinearOperatorFullMatrix="library.linear_operators",
+    LinearOperatorIdentity="library.linear_operators",
+    LinearOperatorInversion="library.linear_operators",
+    LinearOperatorLowerTriangular="library.linear_operators",
+    LinearOperatorScaledIdentity="library.linear_operators",
     cholesky="ops.linalg.triangular",
     cholesky_solve="ops.linalg.triangular",
     det="ops.linalg.solvers",

@@ -90,9 +90,13 @@ define_for_resources(
     "AdamWithAmsgrad",
     Rule(_amsgrad, "var m v vhat", "beta1_power beta2_power lr beta1 beta2 epsilon grad"),
 )
-define_dense("AdaMax", Rule(_ada_max, "var m v", "beta1_power lr beta1 beta2 epsilon grad"))
-define_dense("AddSign", Rule(_add_sign, "var m", "lr alpha sign_decay beta grad"))
-define_dense("PowerSign", Rule(_power_sign, "var m", "lr logbase sign_decay beta grad"))
+ADA_MAX = define_dense(
+    "AdaMax", Rule(_ada_max, "var m v", "beta1_power lr beta1 beta2 epsilon grad")
+)
+ADD_SIGN = define_dense("AddSign", Rule(_add_sign, "var m", "lr alpha sign_decay beta grad"))
+POWER_SIGN = define_dense(
+    "PowerSign", Rule(_power_sign, "var m", "lr logbase sign_decay beta grad")
+)
 for _define in (define_dense, define_sparse):
     _define("AdagradV2", Rule(_adagrad_v2, "var accum", "lr epsilon grad"), update_slots=True)
     _define(

@@ -1,0 +1,66 @@
+"""Each case gives the values that were recorded from TensorFlow 1.15."""
+
+import numpy as np
+import pytest
+
+import headrace.compat.v1 as tf
+from tests.tf1 import contrib_cases
+
+RECORDED = contrib_cases.read_digests()
+
+
+@pytest.fixture(autouse=True)
+def interpreted(monkeypatch):
+    monkeypatch.setenv("HEADRACE_JIT", "never")
+
+
+@pytest.mark.parametrize("source", contrib_cases.CASES)
+def test_case(source):
+    found = contrib_cases.observe(tf, source)
+    for key, (shape, signed, scale) in RECORDED[source].items():
+        close = pytest.approx(signed, abs=1e-4 * scale + 1e-6), pytest.approx(scale, 1e-4, 1e-6)
+        assert (key, *found[key]) == (key, shape, *close)
+
+
+@pytest.mark.parametrize(
+    "source", [x for x, _ in contrib_cases.DISTRIBUTIONS if ".Binomial" not in x]
+)
+def test_samples_follow_the_density(source, eager):
+    """The gradient of the log density by the parameters averages zero only over true samples."""
+    names, count = contrib_cases.names(tf), 3000
+    draws = eval(source, names).sample([count], seed=1)
+    nudged = {**names, **{key: names[key] * np.float32(1.001) for key in "msvL"}}
+    here, there = eval(source, names), eval(source, nudged)
+    assert draws.shape == [count] + here.batch_shape + here.event_shape  # noqa: RUF005
+    assert draws.dtype is here.dtype
+    scores = (there.log_prob(draws) - here.log_prob(draws)).numpy()
+    if "Uniform" in source:
+        assert np.abs(here.cdf(draws).numpy().mean(0) - 0.5).max() < 0.03
+    else:
+        assert (np.abs(scores.mean(0)) <= 4.5 * scores.std(0) / count**0.5 + 1e-6).all()
+
+
+def test_checks_and_gradients(eager):
+    distributions = tf.distributions
+    with pytest.raises(tf.errors.InvalidArgumentError, match="scale must be positive"):
+        distributions.Normal(0.0, -1.0, validate_args=True)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="mode is not defined"):
+        distributions.Gamma(0.5, 1.0, allow_nan_stats=False).mode()
+    with pytest.raises(ValueError, match="probs or logits"):
+        distributions.Bernoulli()
+    with pytest.raises(NotImplementedError, match="for Normal and Laplace"):
+        distributions.Normal(0.0, 1.0).kl_divergence(distributions.Laplace(0.0, 1.0))
+    scale = tf.constant(2.0)
+    with tf.GradientTape() as tape:
+        tape.watch(scale)
+        draw = distributions.Normal(0.0, 1.0).copy(scale=scale).sample()
+    assert tape.gradient(draw, scale) == draw / 2
+
+
+def test_a_batch_of_unknown_size():
+    logits = tf.placeholder(tf.float32, [None, 3])
+    choice = tf.distributions.Categorical(logits)
+    picked = choice.sample()
+    assert picked.shape.as_list() == choice.log_prob(picked).shape.as_list() == [None]
+    found = tf.Session().run([picked, choice.prob(picked)], {logits: [[0, 99, 0], [99, 0, 0]]})
+    assert np.array(found).tolist() == [[1, 0], [1, 1]]
