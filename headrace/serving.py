@@ -45,6 +45,6 @@ from headrace._src.serving.versions import Handle as Handle
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
     NetworkOptions="serving.protocols.options",
-    RestApp="serving.protocols.rest",
+    RestApp="serving.protocols.asgi",
     Server="serving.protocols.server",
 )

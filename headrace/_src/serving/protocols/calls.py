@@ -7,62 +7,98 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from headrace._src.backends.cpu.target import usable_cores
 from headrace._src.core import errors
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.models import Model
-from headrace._src.serving.protocols.lanes import Lane
+from headrace._src.serving.protocols.lanes import Job, Lane, OnDone
 from headrace._src.serving.protocols.routes import Target
 from headrace._src.serving.saved_models.servable import GraphSignature
 from headrace._src.serving.servables import as_op_error
 from headrace._src.serving.versions import Handle
 
+_CLOCK_SLACK_SECONDS = 0.01
+"""gRPC cancels a call by its own clock, which may be a little ahead."""
+
 
 class Call:
-    """One request to one version. It is a context, which holds that version and keeps the count."""
+    """One request. It holds its version of the model until `end`, or the end of a `with` block."""
+
+    examples = 0
+    """How many Examples it brought, for the metrics."""
+    _job: Job | None = None
+    _future: asyncio.Future[Any] | None = None
 
     def __init__(self, calls: Calls, target: Target, api: str, deadline: float) -> None:
-        self._calls, self._target, self._api = calls, target, api
-        self._start, self.deadline = time.monotonic(), deadline
-        self._handle: Handle | None = None
-        self.examples = 0
-        """How many Examples it brought, for the metrics."""
-
-    def __enter__(self) -> Call:
+        self._calls, self._api, self._start = calls, api, time.monotonic()
+        self.name, self.deadline = target.name, deadline
         try:
-            self._handle = handle = self._calls.handle(self._target)
+            self._handle: Any = calls.handle(target)
         except errors.OpError as error:
-            self.__exit__(None, error, None)
+            self.end(error.error_code)
             raise
-        self.name, self.version = handle.name, handle.version
-        return self
+        self.version = self._handle.version
+
+    def submit(self, work: Callable[[Model], Any], on_done: OnDone) -> None:
+        """Runs `work` on one of the model's threads. If it gives a future, that is waited for."""
+        function = partial(_with_servable, work, self._handle)
+        self._job = Job(function, self.deadline, partial(self._returned, on_done))
+        self._calls.lane(self._handle).submit(self._job)
 
     async def run(self, work: Callable[[Model], Any]) -> Any:
-        """What `work` gives on one of the model's threads. If that is a future, its result."""
-        assert self._handle is not None
-        lane = self._calls.lane(self._handle)
-        result = await lane.submit(partial(_with_servable, work, self._handle), self.deadline)
-        if not isinstance(result, Future):
-            return result
-        try:
-            return await asyncio.wrap_future(result)
-        except Exception as error:
-            raise as_op_error(error) from None
+        def on_done(result: Any, error: errors.OpError | None) -> None:
+            if not done.cancelled():
+                done.set_result((result, error))
+
+        done = asyncio.get_running_loop().create_future()
+        self.submit(work, on_done)
+        result, error = await done
+        if error:
+            raise error
+        return result
+
+    def end(self, code: int) -> None:
+        """Gives up whatever is not done. No `on_done` is called after this."""
+        if self._job is not None:
+            self._job.cancel("The request was given up.")
+        if self._future is not None:
+            self._future.cancel()
+        # Dropping the handle releases it, but not before a job that was given up has stopped.
+        self._handle = self._job = self._future = None
+        calls, seconds = self._calls, time.monotonic() - self._start
+        record = calls.core.metrics.record_request
+        record(self.name, self._api, calls.entrypoint, code, seconds, self.examples)
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        # Dropping it releases it, but not before a job that was given up has stopped running.
-        self._handle = None
-        now = time.monotonic()
-        if error is None:
-            code = errors.OK
-        elif isinstance(error, Exception):
-            code = getattr(error, "error_code", errors.UNKNOWN)
+        if error is None or isinstance(error, Exception):
+            self.end(as_op_error(error).error_code if error else errors.OK)
         else:
-            code = errors.DEADLINE_EXCEEDED if now > self.deadline - 0.01 else errors.CANCELLED
-        record, entrypoint = self._calls.core.metrics.record_request, self._calls.entrypoint
-        record(self._target.name, self._api, entrypoint, code, now - self._start, self.examples)
+            is_late = time.monotonic() > self.deadline - _CLOCK_SLACK_SECONDS
+            self.end(errors.DEADLINE_EXCEEDED if is_late else errors.CANCELLED)
+
+    def _returned(self, on_done: OnDone, result: Any, error: errors.OpError | None) -> None:
+        self._job = None
+        if not isinstance(result, Future):
+            if self._handle is not None:
+                on_done(result, error)
+        elif self._handle is None:
+            result.cancel()
+        else:
+            self._future = asyncio.wrap_future(result)
+            self._future.add_done_callback(partial(self._settled, on_done))
+
+    def _settled(self, on_done: OnDone, future: asyncio.Future[Any]) -> None:
+        if future.cancelled():
+            self._returned(on_done, None, errors.CancelledError(None, None, "The model gave up."))
+        elif error := future.exception():
+            self._returned(on_done, None, as_op_error(error))
+        else:
+            self._returned(on_done, future.result(), None)
 
 
 def _with_servable(work: Callable[[Model], Any], handle: Handle) -> Any:
@@ -89,7 +125,7 @@ class Calls:
     def lane(self, handle: Handle) -> Lane:
         name = handle.name
         lane = self._lanes.get(name)
-        if lane is None or lane.loop.is_closed():
+        if lane is None:
             lane = self._lanes[name] = Lane(name, self._capacity, partial(self._forget, name))
         # More graphs at once than there are cores would all finish late, and none sooner.
         is_graph = isinstance(next(iter(handle.servable.signatures.values()), None), GraphSignature)

@@ -46,7 +46,7 @@ class GrpcServer:
     async def start(self) -> None:
         options = self._options
         if options.port:
-            self._listen(address(options.host, options.port))
+            self._listen(options.address(options.port))
         if options.grpc_socket_path:
             self._listen(f"unix:{options.grpc_socket_path}")
         await self._set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
@@ -83,10 +83,6 @@ class GrpcServer:
     async def _set_health(self, status: int) -> None:
         for name in _HEALTH_NAMES:
             await self._health.set(name, status)
-
-
-def address(host: str, port: int) -> str:
-    return f"[{host.strip('[]')}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def channel_arguments(text: str) -> dict[str, int | str]:

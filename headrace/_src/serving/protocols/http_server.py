@@ -1,86 +1,67 @@
-"""uvicorn, with the limits that it lacks."""
+"""The REST port and its connections."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import re
-from collections.abc import Iterator
-from typing import Any
+import socket
+import time
+from functools import partial
 
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from headrace._src.core import errors
+from headrace._src.serving.core import ServerCore
+from headrace._src.serving.manager import log
+from headrace._src.serving.protocols.http_connection import Connection
+from headrace._src.serving.protocols.options import NetworkOptions
+from headrace._src.serving.protocols.rest import RestApi
 
-MAX_HEAD_BYTES = 1 << 16
-_HEAD_SECONDS = 30
-_KEEP_ALIVE_SECONDS = 620
-"""Longer than load balancers keep an idle connection, so that they are the ones to close it."""
-_UPGRADE = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
-
-
-class _Protocol(HttpToolsProtocol):
-    """Bounds the size of a request's line and headers, and the time that they take to arrive."""
-
-    _is_in_body = False
-    _head_bytes = _heads = 0
-    _head_timer: asyncio.TimerHandle | None = None
-
-    def connection_made(self, transport: Any) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._head_timer = self.loop.call_later(_HEAD_SECONDS, transport.close)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_timer()
-        super().connection_lost(exc)
-
-    def data_received(self, data: bytes) -> None:
-        was_in_body, heads = self._is_in_body, self._heads
-        if not was_in_body and (at := data.find(b"h2c\r\n", 0, data.find(b"\r\n\r\n") + 2)) > 0:
-            # Java's client offers HTTP/2 this way, and the parser would then drop the body.
-            data = _UPGRADE.sub(b"", data[: at + 5]) + data[at + 5 :]
-        super().data_received(data)
-        if was_in_body or heads != self._heads:
-            return
-        self._head_bytes += len(data)
-        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers are larger than {MAX_HEAD_BYTES:,} bytes.")
-        elif self._head_timer is None:
-            self._head_timer = self.loop.call_later(_HEAD_SECONDS, self.transport.close)
-
-    def on_headers_complete(self) -> None:
-        self._is_in_body, self._head_bytes, self._heads = True, 0, self._heads + 1
-        self._stop_timer()
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._is_in_body = False
-        super().on_message_complete()
-
-    def _stop_timer(self) -> None:
-        if self._head_timer is not None:
-            self._head_timer.cancel()
-            self._head_timer = None
+_BACKLOG = 2048
+_SWEEP_SECONDS = 1.0
+_POLL_SECONDS = 0.01
 
 
-class HttpServer(uvicorn.Server):
-    def __init__(self, app: Any, drain_seconds: float) -> None:
-        config = uvicorn.Config(
-            app,
-            http=_Protocol,
-            ws="none",
-            lifespan="off",
-            interface="asgi3",
-            log_config=None,
-            log_level="error",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=drain_seconds,  # type: ignore[arg-type]
+class HttpServer:
+    """It is made, started and drained on one event loop."""
+
+    def __init__(self, core: ServerCore, options: NetworkOptions) -> None:
+        self._api, self._options = RestApi(core, options), options
+        self._connections: set[Connection] = set()
+
+    async def start(self) -> None:
+        self._server = await asyncio.get_running_loop().create_server(
+            partial(Connection, self._api, self._connections),
+            sock=_listen(self._options),
+            backlog=_BACKLOG,
         )
-        super().__init__(config)
+        self._sweeper = asyncio.create_task(self._sweep())
+        log.info("REST is at http://%s/", self._options.address(self._options.rest_api_port))
 
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """They are for the server as a whole to handle."""
-        yield
+    async def drain(self) -> None:
+        self._server.close()
+        deadline = time.monotonic() + self._options.drain_timeout_seconds
+        await asyncio.sleep(0)  # For those that were just accepted to join the rest.
+        for connection in list(self._connections):
+            connection.drain()
+        while self._connections:
+            for connection in list(self._connections) if time.monotonic() > deadline else ():
+                connection.abort()
+            await asyncio.sleep(_POLL_SECONDS)
+        self._sweeper.cancel()
+
+    async def _sweep(self) -> None:
+        """One timer for all the connections costs less than one that each request resets."""
+        while True:
+            await asyncio.sleep(min(_SWEEP_SECONDS, self._api.timeout))
+            now = time.monotonic()
+            for connection in list(self._connections):
+                connection.check_expiry(now)
+
+
+def _listen(options: NetworkOptions) -> socket.socket:
+    host, port = options.host.strip("[]"), options.rest_api_port
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except (OSError, ValueError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        problem = f"Cannot listen at {options.address(port)}: {cause}."
+        raise errors.UnavailableError(None, None, problem) from None

@@ -7,9 +7,9 @@ which is parsed a piece at a time.
 
 from __future__ import annotations
 
-import array
 import itertools
-import math
+import re
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +37,7 @@ _DECODERS = {
     int: msgspec.json.Decoder(list[int]),
 }
 _BRACKETS_TO_SPACES = bytes.maketrans(b"[]", b"  ")
+_VALUE = re.compile(rb"[^\s,]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 
 
@@ -52,15 +53,14 @@ def read(text: bytes, dtype: DType | None, name: str) -> np.ndarray:
         raise _wrong_type(name, dtype, "it holds a string or an object")
     shape = _shape(text.translate(None, _NOT_STRUCTURE), name)
     flat = text.translate(_BRACKETS_TO_SPACES)
-    if not flat.lstrip(b" ,\t\r\n"):  # Commas alone cannot tell [] from [1].
+    if not _VALUE.search(flat):  # Commas alone cannot tell [] from [1].
         return np.empty((*shape[:-1], 0), dtype.numpy)
-    if len(flat) <= _PIECE_BYTES:
-        values = _numbers(flat, dtype, name)
-    else:
-        values = np.concatenate([_numbers(piece, dtype, name) for piece in _pieces(flat)])
-    if len(values) != math.prod(shape):
+    values, filled = np.empty(shape, dtype.numpy), 0
+    for piece in (flat,) if len(flat) <= _PIECE_BYTES else _pieces(flat):
+        filled += _read_into(values, filled, piece, dtype, name)
+    if filled != values.size:
         raise _ragged(name)
-    return values.reshape(shape)
+    return values
 
 
 def _shape(skeleton: bytes, name: str) -> list[int]:
@@ -86,23 +86,28 @@ def _pieces(flat: bytes) -> Iterator[bytes]:
     yield flat[start:]
 
 
-def _numbers(flat: bytes, dtype: DType, name: str) -> np.ndarray:
-    kind, text = _ITEM_TYPES[dtype], b"[%b]" % flat
+def _read_into(values: np.ndarray, start: int, flat: bytes, dtype: DType, name: str) -> int:
+    """Gives the number of values in `flat`."""
     try:
-        items = _items(text, kind)
-        if kind is bool:
-            return np.array(items, bool)
-        # This is quicker than np.array, checks ranges, and rounds to infinity without a warning.
-        return np.frombuffer(array.array(dtype.numpy.char, items), dtype.numpy)
-    except (msgspec.ValidationError, OverflowError) as error:
+        items = _items(b"[%b]" % flat, _ITEM_TYPES[dtype])
+        # This is quicker than NumPy is with a list, and it checks the range of integers.
+        layout, offset = f"{len(items)}{values.dtype.char}", start * values.itemsize
+        struct.Struct(layout).pack_into(values.data, offset, *items)
+        return len(items)
+    except (struct.error, OverflowError):
+        raise _wrong_type(name, dtype, "a value is out of range") from None
+    except msgspec.ValidationError as error:
         raise _wrong_type(name, dtype, str(error).partition(" - at")[0]) from None
     except msgspec.DecodeError:  # An empty list among full ones left two commas side by side.
         raise _ragged(name) from None
 
 
 def _items(text: bytes, kind: type) -> list[Any]:
-    if kind is not float or b"e" not in text or json_text.SPECIAL_EXPONENT not in text:
+    try:
         return _DECODERS[kind].decode(text)
+    except msgspec.ValidationError:
+        if kind is not float or json_text.SPECIAL_EXPONENT not in text:
+            raise
     _DECODERS[float].decode(text.replace(json_text.SPECIAL_EXPONENT, b""))  # Checks the types.
     return json_text.values(text)
 

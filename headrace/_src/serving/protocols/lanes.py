@@ -14,8 +14,8 @@ import contextlib
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 from headrace._src.core import errors, waiting
@@ -29,25 +29,26 @@ _IDLE_SECONDS = 10.0
 """A thread with nothing to do for this long ends."""
 
 
-class Job(asyncio.Future):
-    """A call that waits in a lane. Cancelling drops it, or ends the model's loops and waits."""
+OnDone = Callable[[Any, errors.OpError | None], None]
+"""It takes a result and None, or None and an error."""
 
-    function: Callable[[], Any] | None
-    deadline: float
-    cancellation: waiting.Cancellation
 
-    def cancel(self, msg: Any = None) -> bool:
-        self.function = None
-        self.cancellation.cancel("The request was given up.")
-        return super().cancel(msg)
+class Job(waiting.Cancellation):
+    """A function that waits in a lane. Cancelling drops it, or ends the model's loops and waits."""
 
-    def run(self) -> tuple[Any, errors.OpError | None]:
+    def __init__(self, function: Callable[[], Any], deadline: float, on_done: OnDone) -> None:
+        self.reason, self.deadline, self.on_done = None, deadline, on_done
+        self.function: Callable[[], Any] | None = function
+
+    def cancel(self, reason: str) -> None:
+        self.function, self.reason = None, reason
+
+    def run(self, now: float) -> tuple[Any, errors.OpError | None]:
         function, self.function = self.function, None
-        if function is None or time.monotonic() >= self.deadline:
+        if function is None or now >= self.deadline:
             return None, statuses.expired()
         try:
-            limits: Any = {"deadline": self.deadline, "cancellation": self.cancellation}
-            return waiting.call_limited(function, **limits), None
+            return waiting.call_limited(function, deadline=self.deadline, cancellation=self), None
         except BaseException as error:
             return None, as_op_error(error)
 
@@ -60,8 +61,7 @@ class Lane:
         """The most jobs that run at once."""
         self.loop = asyncio.get_running_loop()
         self._name, self._capacity, self._on_idle = name, capacity, on_idle
-        self._waiting: dict[Job, None] = {}
-        """In order of arrival. Unlike a deque, it can drop a job from the middle."""
+        self._waiting: deque[Job] = deque()
         self._finished: list[tuple[Job, Any, errors.OpError | None]] = []
         self._calls: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._emptied = threading.Lock()
@@ -70,21 +70,21 @@ class Lane:
         self._is_dispatch_due = self._is_delivery_due = self._is_awaited = False
         self._usual_seconds = 0.0
 
-    def submit(self, function: Callable[[], Any], deadline: float) -> Job:
-        """Raises UnavailableError if the queue is full."""
-        job = Job(loop=self.loop)
-        job.function, job.deadline, job.cancellation = function, deadline, waiting.Cancellation()
-        with self._lock:
-            if len(self._waiting) >= self._capacity:
-                self._waiting = dict.fromkeys(x for x in self._waiting if x.function)
-            if len(self._waiting) >= self._capacity:
-                problem = f"The queue of {self._name} is full, with {self._capacity} requests."
-                raise errors.UnavailableError(None, None, problem)
-            self._waiting[job] = None
+    def submit(self, job: Job) -> None:
+        """Its `on_done` is called later, on the loop."""
+        if len(self._waiting) >= self._capacity and not self._make_room():
+            problem = f"The queue of {self._name} is full, with {self._capacity} requests."
+            self.loop.call_soon(job.on_done, None, errors.UnavailableError(None, None, problem))
+            return
+        self._waiting.append(job)
         if not self._is_dispatch_due:
             self._is_dispatch_due = True
             self.loop.call_soon(self._dispatch)
-        return job
+
+    def _make_room(self) -> bool:
+        with self._lock:
+            self._waiting = deque(job for job in self._waiting if job.function)
+            return len(self._waiting) < self._capacity
 
     @property
     def is_unused(self) -> bool:
@@ -116,13 +116,7 @@ class Lane:
         with self._lock:
             finished, self._finished, self._is_delivery_due = self._finished, [], False
         for job, result, error in finished:
-            if job.cancelled():
-                if isinstance(result, Future):
-                    result.cancel()
-            elif error:
-                job.set_exception(error)
-            else:
-                job.set_result(result)
+            job.on_done(result, error)
 
     def _work(self) -> None:
         while self._is_called():
@@ -148,10 +142,9 @@ class Lane:
                 if self._is_awaited and self._emptied.locked():
                     self._emptied.release()
                 return False
-            job = next(iter(self._waiting))
-            del self._waiting[job]
+            job = self._waiting.popleft()
         start = time.monotonic()
-        result, error = job.run()
+        result, error = job.run(start)
         with self._lock:
             self._usual_seconds += (time.monotonic() - start - self._usual_seconds) / 8
             self._finished.append((job, result, error))

@@ -31,6 +31,8 @@ class NetworkOptions:
     drain_timeout_seconds: float = 30
 
     def __post_init__(self) -> None:
+        if not self.host:
+            raise ValueError("host must not be empty. For every interface, give 0.0.0.0 or ::.")
         for name in ("port", "rest_api_port"):
             if not 0 <= getattr(self, name) < 1 << 16:
                 raise ValueError(f"{name} must be from 0 to 65535, but is {getattr(self, name)}.")
@@ -39,6 +41,9 @@ class NetworkOptions:
         for name in _POSITIVE:
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be more than 0, but is {getattr(self, name)}.")
+
+    def address(self, port: int) -> str:
+        return f"[{self.host.strip('[]')}]:{port}" if ":" in self.host else f"{self.host}:{port}"
 
 
 _POSITIVE = (

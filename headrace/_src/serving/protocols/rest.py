@@ -1,113 +1,120 @@
-"""The REST API, the health routes and the page, as an ASGI app."""
+"""The REST API, the health routes and the page.
+
+A call goes by callbacks, because a task and a timer of its own would cost as much as a small model.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from headrace._src.core import errors
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.protocols import descriptions, page, rest_methods, routes, statuses
-from headrace._src.serving.protocols.bodies import Bodies, HttpError, Receive
 from headrace._src.serving.protocols.calls import Call, Calls
+from headrace._src.serving.protocols.http_messages import Headers, Reply, Request, Room, failure
 from headrace._src.serving.protocols.json_replies import encode
 from headrace._src.serving.protocols.options import NetworkOptions
-from headrace._src.serving.protocols.routes import Target
-from headrace._src.serving.protocols.vigil import Vigil
-from headrace._src.serving.servables import invalid
+from headrace._src.serving.servables import as_op_error, invalid
 
-Send = Callable[[Any], Awaitable[None]]
-Headers = Sequence[tuple[bytes, bytes]]
+Respond = Callable[[Reply], None]
+GiveUp = Callable[[], Any]
 
-_JSON = [(b"content-type", b"application/json")]
-_METRICS = [(b"content-type", b"text/plain; version=0.0.4")]
-_CORS = [
+_METRICS: Headers = ((b"content-type", b"text/plain; version=0.0.4"),)
+_CORS: Headers = (
     (b"access-control-allow-origin", b"*"),
     (b"access-control-allow-methods", b"POST, GET"),
     (b"access-control-allow-headers", b"Content-Type, Content-Encoding"),
-]
+)
 
 
-class Reply(NamedTuple):
-    status: int
-    body: bytes
-    headers: Headers = _JSON
+class RestApi:
+    """It belongs to the event loop on which it is made."""
 
-
-class RestApp:
-    """Serves a core's models. Starting and closing the core is left to its owner."""
-
-    def __init__(self, core: ServerCore, options: NetworkOptions | None = None) -> None:
-        options = options or NetworkOptions()
-        self.is_draining = False
-        """While it is set, calls are refused."""
-        self._core = core
+    def __init__(self, core: ServerCore, options: NetworkOptions) -> None:
+        self.room = Room(options.rest_api_max_body_bytes)
+        self.timeout = options.rest_api_timeout_in_ms / 1000
+        self.headers = _CORS if options.rest_api_enable_cors_support else ()
+        """For every reply."""
+        self._core, self._loop = core, asyncio.get_running_loop()
         self._calls = Calls(core, "REST", options.rest_api_num_threads, options.max_queued_requests)
-        self._bodies = Bodies(options.rest_api_max_body_bytes)
-        self._timeout = options.rest_api_timeout_in_ms / 1000
-        self._cors = _CORS if options.rest_api_enable_cors_support else []
+        self._pending: dict[Call, Respond] = {}
+        """In order of arrival, which is that of their deadlines."""
+        self._has_timer = False
 
-    async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return
+    def answer(self, request: Request, respond: Respond) -> GiveUp | None:
+        """Calls `respond` once, now or later. If later, the function that it gives prevents that."""
         try:
-            status, body, headers = await self._answer(scope, receive)
-        except (errors.OpError, HttpError) as error:
-            status, body, headers = _refusal(error)
-        headers = [*headers, (b"content-length", b"%d" % len(body)), *self._cors]
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+            if request.refusal:
+                reply = request.refusal
+            elif request.method not in ("GET", "HEAD", "OPTIONS"):
+                return self._call(request, respond)
+            elif request.method == "OPTIONS":
+                reply = self._preflight(request)
+            elif request.path == self._core.metrics_path:
+                return self._scrape(respond)
+            else:
+                reply = self._get(request.path)
+        except Exception as error:
+            reply = failure(as_op_error(error))
+        respond(reply)
+        return None
 
-    async def _answer(self, scope: Mapping[str, Any], receive: Receive) -> Reply:
-        method, path, headers = scope["method"], routes.local_path(scope), dict(scope["headers"])
-        if method in ("GET", "HEAD"):
-            return await self._get(path)
-        if method == "OPTIONS" and self._cors:
-            if b"origin" not in headers:
-                raise invalid("Origin header is missing in CORS preflight")
-            return Reply(200, b"")
-        target, action = routes.model_route(method, path)
-        if self.is_draining:
-            raise errors.UnavailableError(None, None, "The server is shutting down.")
+    def _call(self, request: Request, respond: Respond) -> GiveUp:
+        target, action = routes.model_route(request.method, request.path)
         api, method = rest_methods.METHODS[action]
-        deadline = time.monotonic() + self._timeout
-        with Vigil(self._timeout) as vigil:
-            body = await self._bodies.receive(headers, receive)
-            vigil.body_has_arrived(receive)
-            try:
-                with Call(self._calls, target, api, deadline) as call:
-                    decoded = self._bodies.decoded
-                    return Reply(
-                        200, await call.run(lambda x: method(x, decoded(body, headers), call))
-                    )
-            finally:
-                self._bodies.release(body)
+        call = Call(self._calls, target, api, time.monotonic() + self.timeout)
+        call.submit(partial(method, request, call), partial(self._finish, call))
+        self._pending[call] = respond
+        if not self._has_timer:
+            self._has_timer = True
+            self._loop.call_later(self.timeout, self._expire)
+        return partial(self._give_up, call)
 
-    async def _get(self, path: str) -> Reply:
-        if path == self._core.metrics_path:
-            return Reply(200, await asyncio.to_thread(self._core.metrics.exposition), _METRICS)
+    def _finish(self, call: Call, body: bytes, error: errors.OpError | None) -> None:
+        call.end(error.error_code if error else errors.OK)
+        self._pending.pop(call)(failure(error) if error else Reply(200, body))
+
+    def _give_up(self, call: Call) -> None:
+        if self._pending.pop(call, None):
+            call.end(errors.CANCELLED)
+
+    def _expire(self) -> None:
+        while call := next(iter(self._pending), None):
+            if (seconds := call.deadline - time.monotonic()) > 0:
+                self._loop.call_later(seconds, self._expire)
+                return
+            self._finish(call, b"", statuses.expired())
+        self._has_timer = False
+
+    def _preflight(self, request: Request) -> Reply:
+        if not self.headers:
+            raise invalid("OPTIONS needs --rest_api_enable_cors_support.")
+        if b"origin" not in request.headers:
+            raise invalid("Origin header is missing in CORS preflight")
+        return Reply(200, b"")
+
+    def _scrape(self, respond: Respond) -> GiveUp:
+        async def scrape() -> None:
+            respond(Reply(200, await asyncio.to_thread(self._core.metrics.exposition), _METRICS))
+
+        return self._loop.create_task(scrape()).cancel
+
+    def _get(self, path: str) -> Reply:
         if path in ("", "/"):
             return Reply(200, *page.content())
         if path == "/livez":
-            return Reply(200, b'{"live":true}')
+            return Reply(200, encode({"live": True}))
         if path == "/readyz":
-            is_ready = self._core.ready and not self.is_draining
+            is_ready = self._core.ready
             return Reply(200 if is_ready else 503, encode({"ready": is_ready}))
         if path.lower() in ("/v1/models", "/v1/models/"):
             return Reply(200, encode(descriptions.every_model(self._core)))
         target, action = routes.model_route("GET", path)
-        return Reply(200, encode(self._described(target, action)))
-
-    def _described(self, target: Target, action: str) -> dict[str, Any]:
         if not action:
-            return descriptions.status(self._core, target)
+            return Reply(200, encode(descriptions.status(self._core, target)))
         with self._calls.handle(target) as handle:
-            return descriptions.metadata(handle)
-
-
-def _refusal(error: errors.OpError | HttpError) -> Reply:
-    is_ours = isinstance(error, HttpError)
-    status = error.status if is_ours else statuses.HTTP_STATUS.get(error.error_code, 500)
-    return Reply(status, encode({"error": statuses.brief(str(error))}))
+            return Reply(200, encode(descriptions.metadata(handle)))

@@ -8,28 +8,29 @@ from headrace._src.serving import futures
 from headrace._src.serving.models import Model
 from headrace._src.serving.protocols import json_replies, json_requests, json_text, wire
 from headrace._src.serving.protocols.calls import Call
+from headrace._src.serving.protocols.http_messages import Request
 
 
-def predict(model: Model, body: bytes, call: Call) -> Any:
-    request = json_text.read_request(body)
+def predict(message: Request, call: Call, model: Model) -> Any:
+    request = json_text.read_request(message.body())
     name = json_requests.signature_name(request)
     inputs = json_requests.read_inputs(request, model.signature(name))
     write = json_replies.rows if "instances" in request else json_replies.columns
     return futures.then(model.predict(inputs, name, (), call.deadline), write)
 
 
-def classify(model: Model, body: bytes, call: Call) -> Any:
-    result = model.classify(*_examples_and_signature(body, call), call.deadline)
+def classify(message: Request, call: Call, model: Model) -> Any:
+    result = model.classify(*_examples_and_signature(message, call), call.deadline)
     return futures.then(result, json_replies.classifications)
 
 
-def regress(model: Model, body: bytes, call: Call) -> Any:
-    result = model.regress(*_examples_and_signature(body, call), call.deadline)
+def regress(message: Request, call: Call, model: Model) -> Any:
+    result = model.regress(*_examples_and_signature(message, call), call.deadline)
     return futures.then(result, json_replies.regressions)
 
 
-def _examples_and_signature(body: bytes, call: Call) -> tuple[list[bytes], str]:
-    request = json_text.read_request(body)
+def _examples_and_signature(message: Request, call: Call) -> tuple[list[bytes], str]:
+    request = json_text.read_request(message.body())
     examples = wire.read_examples(json_requests.read_examples(request))
     call.examples = len(examples)
     return examples, json_requests.signature_name(request)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
-from urllib.parse import quote, unquote
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from headrace._src.core import errors
 from headrace._src.serving.servables import invalid
@@ -24,21 +23,6 @@ class Target(NamedTuple):
     name: str
     version: int | None = None
     label: str | None = None
-
-
-def local_path(scope: Mapping[str, Any]) -> str:
-    """The path below where the app is mounted, with its percent signs."""
-    path, root = scope["path"], scope.get("root_path")
-    if root and (path + "/").startswith(root.rstrip("/") + "/"):
-        path = path[len(root.rstrip("/")) :]
-    raw = scope.get("raw_path")
-    if raw is None:
-        return quote(path, safe="/:")
-    if b"%" not in raw:
-        return path
-    text = raw.decode("latin-1").partition("?")[0]
-    prefix = unquote(text).removesuffix(path)
-    return "/" + "/".join(text.split("/")[prefix.count("/") + 1 :])
 
 
 @functools.lru_cache(256)

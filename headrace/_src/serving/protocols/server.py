@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import socket
 import threading
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Self
 
 import uvloop
 
-from headrace._src.core import errors
 from headrace._src.serving.core import ServerCore
-from headrace._src.serving.manager import log
-from headrace._src.serving.protocols.grpc_server import GrpcServer, address
+from headrace._src.serving.protocols.grpc_server import GrpcServer
 from headrace._src.serving.protocols.http_server import HttpServer
 from headrace._src.serving.protocols.options import NetworkOptions
-from headrace._src.serving.protocols.rest import RestApp
 from headrace._src.serving.servables import invalid
-
-_BACKLOG = 2048
 
 
 class Server:
@@ -61,45 +54,16 @@ class Server:
             self._started.set_exception(error)
 
     async def _serve(self) -> None:
-        options, drains = self._options, []
+        options, started = self._options, []
+        wanted = {
+            HttpServer: options.rest_api_port,
+            GrpcServer: options.port or options.grpc_socket_path,
+        }
         try:
-            if options.rest_api_port:
-                drains.append(self._start_rest())
-            if options.port or options.grpc_socket_path:
-                grpc_server = GrpcServer(self._core, options)
-                await grpc_server.start()
-                drains.append(grpc_server.drain)
+            for server in [kind(self._core, options) for kind in wanted if wanted[kind]]:
+                await server.start()
+                started.append(server)
             self._started.set_result(None)
             await asyncio.wrap_future(self._stopping)
         finally:
-            await asyncio.gather(*(drain() for drain in drains))
-
-    def _start_rest(self) -> Any:
-        """Gives the function that drains it."""
-        options = self._options
-        listener = _listen(options.host, options.rest_api_port)
-        app = RestApp(self._core, options)
-        http_server = HttpServer(app, options.drain_timeout_seconds)
-        serving = asyncio.create_task(http_server.serve([listener]))
-        log.info("REST is at http://%s/", address(options.host, options.rest_api_port))
-
-        async def drain() -> None:
-            app.is_draining = http_server.should_exit = True
-            with contextlib.closing(listener):
-                await serving
-
-        return drain
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        host = host.strip("[]")
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        both = host == "::"
-        return socket.create_server(
-            (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both
-        )
-    except (OSError, ValueError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        problem = f"Cannot listen at {address(host, port)}: {cause}."
-        raise errors.UnavailableError(None, None, problem) from None
+            await asyncio.gather(*(server.drain() for server in started))
