@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -68,6 +68,19 @@ class Model:
             raise _wrong_method(signature, "prediction", f"one of {{{', '.join(_METHODS)}}}")
         outputs = signature.checked_outputs(output_filter)
         return self._run("Predict", signature, signature.checked_inputs(inputs), outputs, deadline)
+
+    def stream(
+        self,
+        inputs: Mapping[str, Any],
+        signature_name: str = "",
+        output_filter: Collection[str] = (),
+        deadline: float | None = None,
+    ) -> Iterator[Any]:
+        """Each result of a streaming signature. Any other gives the one that `predict` does."""
+        signature = self.signature(signature_name)
+        inputs, outputs = signature.checked_inputs(inputs), signature.checked_outputs(output_filter)
+        results = signature.stream(inputs, outputs)
+        return results or iter([self.predict(inputs, signature_name, output_filter, deadline)])
 
     def classify(
         self, examples: Sequence[bytes], signature_name: str = "", deadline: float | None = None

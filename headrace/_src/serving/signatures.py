@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,18 +47,26 @@ class Signature:
     ) -> Signature:
         """`inputs` and `outputs` are TensorSpecs by name.
 
-        `function` takes the inputs as keywords, and gives a dict of arrays or a future of one.
+        `function` takes the inputs as keywords, and gives a dict of arrays or a future of one. A
+        generator function streams such results.
         """
         definition = SignatureDef(
             inputs=_infos(inputs), outputs=_infos(outputs), method_name=PREDICT_METHOD_NAME
         )
-        signature = _FunctionSignature(definition, function)
+        is_generator = inspect.isgeneratorfunction(function)
+        signature = (_StreamingSignature if is_generator else _FunctionSignature)(
+            definition, function
+        )
         signature.is_batchable = is_batchable
         return signature
 
     def run(self, inputs: Arrays, outputs: tuple[str, ...], deadline: float | None) -> Any:
         """Those outputs, or a future of them. Both arguments have been checked."""
         raise NotImplementedError
+
+    def stream(self, inputs: Arrays, outputs: tuple[str, ...]) -> Iterator[Any] | None:
+        """What `run` gives, any number of times. It is None if there is only ever one result."""
+        return None
 
     def prepare(self, rows: int) -> None:
         """Gets ready to be run on that many rows, with no request to learn from."""
@@ -103,10 +112,22 @@ class _FunctionSignature(Signature):
         self._function = function
 
     def run(self, inputs: Arrays, outputs: tuple[str, ...], deadline: float | None) -> Any:
+        return self._picked(self._function(**inputs), outputs)
+
+    def _picked(self, result: Any, outputs: tuple[str, ...]) -> Any:
         def pick(results: Mapping[str, Any]) -> Arrays:
             return {x: conversion.to_fed_array(results[x], self.outputs[x].dtype) for x in outputs}
 
-        return futures.then(self._function(**inputs), pick)
+        return futures.then(result, pick)
+
+
+class _StreamingSignature(_FunctionSignature):
+    def run(self, inputs: Arrays, outputs: tuple[str, ...], deadline: float | None) -> Any:
+        problem = "This signature streams its results. Call stream, not predict."
+        raise errors.FailedPreconditionError(None, None, problem)
+
+    def stream(self, inputs: Arrays, outputs: tuple[str, ...]) -> Iterator[Any]:
+        return (self._picked(result, outputs) for result in self._function(**inputs))
 
 
 def _is_plain(array: np.ndarray) -> bool:

@@ -13,12 +13,13 @@ from typing import Any
 
 from headrace._src.cli.serve import flags
 from headrace._src.core import errors, namespaces
+from headrace._src.serving import background
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.manager import log
 
 _SIGNALS = signal.SIGTERM, signal.SIGINT
-_SWITCH_SECONDS = 0.0005
-"""A request needs the GIL several times, and by default would wait 5 ms for a loader each time."""
+_SWITCH_SECONDS = 0.001
+"""A request needs the GIL several times, and by default waits 5 ms for a busy thread each time."""
 _UNLOAD_SECONDS = 1.0
 
 
@@ -30,6 +31,7 @@ def serve(arguments: list[str]) -> int:
         signal.signal(number, lambda *_: statuses.put(0))
     server_class = _server_class()
     sys.setswitchinterval(_SWITCH_SECONDS)
+    background.load_compiler()
     gc.freeze()  # A full collection stops every request, and need not go through our modules.
     try:
         core = ServerCore(options)

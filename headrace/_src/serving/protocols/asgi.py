@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from headrace._src.serving.core import ServerCore
-from headrace._src.serving.protocols.http_messages import LATE, Reply, Request
+from headrace._src.serving.protocols.http_messages import ARRIVAL_SECONDS, LATE, Reply, Request
 from headrace._src.serving.protocols.options import NetworkOptions
 from headrace._src.serving.protocols.rest import RestApi
 
@@ -30,7 +30,7 @@ class RestApp:
         api = self._api()
         request = Request(scope["method"], _local_path(scope), dict(scope["headers"]), api.room)
         try:
-            if await _receive_body(request, receive, api.timeout):
+            if await _receive_body(request, receive):
                 await _unless_client_leaves(_exchange(api, request, send), receive)
         finally:
             request.release()
@@ -44,10 +44,10 @@ class RestApp:
         return api
 
 
-async def _receive_body(request: Request, receive: Receive, seconds: float) -> bool:
+async def _receive_body(request: Request, receive: Receive) -> bool:
     """Says whether the client is still there."""
     try:
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(ARRIVAL_SECONDS):
             while not request.refusal:
                 if (message := await receive())["type"] != "http.request":
                     return False

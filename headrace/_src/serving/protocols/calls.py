@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, Self
@@ -13,9 +13,10 @@ from headrace._src.backends.cpu.target import usable_cores
 from headrace._src.core import errors
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.models import Model
+from headrace._src.serving.protocols import statuses
 from headrace._src.serving.protocols.lanes import Job, Lane, OnDone
 from headrace._src.serving.protocols.routes import Target
-from headrace._src.serving.saved_models.servable import GraphSignature
+from headrace._src.serving.saved_models.servable import SavedModel
 from headrace._src.serving.servables import as_op_error
 from headrace._src.serving.versions import Handle
 
@@ -58,6 +59,23 @@ class Call:
         if error:
             raise error
         return result
+
+    async def stream(
+        self, work: Callable[[Model], Iterator[Any]], seconds_each: float | None = None
+    ) -> AsyncGenerator[Any]:
+        """The items of `work`. Each is a job, made only once the last has been taken."""
+        items = _items(work, self._handle)
+        while True:
+            if seconds_each is not None:
+                self.deadline = time.monotonic() + seconds_each
+            try:
+                async with asyncio.timeout(seconds_each):
+                    item = await self.run(lambda _: next(items, None))
+            except TimeoutError:
+                raise statuses.expired() from None
+            if item is None:
+                return
+            yield item
 
     def end(self, code: int) -> None:
         """Gives up whatever is not done. No `on_done` is called after this."""
@@ -105,6 +123,10 @@ def _with_servable(work: Callable[[Model], Any], handle: Handle) -> Any:
     return work(handle.servable)
 
 
+def _items(work: Callable[[Model], Iterator[Any]], handle: Handle) -> Iterator[Any]:
+    yield from work(handle.servable)
+
+
 class Calls:
     """The calls that come by one protocol."""
 
@@ -128,7 +150,7 @@ class Calls:
         if lane is None:
             lane = self._lanes[name] = Lane(name, self._capacity, partial(self._forget, name))
         # More graphs at once than there are cores would all finish late, and none sooner.
-        is_graph = isinstance(next(iter(handle.servable.signatures.values()), None), GraphSignature)
+        is_graph = isinstance(handle.servable, SavedModel)
         lane.width = self._computing_threads if is_graph else self._threads
         return lane
 

@@ -7,7 +7,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple
@@ -46,6 +46,7 @@ class Services:
         unary, service = self._unary, grpc.method_handlers_generic_handler
         prediction = {
             "Predict": unary(apis.PredictRequest, self._predict),
+            "PredictStreamed": grpc.unary_stream_rpc_method_handler(self._predict_streamed),
             "Classify": unary(apis.ClassificationRequest, partial(self._infer, _CLASSIFY)),
             "Regress": unary(apis.RegressionRequest, partial(self._infer, _REGRESS)),
             "MultiInference": unary(apis.MultiInferenceRequest, self._multi_inference),
@@ -88,6 +89,20 @@ class Services:
 
         with Call(self._calls, _target(request.model_spec), "Predict", deadline) as call:
             return await call.run(work)
+
+    async def _predict_streamed(self, data: bytes, context: Any) -> None:
+        def work(model: Model) -> Iterator[Any]:
+            inputs, name = wire.read_inputs(request.inputs), request.model_spec.signature_name
+            for outputs in model.stream(inputs, name, request.output_filter, deadline):
+                yield futures.then(outputs, partial(self._predict_response, call, name))
+
+        async with self._answering(context) as deadline:
+            request = _parsed(data, apis.PredictRequest)
+            with Call(
+                self._calls, _target(request.model_spec), "PredictStreamed", deadline
+            ) as call:
+                async for response in call.stream(work):
+                    await context.write(response.SerializeToString())
 
     def _predict_response(self, call: Call, signature_name: str, outputs: Any) -> Any:
         response = apis.PredictResponse(model_spec=_spec(call, signature_name))

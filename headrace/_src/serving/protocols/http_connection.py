@@ -13,7 +13,13 @@ from typing import Any
 
 import httptools
 
-from headrace._src.serving.protocols.http_messages import LATE, Headers, Reply, Request
+from headrace._src.serving.protocols.http_messages import (
+    ARRIVAL_SECONDS,
+    LATE,
+    Headers,
+    Reply,
+    Request,
+)
 from headrace._src.serving.protocols.rest import GiveUp, RestApi
 
 MAX_HEAD_BYTES = 1 << 16
@@ -74,7 +80,7 @@ class Connection(asyncio.Protocol):
 
     def on_message_begin(self) -> None:
         self._url, self._headers, self._is_arriving = b"", {}, True
-        self._expiry = time.monotonic() + self._api.timeout
+        self._expiry = time.monotonic() + ARRIVAL_SECONDS
 
     def on_url(self, part: bytes) -> None:
         self._url += part
@@ -182,13 +188,14 @@ class Connection(asyncio.Protocol):
         self._end_reply()
 
     async def _stream(self, head: bytes, parts: AsyncGenerator[bytes]) -> None:
+        is_chunked = len(self._queue) > 1 or self._parser.get_http_version() != "1.0"
         async with contextlib.aclosing(parts):
-            self._write(head + b"transfer-encoding: chunked\r\n\r\n")
+            self._write(head + b"transfer-encoding: chunked\r\n" * is_chunked + b"\r\n")
             async for part in parts:
-                self._write(b"%x\r\n%b\r\n" % (len(part), part))
+                self._write(b"%x\r\n%b\r\n" % (len(part), part) if is_chunked else part)
                 self._expiry = time.monotonic() + _IDLE_SECONDS
                 await self._writable.wait()
-        self._write(b"0\r\n\r\n")
+        self._write(b"0\r\n\r\n" * is_chunked)
         self._end_reply()
 
     def _write(self, data: bytes) -> None:
@@ -198,8 +205,7 @@ class Connection(asyncio.Protocol):
     def _end_reply(self) -> None:
         request, self._give_up = self._queue.popleft(), None
         request.release()
-        if not self._is_arriving:
-            self._expiry = time.monotonic() + _IDLE_SECONDS
+        self._expiry = time.monotonic() + (ARRIVAL_SECONDS if self._is_arriving else _IDLE_SECONDS)
         if self._queue:  # They were sent without waiting, and take turns with other clients'.
             asyncio.get_running_loop().call_soon(self._answer_next)
             if len(self._queue) == 1:

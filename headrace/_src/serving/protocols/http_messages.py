@@ -14,7 +14,8 @@ from headrace._src.serving.servables import invalid
 Headers = tuple[tuple[bytes, bytes], ...]
 
 JSON: Headers = ((b"content-type", b"application/json"),)
-LATE = "The request did not arrive within the rest_api_timeout_in_ms."
+ARRIVAL_SECONDS = 60
+LATE = f"The request did not arrive within {ARRIVAL_SECONDS} s of its first byte."
 
 _HELD_BODIES = 16
 """All the requests in progress may hold as much as this many of the largest."""

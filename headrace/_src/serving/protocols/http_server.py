@@ -50,7 +50,7 @@ class HttpServer:
     async def _sweep(self) -> None:
         """One timer for all the connections costs less than one that each request resets."""
         while True:
-            await asyncio.sleep(min(_SWEEP_SECONDS, self._api.timeout))
+            await asyncio.sleep(_SWEEP_SECONDS)
             now = time.monotonic()
             for connection in list(self._connections):
                 connection.check_expiry(now)

@@ -23,7 +23,7 @@ _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _STRINGS = re.compile(_STRING, re.S)
 _STRING_OR_SPECIAL = re.compile(_STRING + rb"|(?<![\w.])(?:(NaN)|(Inf(?:inity)?))(?![\w.])", re.S)
 
-# The parser knows no NaN, so it and Infinity pass as numbers past any range, which no one can guess.
+# The parser knows no NaN, so it and Infinity pass as numbers out of range that no one can guess.
 SPECIAL_EXPONENT = f"e9{secrets.randbits(64):020}".encode()
 _NAN, _INFINITY = b"2" + SPECIAL_EXPONENT, b"1" + SPECIAL_EXPONENT
 _NAN_TEXTS = _NAN.decode(), f"-{_NAN.decode()}"

@@ -1,13 +1,15 @@
 """The REST API, the health routes and the page.
 
-A call goes by callbacks, because a task and a timer of its own would cost as much as a small model.
+A call goes by callbacks, because a task and a timer of its own cost as much as a small model.
 """
 
 from __future__ import annotations
 
 import asyncio
+import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
@@ -18,12 +20,14 @@ from headrace._src.serving.protocols.calls import Call, Calls
 from headrace._src.serving.protocols.http_messages import Headers, Reply, Request, Room, failure
 from headrace._src.serving.protocols.json_replies import encode
 from headrace._src.serving.protocols.options import NetworkOptions
+from headrace._src.serving.protocols.routes import Target
 from headrace._src.serving.servables import as_op_error, invalid
 
 Respond = Callable[[Reply], None]
 GiveUp = Callable[[], Any]
 
 _METRICS: Headers = ((b"content-type", b"text/plain; version=0.0.4"),)
+_JSON_LINES: Headers = ((b"content-type", b"application/x-ndjson"),)
 _CORS: Headers = (
     (b"access-control-allow-origin", b"*"),
     (b"access-control-allow-methods", b"POST, GET"),
@@ -36,7 +40,7 @@ class RestApi:
 
     def __init__(self, core: ServerCore, options: NetworkOptions) -> None:
         self.room = Room(options.rest_api_max_body_bytes)
-        self.timeout = options.rest_api_timeout_in_ms / 1000
+        self._timeout = options.rest_api_timeout_in_ms / 1000
         self.headers = _CORS if options.rest_api_enable_cors_support else ()
         """For every reply."""
         self._core, self._loop = core, asyncio.get_running_loop()
@@ -46,7 +50,7 @@ class RestApi:
         self._has_timer = False
 
     def answer(self, request: Request, respond: Respond) -> GiveUp | None:
-        """Calls `respond` once, now or later. If later, the function that it gives prevents that."""
+        """Calls `respond` once. If that is yet to come, it gives a function that prevents it."""
         try:
             if request.refusal:
                 reply = request.refusal
@@ -65,13 +69,15 @@ class RestApi:
 
     def _call(self, request: Request, respond: Respond) -> GiveUp:
         target, action = routes.model_route(request.method, request.path)
+        if action == ":stream":
+            return self._loop.create_task(self._stream(request, target, respond)).cancel
         api, method = rest_methods.METHODS[action]
-        call = Call(self._calls, target, api, time.monotonic() + self.timeout)
+        call = Call(self._calls, target, api, time.monotonic() + self._timeout)
         call.submit(partial(method, request, call), partial(self._finish, call))
         self._pending[call] = respond
         if not self._has_timer:
             self._has_timer = True
-            self._loop.call_later(self.timeout, self._expire)
+            self._loop.call_later(self._timeout, self._expire)
         return partial(self._give_up, call)
 
     def _finish(self, call: Call, body: bytes, error: errors.OpError | None) -> None:
@@ -89,6 +95,21 @@ class RestApi:
                 return
             self._finish(call, b"", statuses.expired())
         self._has_timer = False
+
+    async def _stream(self, request: Request, target: Target, respond: Respond) -> None:
+        """An error before the first result has its own status. A later one is the last line."""
+
+        async def results() -> AsyncGenerator[bytes]:
+            with Call(self._calls, target, "PredictStreamed", math.inf) as call:
+                work = partial(rest_methods.stream, request, call)
+                async for result in call.stream(work, self._timeout):
+                    yield result
+
+        rest = results()
+        try:
+            respond(Reply(200, _lines(await anext(rest, None), rest), _JSON_LINES))
+        except errors.OpError as error:
+            respond(failure(error))
 
     def _preflight(self, request: Request) -> Reply:
         if not self.headers:
@@ -118,3 +139,15 @@ class RestApi:
             return Reply(200, encode(descriptions.status(self._core, target)))
         with self._calls.handle(target) as handle:
             return Reply(200, encode(descriptions.metadata(handle)))
+
+
+async def _lines(first: bytes | None, rest: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+    result = first
+    async with aclosing(rest):
+        try:
+            while result is not None:
+                yield result + b"\n"
+                result = await anext(rest, None)
+        except errors.OpError as error:
+            code = statuses.CODE_NAMES[error.error_code]
+            yield encode({"error": statuses.brief(error.message), "error_code": code}) + b"\n"

@@ -14,6 +14,7 @@ from headrace._src.formats.framework import TensorProto
 from headrace._src.formats.serving_apis import ClassificationResult, RegressionResult
 from headrace._src.serving.models import Classification
 from headrace._src.serving.servables import invalid
+from headrace._src.serving.warmup import serialized_examples
 
 MAX_IMPLIED_BYTES = 64 << 20
 """How much a request may stand for without sending it, by a value or a context that is repeated."""
@@ -58,20 +59,13 @@ def write_outputs(arrays: Mapping[str, np.ndarray], protos: Any, as_content: boo
 
 
 def read_examples(message: Any) -> list[bytes]:
-    """The Examples of an Input, serialized. Each has the context's features that it lacks."""
-    kind = message.WhichOneof("kind")
-    if kind is None:
-        raise invalid("Input is empty.")
-    listed = getattr(message, kind)
-    if kind == "example_list":
-        return [example.SerializeToString() for example in listed.examples]
-    context = listed.context.SerializeToString()
-    if len(context) * (len(listed.examples) - 1) > MAX_IMPLIED_BYTES:
+    """The Examples of an Input, serialized."""
+    shared = message.example_list_with_context
+    if shared.context.ByteSize() * (len(shared.examples) - 1) > MAX_IMPLIED_BYTES:
         raise invalid(
-            f"With a copy for each example, the context passes {MAX_IMPLIED_BYTES:,} bytes."
+            f"A copy of the context for each example is over {MAX_IMPLIED_BYTES:,} bytes."
         )
-    merged = (context + example.SerializeToString() for example in listed.examples)
-    return [listed.context.FromString(data).SerializeToString() for data in merged]
+    return serialized_examples(message)
 
 
 def classification(result: Classification) -> Any:
