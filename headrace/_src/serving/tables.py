@@ -27,7 +27,7 @@ class LookupTable(Model):
 
     def __init__(self, entries: Mapping[Any, Any] = {}) -> None:
         self._entries = {text.as_bytes(key): text.as_bytes(x) for key, x in entries.items()}
-        strings, flags = Port(dtypes.string, (None,)), Port(dtypes.bool, (None,))
+        strings, flags = Port(dtypes.string, (None,)), Port(dtypes.bool_, (None,))
         outputs = {"values": strings, "found": flags}
         signature = Signature.of(self._look_up, {"keys": strings}, outputs, is_batchable=True)
         super().__init__({DEFAULT_SIGNATURE: signature})

@@ -42,10 +42,9 @@ def read_request(body: bytes) -> dict[str, msgspec.Raw]:
     body = body.removeprefix(b"\xef\xbb\xbf")
     # A search for one letter is quick, and a tensor's digits have neither.
     if (b"N" in body and b"NaN" in body) or (b"I" in body and b"Inf" in body):
-        if body.count(b"NaN") + body.count(b"Inf") > MAX_OBJECTS:
-            raise invalid(f"A request may have at most {MAX_OBJECTS:,} NaNs and infinities.")
-        check_size(body, b'""')
-        body = _STRING_OR_SPECIAL.sub(_as_number, body)
+        body, count = _STRING_OR_SPECIAL.subn(_as_number, body, MAX_OBJECTS + 1)
+        if count > MAX_OBJECTS:
+            raise invalid(f"A request may have at most {MAX_OBJECTS:,} strings and NaNs.")
     return fields(body, "The request")
 
 
@@ -79,7 +78,7 @@ def check_size(text: bytes, marks: bytes) -> None:
     """Refuses a text that has too many of these characters outside its strings."""
     if len(text) <= MAX_OBJECTS or not any(mark in text for mark in marks):
         return
-    if sum(map(text.count, set(marks))) <= MAX_OBJECTS:
+    if sum(map(text.count, marks)) <= MAX_OBJECTS:
         return
     outside, strings = _STRINGS.subn(b"", text, MAX_OBJECTS + 1)
     if max(strings, sum(map(outside.count, marks))) > MAX_OBJECTS:
