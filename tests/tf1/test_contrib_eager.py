@@ -132,7 +132,9 @@ def test_staging_and_alpha_dropout():
 
 
 def test_a_mini_batch_centre_is_the_mean_of_its_start_and_its_points():
-    k_means = tf.contrib.factorization.KMeans([[3.0], [6.0]], 1, [[0.0]], use_mini_batch=True)
+    k_means = tf.contrib.factorization.KMeans(
+        np.float32([[3], [6]]), 1, [[0.0]], use_mini_batch=True
+    )
     *_, start, step = k_means.training_graph()
     with tf.Session() as session:
         for op in (tf.global_variables_initializer(), start, step, step):
