@@ -46,10 +46,10 @@ class _Gates(NamedTuple):
         return joining.concat([getattr(self, letter) for letter in order], 1)
 
 
-def _clipped(x: Tensor, limit: float) -> Tensor:
+def clipped(x: Tensor, limit: float) -> Tensor:
     """`x` within the limit. As in TensorFlow's gradient ops, the gradient ignores the clipping."""
-    clipped = binary.maximum(binary.minimum(x, limit), -limit)
-    return sources.stop_gradient(clipped) + (x - sources.stop_gradient(x))
+    within = binary.maximum(binary.minimum(x, limit), -limit)
+    return sources.stop_gradient(within) + (x - sources.stop_gradient(x))
 
 
 def _lstm_step(
@@ -61,7 +61,7 @@ def _lstm_step(
     i, ci, f = unary.sigmoid(i), unary.tanh(ci), unary.sigmoid(f + forget_bias)
     cs = ci * i + cs_prev * f
     if cell_clip > 0:
-        cs = _clipped(cs, cell_clip)
+        cs = clipped(cs, cell_clip)
     o, co = unary.sigmoid(o + cs * peepholes[2] if peepholes else o), unary.tanh(cs)
     return [i, cs, f, o, ci, co, co * o]
 

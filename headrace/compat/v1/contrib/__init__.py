@@ -4,5 +4,12 @@ from headrace._src.core import namespaces as _namespaces
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    "crf",
+    "cudnn_rnn",
     "learn",
+    "legacy_seq2seq",
+    "lookup",
+    "rnn",
+    "seq2seq",
+    "training",
 )

@@ -94,6 +94,13 @@ from headrace._src.ops.unary import sigmoid as sigmoid, softplus as softplus, ta
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    "rnn_cell",
+    bidirectional_dynamic_rnn="tf1.rnn.looped",
+    dynamic_rnn="tf1.rnn.looped",
+    raw_rnn="tf1.rnn.looped",
+    static_bidirectional_rnn="tf1.rnn.unrolled",
+    static_rnn="tf1.rnn.unrolled",
+    static_state_saving_rnn="tf1.rnn.unrolled",
     dilation2d="ops.neural.morphology:dilation2d_v1",
     erosion2d="ops.neural.morphology:erosion2d_v1",
     fractional_avg_pool="ops.neural.fractional_pooling:fractional_avg_pool_v1",

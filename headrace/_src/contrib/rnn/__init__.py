@@ -1,0 +1,1 @@
+"""The cells and wrappers that only `tf.contrib.rnn` had."""

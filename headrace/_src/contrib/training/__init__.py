@@ -1,0 +1,1 @@
+"""`tf.contrib.training`: hyperparameters, buckets, and loops that train and evaluate."""

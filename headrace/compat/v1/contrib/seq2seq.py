@@ -1,0 +1,36 @@
+"""`tf.contrib.seq2seq`."""
+
+from headrace._src.core import namespaces as _namespaces
+
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    AttentionMechanism="contrib.seq2seq.attention",
+    AttentionWrapper="contrib.seq2seq.attention_wrapper",
+    AttentionWrapperState="contrib.seq2seq.attention_wrapper",
+    BahdanauAttention="contrib.seq2seq.attention",
+    BahdanauMonotonicAttention="contrib.seq2seq.monotonic",
+    BasicDecoder="contrib.seq2seq.decoding",
+    BasicDecoderOutput="contrib.seq2seq.decoding",
+    BeamSearchDecoder="contrib.seq2seq.beam_search",
+    BeamSearchDecoderOutput="contrib.seq2seq.beam_search",
+    BeamSearchDecoderState="contrib.seq2seq.beam_search",
+    CustomHelper="contrib.seq2seq.feeding",
+    Decoder="contrib.seq2seq.decoding",
+    FinalBeamSearchDecoderOutput="contrib.seq2seq.beam_search",
+    GreedyEmbeddingHelper="contrib.seq2seq.feeding",
+    Helper="contrib.seq2seq.feeding",
+    InferenceHelper="contrib.seq2seq.feeding",
+    LuongAttention="contrib.seq2seq.attention",
+    LuongMonotonicAttention="contrib.seq2seq.monotonic",
+    SampleEmbeddingHelper="contrib.seq2seq.feeding",
+    ScheduledEmbeddingTrainingHelper="contrib.seq2seq.feeding",
+    ScheduledOutputTrainingHelper="contrib.seq2seq.feeding",
+    TrainingHelper="contrib.seq2seq.feeding",
+    dynamic_decode="contrib.seq2seq.decoding",
+    gather_tree="contrib.seq2seq.beam_search",
+    hardmax="contrib.seq2seq.attention",
+    monotonic_attention="contrib.seq2seq.monotonic",
+    safe_cumprod="contrib.seq2seq.monotonic",
+    sequence_loss="contrib.seq2seq.losses",
+    tile_batch="contrib.seq2seq.beam_search",
+)
