@@ -8,7 +8,7 @@ import pytest
 
 import headrace.compat.v1 as tf
 from headrace._src.ops.replicas import barrier
-from headrace._src.runtime import tiers
+from headrace._src.runtime import costs, interpreter, tiers
 from tests import classic_job
 
 CONFIG = tf.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=60_000)
@@ -207,6 +207,27 @@ def test_stages_compile_at_once_unless_their_shapes_depend_on_data(monkeypatch, 
         assert "too many shapes" in caplog.text
     assert "Abs" in compiled
     assert "Exp" not in compiled
+
+
+@pytest.mark.parametrize("is_synchronous", [True, False])
+def test_the_layers_after_a_sharded_lookup_are_compiled(is_synchronous, monkeypatch):
+    monkeypatch.delenv("HEADRACE_JIT")
+    monkeypatch.setattr(costs, "break_even", lambda *_: 0)
+    monkeypatch.setattr(tiers, "_STEADY_VARIANTS", 2)
+    rows, ids = np.arange(8, dtype=np.float32)[:, None], tf.placeholder(tf.int32, [None])
+    found = tf.nn.embedding_lookup([tf.Variable(rows[0::2]), tf.Variable(rows[1::2])], ids)
+    total = tf.reduce_sum(tf.square(found))
+    tf.get_default_graph().synchronous_ops.update([total.op] * is_synchronous)
+    interpreted, execute = [], interpreter._execute
+    monkeypatch.setattr(
+        interpreter, "_execute", lambda i, x: (interpreted.append(i.op.type), execute(i, x))[1]
+    )
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        for odd in range(7):  # Each step takes another number of rows from each shard.
+            interpreted.clear()
+            assert session.run(total, {ids: [3] * odd + [2] * (6 - odd)}) == 24 + 5 * odd
+    assert "ConcatV2" in interpreted and "Square" not in interpreted
 
 
 def test_a_synchronous_jobs_elements_do_not_depend_on_how_many_came_before(monkeypatch):

@@ -70,6 +70,11 @@ class Instruction:
             self._checked = key, outputs
         return outputs
 
+    @property
+    def last_shapes(self) -> Any:
+        """The shapes and static values of its inputs when it last ran, or None."""
+        return self._checked[0]
+
     def _spec(self, position: int, value: Any) -> Spec:
         if isinstance(value, TensorList):
             return self.op.inputs[position].spec

@@ -1,7 +1,8 @@
 """Pinning the stages of a synchronous job each to one tier.
 
 The interpreter and compiled code round differently, and a restart resets the counts that choose
-between them. So a pinned stage is compiled at once, or never if its shapes depend on data.
+between them. So a pinned stage is compiled at once, and the ops whose shapes depend on data are
+kept out of it.
 """
 
 from __future__ import annotations
@@ -17,13 +18,21 @@ _SHAPED_BY_DATA = (
     *("ParseExample", "ParseSingle", "ParseSequence", "CTC"),
 )
 """How the names of host ops start whose results may have another shape at each step."""
+_SHAPED_BY_INPUTS = {
+    **dict.fromkeys(["GatherV2", "SparseToDense"], (1,)),
+    **dict.fromkeys(["ScatterNd", "UnsortedSegmentSum"], (2,)),
+    **dict.fromkeys(["SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"], ()),
+}
+"""The ops that bring a varying number of rows back to a batch, with the inputs that give its size.
+
+A wrong entry costs only compiling, and a warning if the shapes turn out to be many.
+"""
 
 
 def pin(schedule: Schedule, varying_feeds: Iterable[int] = ()) -> None:
     varying = schedule.interpreted = set(varying_feeds)
     for instruction in schedule.instructions:
-        inner = _pin_bodies(instruction, varying)
-        if inner or _is_shaped_by_data(instruction) or varying.intersection(instruction.inputs):
+        if _pin_bodies(instruction, varying) or _results_vary(instruction, varying):
             results = zip(instruction.outputs, instruction.op.outputs, strict=False)
             varying.update(slot for slot, tensor in results if _may_change_shapes(tensor))
 
@@ -44,9 +53,20 @@ def _pin_bodies(instruction: Instruction, varying: set[int]) -> bool:
     return any(set(x.schedule.fetches) & (x.schedule.interpreted or set()) for x in bodies)
 
 
-def _is_shaped_by_data(instruction: Instruction) -> bool:
-    definition = instruction.definition
-    return not definition.compiles and definition.name.startswith(_SHAPED_BY_DATA)
+def _results_vary(instruction: Instruction, varying: set[int]) -> bool:
+    definition, inputs = instruction.definition, instruction.inputs
+    if definition.name in _SHAPED_BY_INPUTS and not _keeps_variation(instruction):
+        return any(inputs[position] in varying for position in _SHAPED_BY_INPUTS[definition.name])
+    is_shaped_by_data = not definition.compiles and definition.name.startswith(_SHAPED_BY_DATA)
+    return is_shaped_by_data or not varying.isdisjoint(inputs)
+
+
+def _keeps_variation(instruction: Instruction) -> bool:
+    """A gather may take items of a shape, or columns of rows that still vary."""
+    if instruction.definition.name != "GatherV2":
+        return False
+    source, _, axis = instruction.op.inputs
+    return axis.spec.constant != 0 or source.dtype.is_integer
 
 
 def _may_change_shapes(tensor: Tensor) -> bool:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,6 +25,7 @@ from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.runtime import control, costs
 from headrace._src.runtime.compiled import Arenas, CompiledStage, StaleError
 from headrace._src.runtime.interpreter import Interpreter, check_deadline
+from headrace._src.runtime.variation import Variation
 
 _KEPT_VARIANTS = 64
 _STEADY_VARIANTS = 4
@@ -35,6 +36,8 @@ _EAGERNESS = 4
 """Otherwise, what has run for a while will probably run for longer."""
 _LARGE_INPUT = 50_000
 """With this many elements coming in, even a first run may be worth compiling."""
+_OFTEN = "its shapes change too often to repay compiling"
+_KEPT_BACK = "its shapes vary, and a synchronous job must always round alike"
 _TOO_MANY_SHAPES = (
     "The stage of %s has too many shapes to compile each, so a restart may change how it rounds. "
     "Pad its inputs to a few shapes, or set HEADRACE_JIT=never."
@@ -64,10 +67,16 @@ class Environment:
     """What may put something around a stage."""
     make_runner: MakeRunner | None = None
     """A model server has its own rule for when to compile."""
+    held_outside: frozenset[int] = frozenset()
+    """If the schedule is one stage cut up, the states that the step's other stages use."""
 
     def may_compile(self, stage: Stage) -> bool:
-        is_kept_back = not (self.schedule.interpreted or set()).isdisjoint(stage.inputs)
-        return stage.native and (self.jit == "always" or (self.jit == "auto" and not is_kept_back))
+        return stage.native and self.jit != "never"
+
+    def kept_back(self) -> dict[Instruction, str]:
+        varying = (self.schedule.interpreted if self.jit == "auto" else None) or set()
+        found = (i for i in self.schedule.instructions if not varying.isdisjoint(i.inputs))
+        return dict.fromkeys(found, _KEPT_BACK)
 
     def interpreter(self, stage: Stage, reason: Callable[[Instruction], str]) -> Interpreter:
         return Interpreter(stage, self.bodies, self.closing, reason)
@@ -78,6 +87,7 @@ class Stages:
 
     def __init__(self, environment: Environment, on_host: Mapping[Instruction, str] = {}) -> None:
         """`on_host` has instructions that turned out not to compile, and why."""
+        on_host = {**environment.kept_back(), **on_host}
         self.stages = make_stages(environment.schedule, on_host)
         self.runners = [
             (environment.make_runner or TieredRunner)(stage, environment)
@@ -105,9 +115,7 @@ def _why_never(
 ) -> str:
     if stage.native and environment.jit == "never":
         return "HEADRACE_JIT is never"
-    if stage.native:
-        return "its shapes vary, and a synchronous job must always round alike"
-    return on_host.get(instruction) or instruction.obstacle() or why_on_host(stage)
+    return instruction.obstacle() or on_host.get(instruction) or why_on_host(stage)
 
 
 @dataclass
@@ -128,6 +136,9 @@ class TieredRunner:
         self._stage = stage
         self._environment = environment
         self._interpreter = environment.interpreter(stage, self._why_not_yet)
+        self._uncompiled: Stages | Interpreter = self._interpreter
+        """What runs a variant that is not compiled."""
+        self._variation = Variation(stage.instructions)
         self._fallbacks: dict[Instruction, Stages] = {}
         self._misses: Counter[Hashable] = Counter()
         self._has_loop = any(map(_has_loop, stage.instructions))
@@ -146,7 +157,7 @@ class TieredRunner:
         if variant is None or variant.compiled is None:
             variant = self._count_run(key, slots)
         try:
-            (variant.compiled or variant.fallback or self._interpreter).run(slots, deadline)
+            (variant.compiled or variant.fallback or self._uncompiled).run(slots, deadline)
         except StaleError as error:
             wrong = error.args
         else:
@@ -175,11 +186,19 @@ class TieredRunner:
     def _new_variant(self, key: tuple[Any, ...]) -> Variant:
         if self._is_pinned and len(self.variants) == _PINNED_VARIANTS:
             logging.getLogger("tensorflow").warning(_TOO_MANY_SHAPES, self._stage.name)
+        if self._uncompiled is self._interpreter and not self._is_pinned:
+            self._set_varying_ops_apart()
         if len(self.variants) >= _KEPT_VARIANTS:
             # Shapes that come once must not push out those that are compiled.
             cheap = (other for other, variant in self.variants.items() if not variant.compiled)
             del self.variants[next(cheap, next(iter(self.variants)))]
         return self.variants.setdefault(key, Variant())
+
+    def _set_varying_ops_apart(self) -> None:
+        """A few ops whose shapes keep changing must not keep the rest from being compiled."""
+        varying = self._variation.look() if self.variants else set()
+        if not self._is_steady and 0 < len(varying) < len(self._stage.instructions):
+            self._uncompiled = self._cut_at(varying, _OFTEN)
 
     @property
     def _is_steady(self) -> bool:
@@ -201,7 +220,7 @@ class TieredRunner:
     def _why_not_yet(self, instruction: Instruction) -> str:
         if self._is_steady:
             return "it had not yet run enough to repay compiling"
-        return "its shapes change too often to repay compiling"
+        return _OFTEN
 
     def _is_due(self, variant: Variant, slots: list[Any]) -> bool:
         if variant.compile_at is not None:
@@ -233,9 +252,7 @@ class TieredRunner:
 
         It may update one in that way only if no other stage of the step can be holding its value.
         """
-        stage = self._stage
-        outside = set(self._environment.schedule.instructions) - set(stage.instructions)
-        shared = {slot for instruction in outside for slot in instruction.states}
+        stage, shared = self._stage, self._states_used_outside()
         locked = {
             slot
             for instruction in stage.instructions
@@ -246,6 +263,10 @@ class TieredRunner:
             slots[slot] for slot in stage.states if slots[slot].is_served and slot not in locked
         }
 
+    def _states_used_outside(self) -> frozenset[int]:
+        outside = set(self._environment.schedule.instructions) - set(self._stage.instructions)
+        return self._environment.held_outside.union(*(i.states for i in outside))
+
     def _without(self, error: NotTraceableError) -> Stages | Interpreter:
         """This stage, cut so that the rest of it can still be compiled."""
         stage, environment = self._stage, self._environment
@@ -254,15 +275,20 @@ class TieredRunner:
             return environment.interpreter(stage, lambda _: reason)
         culprit, reason = error.instruction, f"it does not compile: {error.reason}"
         if culprit not in self._fallbacks:
-            part = dataclasses.replace(
-                environment.schedule,
-                instructions=stage.instructions,
-                fetches=stage.inputs + stage.outputs,
-            )
             alike = {i for i in stage.instructions if i.definition is culprit.definition}
-            inner = dataclasses.replace(environment, schedule=part, guard=unguarded)
-            self._fallbacks[culprit] = Stages(inner, dict.fromkeys(alike, reason))
+            self._fallbacks[culprit] = self._cut_at(alike, reason)
         return self._fallbacks[culprit]
+
+    def _cut_at(self, on_host: Collection[Instruction], reason: str) -> Stages:
+        stage, environment = self._stage, self._environment
+        kept = stage.inputs + stage.outputs
+        part = dataclasses.replace(
+            environment.schedule, instructions=stage.instructions, fetches=kept
+        )
+        inner = dataclasses.replace(
+            environment, schedule=part, guard=unguarded, held_outside=self._states_used_outside()
+        )
+        return Stages(inner, dict.fromkeys(on_host, reason))
 
 
 def _has_loop(instruction: Instruction) -> bool:
