@@ -6,10 +6,14 @@ format. `python -m tests.test_stored_versions FOLDER` writes the files of a new 
 
 import shutil
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
 import headrace as tf
+import headrace.compat.v1 as v1
+from tests import test_cuts
 from tests.processes import ROOT
 
 FOLDERS = sorted((ROOT / "tests" / "files").glob("version_*"))
@@ -31,7 +35,27 @@ def pipelines():
     ]
 
 
+def job(index, required, workers):
+    """A synchronous one with each kind of private state. Its sums are exact on any machine."""
+    number = v1.data.make_one_shot_iterator(Dataset.range(99).shuffle(99, seed=1)).get_next()
+    noise = tf.random.uniform([], 0, 1000, tf.int64, seed=2)
+    seen = v1.Variable(np.int64(0), False, [v1.GraphKeys.LOCAL_VARIABLES], name="seen")
+    slope = tf.cast(number + noise + seen.assign_add(7), tf.float32)
+    step, weight = v1.train.get_or_create_global_step(), v1.Variable(0.0, name="weight")
+    descent = v1.train.GradientDescentOptimizer(1)
+    optimizer = v1.train.SyncReplicasOptimizer(descent, required, workers)
+    return step, optimizer.minimize(weight * slope, step), optimizer
+
+
+def copy_cut(source, folder):
+    for ending in ("index", "data-00000-of-00001", "workers"):
+        shutil.copy(Path(source, f"model.ckpt-{TAKEN}.{ending}"), folder)
+
+
 def write(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        test_cuts.trained(scratch, steps=TAKEN, model=job)
+        copy_cut(scratch, folder)
     tf.random.set_seed(5)
     iterators = list(map(iter, pipelines()))
     for iterator in iterators * TAKEN:
@@ -55,6 +79,16 @@ def test_a_cache_is_read_in_place_of_its_source(eager, tmp_path):
         copy = shutil.copytree(folder, tmp_path / folder.name)
         cached = Dataset.range(0).map(lambda x: (x, tf.as_string(x))).cache(f"{copy}/cache")
         assert list(cached.as_numpy_iterator()) == [(n, b"%d" % n) for n in range(5)]
+
+
+def test_synchronous_workers_go_on_from_where_they_were(tmp_path, monkeypatch):
+    monkeypatch.setenv("HEADRACE_JIT", "never")
+    expected, _ = test_cuts.trained(tmp_path / "alone", steps=TAKEN + 2, model=job)
+    for folder in FOLDERS:
+        (copy := tmp_path / folder.name).mkdir()
+        copy_cut(folder, copy)
+        v1.train.update_checkpoint_state(copy, str(copy / f"model.ckpt-{TAKEN}"))
+        assert test_cuts.trained(copy, steps=TAKEN + 2, model=job) == (expected, [2, 2])
 
 
 if __name__ == "__main__":
