@@ -27,7 +27,9 @@ def seen(folder):
     return pickle.loads((folder / "seen.pickle").read_bytes())
 
 
-@pytest.mark.parametrize(("number", "source"), list(enumerate(library_cases.CASES)))
+@pytest.mark.parametrize(
+    ("number", "source"), list(enumerate(library_cases.CASES + library_cases.NETWORKS))
+)
 def test_case(number, source, folder, seen):
     expected_facts, expected_arrays = seen[source]
     facts, arrays = observing.observe(tf, source, restore_from=str(folder / str(number)))

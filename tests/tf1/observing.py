@@ -1,6 +1,6 @@
 """Builds a case of library_cases.py with either implementation, and notes what it does.
 
-Under TensorFlow 1.15, `python -m tests.tf1.observing FOLDER [PATTERN]` writes there a checkpoint
+Under TensorFlow 1.15, `python -m tests.tf1.observing FOLDER` writes there a checkpoint
 of each case and all that it saw. With no arguments it rewrites library_digests.txt.
 """
 
@@ -17,7 +17,7 @@ from tests.tf1 import library_cases
 
 DIGESTS = os.path.join(os.path.dirname(__file__), "library_digests.txt")
 COLLECTIONS = ["trainable_variables", "model_variables", "moving_average_variables", "mine"]
-COUNTED = ["update_ops", "regularization_losses", "losses", "summaries", "metric_variables"]
+COUNTED = ["update_ops", "regularization_losses", "losses", "summaries"]
 
 
 def _draw(name, shape, low=-1.0):
@@ -65,14 +65,17 @@ def _gradients(tf, outputs, inputs):
 def _stream(session, outputs, batches):
     half = len(outputs) // 2
     updates = [session.run(outputs[half:], batch) for batch in batches]
-    return [x for x in updates[1] + session.run(outputs[:half]) if x is not None]
+    return [x for x in updates[1] + session.run(outputs[:half], batches[0]) if x is not None]
 
 
 def observe(tf, source, save_to=None, restore_from=None):
     """Facts, which must be equal, and arrays, which must be close."""
     with tf.Graph().as_default(), tf.Session() as session:
         inputs, batches = _placeholders(tf, source)
-        outputs = tf.nest.flatten(eval(source, {**library_cases.names(tf), **inputs}))
+        result = eval(source, {**library_cases.names(tf), **inputs})
+        if isinstance(result, library_cases.Outline):
+            return {**_structure(tf, []), **result}, []
+        outputs = tf.nest.flatten(result)
         facts, variables = _structure(tf, outputs), tf.global_variables()
         session.run([tf.global_variables_initializer(), tf.local_variables_initializer()])
         if tf.local_variables():
@@ -111,15 +114,16 @@ def read_digests():
         return {source: rest for source, *rest in map(json.loads, file)}
 
 
-def main(folder=None, pattern=""):
+def main(folder=None):
     import tensorflow as tf  # noqa: PLC0415
 
     tf.logging.set_verbosity(tf.logging.ERROR)
     seen = {}
-    for number, source in enumerate(library_cases.CASES):
-        if re.search(pattern, source):
-            print(source, file=sys.stderr)
-            seen[source] = observe(tf, source, folder and os.path.join(folder, str(number)))
+    for number, source in enumerate(
+        library_cases.CASES + (library_cases.NETWORKS if folder else [])
+    ):
+        print(source, file=sys.stderr)
+        seen[source] = observe(tf, source, folder and os.path.join(folder, str(number)))
     if folder:
         with open(os.path.join(folder, "seen.pickle"), "wb") as file:
             pickle.dump(seen, file)

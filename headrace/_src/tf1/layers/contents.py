@@ -142,7 +142,7 @@ class Contents(Module):
                 self._record.eager_losses.append(convert(loss))
             else:
                 self._record.losses.append((loss := convert(loss), inputs is not None))
-                _collect_once(GraphKeys.REGULARIZATION_LOSSES, loss)
+                collect_once(GraphKeys.REGULARIZATION_LOSSES, loss)
 
     def add_update(self, updates: Any, inputs: Any = None) -> None:
         """Adds ops, or functions that make them, to `updates` and the graph's update ops."""
@@ -153,7 +153,7 @@ class Contents(Module):
             if not executing_eagerly_outside_functions():
                 update = update if isinstance(update, Operation) else convert(update)
                 self._record.updates.append((update, inputs is not None))
-                _collect_once(GraphKeys.UPDATE_OPS, update)
+                collect_once(GraphKeys.UPDATE_OPS, update)
 
     @property
     def losses(self) -> list[Any]:
@@ -181,7 +181,8 @@ class Contents(Module):
         return [entry for entries in (getattr(self._record, kind), *inner) for entry in entries]
 
 
-def _collect_once(key: str, item: Any) -> None:
+def collect_once(key: str, item: Any) -> None:
+    """Adds an item to a collection, unless it is there."""
     if not any(item is other for other in get_default_graph().get_collection_ref(key)):
         scopes.add_to_collection(key, item)
 

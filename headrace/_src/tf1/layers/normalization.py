@@ -79,6 +79,9 @@ class BatchNormalization(Layer):
         if virtual_batch_size is not None and virtual_batch_size <= 0:
             raise ValueError(f"virtual_batch_size must be positive, but is {virtual_batch_size}.")
 
+    learned_order = ("gamma", "beta")
+    gamma: Any
+    beta: Any
     axis: Any
     momentum: Any
     epsilon: float
@@ -129,8 +132,12 @@ class BatchNormalization(Layer):
                 aggregation=VariableAggregation.MEAN,
             )
 
-        self.gamma = learned("gamma") if self.scale else None
-        self.beta = learned("beta") if self.center else None
+        for name in self.learned_order:
+            setattr(
+                self,
+                name,
+                learned(name) if (self.scale if name == "gamma" else self.center) else None,
+            )
         mean, variance = (
             named.initializer(vars(self)[f"moving_{x}_initializer"]) for x in ("mean", "variance")
         )
@@ -190,7 +197,7 @@ class BatchNormalization(Layer):
         if constant_value(training) is not False:
             kept = [*self.axis, 1] if self.virtual_batch_size else self.axis
             axes = [axis for axis in range(len(self._spread)) if axis not in kept]
-            own_mean, own_variance = normalization.moments(x, axes, keepdims=True)
+            own_mean, own_variance = self._moments(x, axes)
             mean = _chosen(training, own_mean, mean)
             variance = _chosen(training, own_variance, variance)
             if self.adjustment:
@@ -201,6 +208,9 @@ class BatchNormalization(Layer):
         y = normalization.batch_normalization(x, mean, variance, offset, gain, self.epsilon)
         y.set_shape(inputs.shape)
         return cast(y, inputs.dtype)
+
+    def _moments(self, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
+        return normalization.moments(x, axes, keepdims=True)
 
     def _spread_out(self, vector: Any) -> Any:
         """A number for each channel, in a shape that broadcasts against the input."""

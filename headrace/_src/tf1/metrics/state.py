@@ -26,9 +26,13 @@ Metric = tuple[Tensor, Any]
 
 
 def metric_variable(
-    shape: Any, dtype: Any, validate_shape: bool = True, name: str | None = None
+    shape: Any,
+    dtype: Any,
+    validate_shape: bool = True,
+    name: str | None = None,
+    declared: Any = None,
 ) -> Variable:
-    """A local variable that starts at zero."""
+    """A local variable that starts at zero. One that grows has a `declared` shape."""
     if executing_eagerly():
         raise RuntimeError("TensorFlow 1's metrics need a graph, but eager execution is enabled.")
     return VariableV1(
@@ -37,6 +41,7 @@ def metric_variable(
         collections=[GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES],
         validate_shape=validate_shape,
         name=name,
+        shape=declared,
         synchronization=VariableSynchronization.ON_READ,
         aggregation=VariableAggregation.SUM,
     )

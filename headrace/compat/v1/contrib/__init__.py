@@ -12,4 +12,9 @@ __getattr__, __dir__ = _namespaces.hooks(
     "rnn",
     "seq2seq",
     "training",
+    "framework",
+    "layers",
+    "learn",
+    "losses",
+    "metrics",
 )

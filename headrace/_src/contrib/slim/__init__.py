@@ -1,0 +1,1 @@
+"""`tf.contrib.slim`: what it has besides the layers and the framework."""
