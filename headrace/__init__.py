@@ -285,6 +285,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "estimator",
     "experimental",
     "extend",
+    "feature_column",
     "graph_util",
     "image",
     "io",

@@ -517,6 +517,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "errors",
     "estimator",
     "flags",
+    "feature_column",
     "gfile",
     "graph_util",
     "image",

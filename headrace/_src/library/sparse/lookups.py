@@ -28,7 +28,7 @@ from headrace._src.ops.coordinates import provided, provided_same, take
 _COMBINERS = ("sum", "mean", "sqrtn")
 
 
-def _combine(rows: Tensor, weights: Any, ids: Tensor, count: Any, combiner: str) -> Tensor:
+def combine_rows(rows: Tensor, weights: Any, ids: Tensor, count: Any, combiner: str) -> Tensor:
     """For each of `count` segments, the weighted sum of its rows, normalised by `combiner`."""
     if combiner not in _COMBINERS:
         raise ValueError(f"combiner must be one of {_COMBINERS}, but is {combiner!r}.")
@@ -71,7 +71,7 @@ def _segment_reduction(combiner: str, op_name: str) -> tuple[Callable[..., Tenso
             message = "segment_ids must be sorted and not negative, but are {}"
             ids = provided(ids, in_order, message, ids)
             count = _segment_count(ids) if num_segments is None else num_segments
-            return _combine(rows, None, ids, count, combiner)
+            return combine_rows(rows, None, ids, count, combiner)
 
     def version_1(
         data: Any,
@@ -135,7 +135,7 @@ def embedding_lookup_sparse_v1(
             params, ids.values, partition_strategy, max_norm=max_norm
         )
         rows = ids.indices[:, 0]
-        return _combine(found, weights, rows, _segment_count(rows), combiner or "mean")
+        return combine_rows(found, weights, rows, _segment_count(rows), combiner or "mean")
 
 
 def safe_embedding_lookup_sparse(
@@ -187,6 +187,6 @@ def safe_embedding_lookup_sparse_v1(
         found = embedding.embedding_lookup_v1(
             embedding_weights, ids.values, partition_strategy, max_norm=max_norm
         )
-        result = _combine(found, weights, ids.indices[:, 0], count, combiner or "mean")
+        result = combine_rows(found, weights, ids.indices[:, 0], count, combiner or "mean")
         dims = joining.concat([outer, shaping.shape(result, dtypes.int64)[1:]], 0)
         return shaping.reshape(result, dims, scope)

@@ -1,0 +1,1 @@
+"""Gradient boosted trees. They predict in the graph, and grow in NumPy."""

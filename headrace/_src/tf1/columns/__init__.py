@@ -1,0 +1,1 @@
+"""Feature columns: how named inputs become a model's numbers."""
