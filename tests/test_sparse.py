@@ -255,3 +255,9 @@ def test_carried_through_a_loop_and_a_branch(jit):
     with v1.Session() as session:
         assert session.run(result, {count: 3}).tolist() == [[1, 0]] * 3
         assert session.run(result, {count: 1}).tolist() == [[1, 0], [0, 1]]
+
+
+def test_edit_distance_minds_only_the_order_of_the_last_coordinate(eager):
+    bear = tf.SparseTensor([[0, 0], [0, 1], [0, 2], [0, 3]], list("bear"), [1, 1])
+    beers = tf.SparseTensor([[0, 0], [0, 1], [0, 1], [0, 3], [0, 4]], list("beers"), [1, 1])
+    assert tf.edit_distance(bear, beers, normalize=False).numpy().tolist() == [2]

@@ -31,7 +31,8 @@ def _distance(hypothesis: list[object], truth: np.ndarray) -> int:
 
 def _kernel(*parts: np.ndarray, normalize: bool) -> np.ndarray:
     for indices, values, dims in (parts[:3], parts[3:]):
-        coordinates.check_indices(indices, values, dims, ordered=False)
+        # The last coordinate picks no element, and programs leave its size at 1.
+        coordinates.check_indices(indices[:, :-1], values, dims[:-1], ordered=False)
     hypotheses, truths = sets.rows_of(*parts[:2]), sets.rows_of(*parts[3:5])
     result = np.zeros(np.maximum(parts[2], parts[5])[:-1], np.float32)
     for at in hypotheses.keys() | truths.keys():
