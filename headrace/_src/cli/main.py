@@ -21,6 +21,8 @@ def main() -> None:
     parser = _parser()
     ours, theirs = _split(sys.argv[1:])
     options = parser.parse_args(ours if ours[:1] in (["run"], ["profile"], ["launch"]) else None)
+    if options.command == "check":
+        sys.exit(namespaces.deferred("cli.check.command:check")(options.paths, options.v1))
     if options.command == "inspect":
         sys.exit(namespaces.deferred("cli.inspection.report:show")(options.path))
     try:
@@ -55,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         "Unless told, it works out from the source which API the program uses.",
     )
     _add_program_arguments(run)
+    _add_check_command(commands)
     _add_profile_command(commands)
     _add_launch_command(commands)
     commands.add_parser("serve", help="serve models over REST and gRPC")
@@ -69,14 +72,31 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_program_arguments(command: argparse.ArgumentParser) -> None:
+def _add_api_options(command: argparse.ArgumentParser) -> None:
     api = command.add_mutually_exclusive_group()
     for flag, v1 in (("--v1", True), ("--v2", False)):
         text = f"top-level `tensorflow` is the TF{flag[-1]} API"
         api.add_argument(flag, dest="v1", action="store_const", const=v1, help=text)
+
+
+def _add_program_arguments(command: argparse.ArgumentParser) -> None:
+    _add_api_options(command)
     command.add_argument("-m", dest="module", action="store_true", help="run a module, by its name")
     text = "a file, or a folder or zip with a __main__"
     command.add_argument("program", metavar="SCRIPT", help=text)
+
+
+def _add_check_command(commands: Any) -> None:
+    check = commands.add_parser(
+        "check",
+        prog="headrace check",
+        help="list the TensorFlow names in a program that headrace lacks",
+        description="Reads a program without running it. The exit status is 1 if a name is "
+        "missing, or else 2 if something could not be read.",
+    )
+    _add_api_options(check)
+    text = "a script, which brings the local modules that it imports; a notebook; or a folder"
+    check.add_argument("paths", metavar="PATH", nargs="+", help=text)
 
 
 def _add_profile_command(commands: Any) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -19,13 +20,14 @@ _UNREADABLE = (ImportError, OSError, RecursionError, SyntaxError, ValueError)
 class Source:
     """What one module imports, and what it takes from that."""
 
-    def __init__(self, text: bytes, package: Name = ()) -> None:
+    def __init__(self, text: bytes | ast.Module, package: Name = (), path: str = "") -> None:
+        self.path = path
         self.imports: set[Name] = set()
         self.bindings: dict[str, set[Name]] = defaultdict(set)
         """What each variable may stand for, in any scope. "*" has the modules imported whole."""
         self._package = package
-        nodes = list(ast.walk(_parse(text)))
-        self.uses = {name for node in nodes if (name := _dotted(node))}
+        nodes = list(ast.walk(_tree(text) if isinstance(text, bytes) else text))
+        self.uses = {name for node in nodes if (name := dotted(node))}
         for node in nodes:
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 self._add_import(node)
@@ -54,7 +56,7 @@ class Source:
                 self.bindings[name[0]].add(name[:1])
 
     def _add_assignment(self, node: ast.Assign) -> None:
-        value = _dotted(node.value)
+        value = dotted(node.value)
         for target in node.targets:
             if isinstance(target, ast.Name) and value and value[0] in self.bindings:
                 self.bindings[target.id] |= self.meanings(value)
@@ -64,15 +66,20 @@ def split(name: str) -> Name:
     return tuple(filter(None, name.split(".")))
 
 
-def _parse(text: bytes) -> ast.AST:
+def parse(text: str | bytes) -> ast.Module:
+    """The syntax tree, with none of Python's warnings about old escapes."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text)
+
+
+def _tree(text: bytes) -> ast.Module:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
+        return parse(text)
     except _UNREADABLE:
         return ast.Module([], [])
 
 
-def _dotted(node: ast.AST) -> Name:
+def dotted(node: ast.AST) -> Name:
     """The parts of an expression like `a.b.c`, or nothing for any other."""
     parts: Name = ()
     while isinstance(node, ast.Attribute):
@@ -89,10 +96,17 @@ def read_local_modules(names: set[Name], folders_for: Folders) -> dict[Name, Sou
         for name, spec in _along(waiting.pop(), folders_for):
             if name not in found:
                 is_package = spec.submodule_search_locations is not None
-                found[name] = Source(_text(spec), name if is_package else name[:-1])
+                package = name if is_package else name[:-1]
+                found[name] = _source(_text(spec), package, spec.origin or "")
                 waiting |= found[name].imports - seen
                 seen |= found[name].imports
     return found
+
+
+@functools.lru_cache(256)
+def _source(text: bytes, package: Name, origin: str) -> Source:
+    """Each script of a folder may import the same modules."""
+    return Source(text, package, origin if origin.endswith(".py") else "")
 
 
 def _along(name: Name, folders_for: Folders) -> Iterator[tuple[Name, ModuleSpec]]:

@@ -34,25 +34,26 @@ _LISTED = {
 def source_is_v1(text: bytes, folder: str) -> bool:
     """Whether a script in `folder` is written for TF1."""
     script = Source(text)
-    modules = sources.read_local_modules(script.imports, _local_folders(folder))
-    return _is_v1({**modules, ("__main__",): script})
+    modules = sources.read_local_modules(script.imports, local_folders(folder))
+    return is_v1({**modules, ("__main__",): script})
 
 
 def module_is_v1(name: str, folder: str) -> bool:
     """Whether a module, run from `folder`, is written for TF1."""
     parts = sources.split(name)
-    folders = _local_folders(folder, own_package=parts[:1])
-    return _is_v1(sources.read_local_modules({(*parts, "__main__")}, folders))
+    folders = local_folders(folder, own_package=parts[:1])
+    return is_v1(sources.read_local_modules({(*parts, "__main__")}, folders))
 
 
-def _local_folders(folder: str, own_package: Name = ()) -> sources.Folders:
+def local_folders(folder: str, own_package: Name = ()) -> sources.Folders:
     """Installed libraries have no say in a program's style, unless the program is part of one."""
     local = [folder, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     special = {own_package: [folder, *sys.path[1:]], ("tensorflow",): [], ("headrace",): []}
     return lambda name: special.get(name[:1], local)
 
 
-def _is_v1(modules: Mapping[Name, Source]) -> bool:
+def is_v1(modules: Mapping[Name, Source]) -> bool:
+    """Whether a program's modules use more names that only TF1 has than that only TF2 has."""
     names = {name for source in modules.values() for name in _tensorflow_names(source, modules)}
     versions = [_only_version(name) for name in names]
     return versions.count(1) > versions.count(2)
@@ -60,7 +61,7 @@ def _is_v1(modules: Mapping[Name, Source]) -> bool:
 
 def _tensorflow_names(source: Source, modules: Mapping[Name, Source]) -> Iterator[Name]:
     """What `source` takes from top-level `tensorflow`, to a depth of two."""
-    uses = [_followed(source.meanings(use), modules) for use in source.uses]
+    uses = [followed(source.meanings(use), modules) for use in source.uses]
     for meanings in (*uses, *({name} for name in source.imports)):
         names = [name[1:] for name in meanings if name[:1] == ("tensorflow",)]
         # A variable that may be compat.v1, as after `tf = tf.compat.v1`, is taken to be.
@@ -68,14 +69,14 @@ def _tensorflow_names(source: Source, modules: Mapping[Name, Source]) -> Iterato
             yield from (name[:length] for name in names for length in (1, 2) if name)
 
 
-def _followed(names: set[Name], modules: Mapping[Name, Source], depth: int = 4) -> set[Name]:
+def followed(names: set[Name], modules: Mapping[Name, Source], depth: int = 4) -> set[Name]:
     """`names`, traced through local modules that pass them on, as in `from common import tf`."""
-    followed = set(names)
+    traced = set(names)
     for name in names if depth else ():
         for length in range(1, len(name)):
             if source := modules.get(name[:length]):
-                followed |= _followed(source.meanings(name[length:]), modules, depth - 1)
-    return followed
+                traced |= followed(source.meanings(name[length:]), modules, depth - 1)
+    return traced
 
 
 def _only_version(name: Name) -> int | None:
