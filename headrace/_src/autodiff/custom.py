@@ -67,6 +67,13 @@ class _WithGradient:
         return _WithGradient(self._f.__get__(instance, owner))
 
 
+def with_gradient(f: Callable[..., Any], values: Sequence[Any]) -> Sequence[Tensor]:
+    """As `custom_gradient(f)(*values)`, but no gradient goes to whatever else `f` uses."""
+    arguments = list(map(convert, values))
+    results, gradient = f(*arguments)
+    return _attach(gradient, list(map(convert, results)), arguments, [])
+
+
 def _attach(
     gradient: Callable[..., Any],
     results: list[Tensor],

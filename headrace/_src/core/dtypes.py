@@ -135,6 +135,8 @@ float16 = half = _define("float16", 19, np.float16, "float", "half")
 bfloat16 = _define("bfloat16", 14, ml_dtypes.bfloat16, "float")
 float32 = _define("float32", 1, np.float32, "float", "float", float)
 float64 = double = _define("float64", 2, np.float64, "float", "double")
+float8_e5m2 = _define("float8_e5m2", 24, ml_dtypes.float8_e5m2, "float")
+float8_e4m3fn = _define("float8_e4m3fn", 25, ml_dtypes.float8_e4m3fn, "float")
 # A quantized type, which has a name and a number of its own in files, is the plain integer here.
 int8 = _define("int8", 6, np.int8, "signed", "qint8", 11)
 int16 = _define("int16", 5, np.int16, "signed", "qint16", 15)
@@ -161,7 +163,9 @@ INTEGERS = SIGNED | UNSIGNED
 INEXACT = FLOATS | COMPLEX
 REALS = FLOATS | INTEGERS
 NUMBERS = REALS | COMPLEX
-ALL = NUMBERS | {bool_, string, resource, variant}
+FLOAT8S = frozenset({float8_e5m2, float8_e4m3fn})
+"""They can be cast and moved about, but have no arithmetic."""
+ALL = NUMBERS | FLOAT8S | {bool_, string, resource, variant}
 
 
 def as_dtype(type_value: Any) -> DType:

@@ -28,6 +28,7 @@ KERAS_MODULES = {
 ALIASES = {
     **KERAS_MODULES,
     "headrace.compat.v2": "headrace",
+    "headrace._tensorflow": "headrace",  # See namespaces.known_from.
     "headrace.compat.v1.compat.v1": "headrace.compat.v1",
     "headrace.compat.v1.compat.v2": "headrace",
     **{f"headrace.compat.v1.{top}": f"headrace.{top}" for top in module_paths.IN_BOTH_APIS},

@@ -145,6 +145,19 @@ def _advice(module_name: str, name: str, names: list[str]) -> str:
     return advice + (f" Did you mean {close[0]}?" if close else "")
 
 
+def known_from(path: str) -> Callable[[Class], Class]:
+    """Decorates a class that Keras recognises by the words "tensorflow.python." in its module.
+
+    The module that it then claims is one of module_paths.txt, so its instances still pickle.
+    """
+
+    def decorate(cls: Class) -> Class:
+        cls.__module__ = f"headrace._tensorflow.python.{path}"
+        return cls
+
+    return decorate
+
+
 def lacking(*members: str) -> Callable[[Class], Class]:
     """Decorates a class, so that these members of TensorFlow's say that they are missing.
 

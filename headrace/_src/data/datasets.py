@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, nest, shapes, text
-from headrace._src.core.namespaces import lacking
+from headrace._src.core.namespaces import known_from, lacking
 from headrace._src.data import generators, iterators_v1, padding, resources, structure, tracing
 from headrace._src.data.cursors import AUTOTUNE, INFINITE, UNKNOWN
 from headrace._src.data.dataset_ops import make_dataset
@@ -59,8 +59,13 @@ class DatasetSpec(ElementsSpec):
         return DatasetSpec(value.element_spec)
 
 
+@known_from("data.ops.dataset_ops")
+class DatasetV2:
+    """Keras knows a dataset by a base class of this name."""
+
+
 @lacking("fingerprint", "load", "rejection_resample", "save", "snapshot")
-class Dataset(Opaque, Trackable):
+class Dataset(Opaque, Trackable, DatasetV2):
     """A sequence of elements of one type, which can be gone through any number of times.
 
     A subclass makes its op with `dataset_ops.make_dataset`, and passes that to this constructor.

@@ -118,6 +118,8 @@ def _packed_strings(content: bytes, count: int) -> np.ndarray:
 
 def listed(proto: Any, dtype: DType) -> np.ndarray:
     """The elements in the repeated field for `dtype`, as a vector."""
+    if dtype in dtypes.FLOAT8S:
+        return np.frombuffer(proto.float8_val, dtype.numpy)
     field, item_type = _FIELDS[dtype]
     items = getattr(proto, field)
     values = np.fromiter(items, item_type, len(items))
@@ -159,6 +161,9 @@ def to_proto(array: np.ndarray, proto: Any = None) -> Any:
 def list_elements(array: np.ndarray, proto: Any) -> None:
     """Appends every element to the repeated field for its dtype."""
     dtype = dtypes.as_dtype(array.dtype)
+    if dtype in dtypes.FLOAT8S:
+        proto.float8_val += array.tobytes()
+        return
     field, item_type = _FIELDS[dtype]
     values = np.ravel(array)
     if values.dtype.hasobject and values.size and not isinstance(values[0], bytes):

@@ -31,7 +31,7 @@ class Feature(enum.Enum):
 
 Features = frozenset[Feature]
 
-_LIBRARIES = frozenset({"headrace", "matplotlib", "numpy", "pandas", "scipy"})
+_LIBRARIES = frozenset({"headrace", "keras", "matplotlib", "numpy", "pandas", "scipy"})
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 
 _features: contextvars.ContextVar[Features | None] = contextvars.ContextVar(

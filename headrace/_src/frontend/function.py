@@ -81,8 +81,17 @@ class Function:
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """The signature of each trace so far."""
-        traces = [trace for table in self._tables() for trace in table.values()]
-        return "\n\n".join(trace.pretty_printed_signature(verbose) for trace in traces)
+        return "\n\n".join(trace.pretty_printed_signature(verbose) for trace in self._traces_made())
+
+    def _traces_made(self) -> list[ConcreteFunction]:
+        return [trace for table in self._tables() for trace in table.values()]
+
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        """Keras exports a function through this and `_trackable_children`."""
+        return self._traces_made() if self.input_signature is None else [self._declared_trace()]
+
+    def _trackable_children(self, save_type: str = "checkpoint") -> dict[str, ConcreteFunction]:
+        return {f"trace_{n}": trace for n, trace in enumerate(self._list_all_concrete_functions())}
 
     def experimental_get_tracing_count(self) -> int:
         return self._tracing_count

@@ -9,13 +9,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.core import nest
+from headrace._src.core import dtypes, nest
 from headrace._src.frontend import autograph, carried, control_flow, function
 from headrace._src.frontend.tensor_array import TensorArray, length_of
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.type_specs import TensorSpec, TypeSpec, type_spec_from_value
-from headrace._src.ops import assertions, binary, iteration, logic, sources
+from headrace._src.ops import assertions, binary, casts, gathering, iteration, logic, sources
 
 Function = Callable[..., Any]
 
@@ -41,14 +41,21 @@ def _is_ragged(x: Any) -> bool:
     return hasattr(x, "row_splits")
 
 
+def _is_sparse(x: Any) -> bool:
+    return hasattr(x, "with_values") and not _is_ragged(x)
+
+
 def _converted(elems: Any) -> list[Any]:
     leaves = nest.flatten(elems)
     if not leaves:
         raise ValueError("elems must have at least one tensor.")
-    return [x if _is_ragged(x) else convert(x, name="elem") for x in leaves]
+    return [x if _is_ragged(x) or _is_sparse(x) else convert(x, name="elem") for x in leaves]
 
 
 def _length(x: Any) -> Any:
+    if _is_sparse(x):
+        known = x.shape.as_list()[0] if x.shape.rank else None
+        return casts.cast(x.dense_shape[0], dtypes.int32) if known is None else known
     return length_of(x.row_splits) - 1 if _is_ragged(x) else length_of(x)
 
 
@@ -57,7 +64,15 @@ def _row_reader(x: Any, length: Any, count: Any) -> Function:
     with assertions.requiring_equal(count, length, "The numbers of rows in elems"):
         if _is_ragged(x):
             return nest.map_structure(sources.identity, x, expand_composites=True).__getitem__
+        if _is_sparse(x):
+            return functools.partial(_sparse_row, x.with_values(sources.identity(x.values)))
         return TensorArray(x.dtype, 0).unstack(x).read
+
+
+def _sparse_row(x: Any, index: Any) -> Any:
+    places = logic.where(logic.equal(x.indices[:, 0], casts.cast(index, dtypes.int64)))[:, 0]
+    indices, values = (gathering.gather(part, places) for part in (x.indices, x.values))
+    return type(x)(indices[:, 1:], values, x.dense_shape[1:])
 
 
 def _check_returned(expected: Any, values: Any) -> None:

@@ -38,6 +38,7 @@ CONST = registry.define(
 
 _NO_SCOPE = nullcontext("")
 _SHORT_LIST = 8
+_INDEX_TYPES = (dtypes.int32, dtypes.int64)
 
 _conversions: list[tuple[int, Any, Callable[..., Any]]] = []
 
@@ -108,6 +109,8 @@ def convert(value: Any, dtype: Any = None, name: str | None = None, hint: Any = 
         raise TypeError(f"Cannot convert the operation {value.name!r} to a tensor.")
     if isinstance(value, (list, tuple)) and (first := _first_tensor(value)) is not None:
         with op_scope(name, "packed", first) as scope:
+            if dtype is not None and dtype != first.dtype:
+                value = _tensors_cast(value, dtype)
             parts = [convert(item, dtype or first.dtype, str(n)) for n, item in enumerate(value)]
             return apply("Pack", parts, name=scope, axis=0)
     if hasattr(type(value), "__tf_tensor__"):
@@ -118,6 +121,13 @@ def convert(value: Any, dtype: Any = None, name: str | None = None, hint: Any = 
             if made is not NotImplemented:
                 return convert(made, dtype, name)
     return constant_of(np.array(_to_array(value, dtype, hint), order="C"), name)
+
+
+def _tensors_cast(value: Any, dtype: DType) -> Any:
+    """TensorFlow casts the tensors in a list, if the first has another dtype than is asked."""
+    if isinstance(value, (list, tuple)):
+        return [_tensors_cast(item, dtype) for item in value]
+    return apply("Cast", value, DstT=dtype) if is_tensor(value) and dtype != value.dtype else value
 
 
 def register_tensor_conversion_function(
@@ -278,8 +288,11 @@ def _convert_input(
         if not isinstance(tensor, Tensor) or not (tensor.is_handle or variable_behind(tensor)):
             raise TypeError(f"{label} must be a variable, but is {value!r}")
         return tensor
-    if is_tensor(value) or _first_tensor([value]) is not None or argument.type == "any":
+    if is_tensor(value) or argument.type == "any":
         return convert(value, name=label)
+    if (first := _first_tensor([value])) is not None:
+        is_unfit = argument.type == "index" and getattr(first, "dtype", None) not in _INDEX_TYPES
+        return convert(value, dtypes.int32 if is_unfit else None, label)
     if argument.type == "index":
         return convert(value, dtypes.int32 if np.size(value) == 0 else None, label)
     if len(argument.type) > 1:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from headrace._src.core import errors, shapes
 from headrace._src.core.dtypes import DType
+from headrace._src.core.namespaces import known_from
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph import defaults
 from headrace._src.graph.operand import Operand
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from headrace._src.graph.operation import Operation
 
 
+@known_from("framework.tensor")
 class Tensor(Operand):
     """One output of an operation. In a graph, it has a value only while it is being run."""
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
 from typing import Any
 
 from headrace._src.core import nest
 from headrace._src.core.settings import behavior
-from headrace._src.graph.default_graph import eager_context
 
 
 class _CompositeClass(type):
@@ -36,15 +34,6 @@ class Context:
 
 def context() -> Context:
     return Context()
-
-
-def async_wait() -> None:
-    """An eager op has always finished by the time that it returns."""
-
-
-def eager_mode() -> AbstractContextManager[Any]:
-    """Makes the ops in a block run at once."""
-    return eager_context().as_default()
 
 
 def tf2_enabled() -> bool:

@@ -20,7 +20,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import binary, families, filling, logic, unary
 
-_CASTABLE = dtypes.NUMBERS | {dtypes.bool_}
+_CASTABLE = dtypes.NUMBERS | dtypes.FLOAT8S | {dtypes.bool_}
 
 
 def _infer_cast(x: Spec, DstT: DType, Truncate: bool = False) -> Spec:  # noqa: N803
@@ -49,7 +49,7 @@ def _cast(x: Array, DstT: DType, Truncate: bool = False) -> Array:  # noqa: N803
 
 def _cast_gradient(op: Operation, grad: Tensor) -> Any:
     source, target = op.inputs[0].dtype, op.outputs[0].dtype
-    return cast(grad, source) if {source, target} <= dtypes.INEXACT else None
+    return cast(grad, source) if {source, target} <= dtypes.INEXACT | dtypes.FLOAT8S else None
 
 
 CAST = define(OpDef("Cast", "x: T", _infer_cast, _cast, _cast_gradient, accepts=_CASTABLE))

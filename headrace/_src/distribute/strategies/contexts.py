@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from headrace._src.autodiff.custom import custom_gradient
+from headrace._src.autodiff.custom import with_gradient
 from headrace._src.core import dtypes, nest
 from headrace._src.distribute.strategies.options import ReduceOp
 from headrace._src.distribute.strategies.replicas import Replicas
@@ -82,12 +82,12 @@ class ReplicaContext:
         def reduce(*own: Any) -> list[Any]:
             return self.merge_call(merge, own)
 
-        @custom_gradient
         def differentiable(*own: Any) -> Any:
             return reduce(*own), lambda *grads: self.all_reduce(reduce_op, _dense(grads, own))
 
         is_dense = not any(x is None or isinstance(x, IndexedSlices) for x in flat)
-        return nest.pack_sequence_as(value, (differentiable if is_dense else reduce)(*flat))
+        totals = with_gradient(differentiable, flat) if is_dense else reduce(*flat)
+        return nest.pack_sequence_as(value, totals)
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         """Each tensor of a nest, joined along `axis` with its peers in all the replicas."""
@@ -95,7 +95,6 @@ class ReplicaContext:
         if any(isinstance(x, IndexedSlices) for x in flat):
             raise NotImplementedError("all_gather does not take IndexedSlices.")
 
-        @custom_gradient
         def differentiable(*own: Any) -> Any:
             def gradient(*grads: Any) -> list[Any]:
                 totals = self.all_reduce(ReduceOp.SUM, _dense(grads, whole))
@@ -105,7 +104,7 @@ class ReplicaContext:
             whole = self.merge_call(lambda _, *each: replicas.gather(each, axis), own)
             return whole, gradient
 
-        return nest.pack_sequence_as(value, differentiable(*flat))
+        return nest.pack_sequence_as(value, with_gradient(differentiable, flat))
 
     def _own_part(self, whole: Any, lengths: Any, axis: int) -> Any:
         start = reductions.reduce_sum(lengths[: self._id])

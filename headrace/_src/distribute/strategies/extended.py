@@ -92,6 +92,12 @@ class StrategyExtended:
 
     # Running
 
+    def call_for_each_replica(
+        self, fn: Callback, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        """As `strategy.run`."""
+        return self._run(fn, args, kwargs or {})
+
     def _run(self, fn: Callback, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         with self._scope():
             traced = getattr(fn, "__func__", fn)
@@ -152,13 +158,14 @@ class StrategyExtended:
         kwargs: Mapping[str, Any] | None = None,
         group: bool = True,
     ) -> Any:
-        """Calls `fn(copy, ...)` for each copy of a variable. A mirrored one has just one."""
+        """Calls `fn(copy, ...)` for each copy of a variable.
+
+        A mirrored one has just one copy, which takes the first replica's part of each argument.
+        """
         given = tuple(args), dict(kwargs or {})
         if (replica := replication.current.mode.replica) is not None:
             return replica.merge_call(lambda _, a, k: self.update(var, fn, a, k, group), given)
         copies = var.values if isinstance(var, variables.SyncOnReadVariable) else [var]
-        if len(copies) == 1 and any(type(x) is PerReplica for x in nest.flatten(given)):
-            raise ValueError("update needs values that all the replicas share. Use reduce_to.")
         with self._scope():
             results = [
                 autograph.converted(fn)(each, *select(n, given[0]), **select(n, given[1]))

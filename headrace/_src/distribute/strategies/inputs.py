@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
 from headrace._src.core import dtypes, errors, nest
+from headrace._src.core.namespaces import known_from
 from headrace._src.data import structure
 from headrace._src.data.cursors import INFINITE
 from headrace._src.data.datasets import Dataset
@@ -181,6 +182,7 @@ class DistributedIterator(_Dealt, Trackable):
         return self._iterator._restore_from_tensors(restored_tensors)
 
 
+@known_from("distribute.input_lib")
 class DistributedDataset(_Dealt):
     """What a strategy makes of a dataset. Pass its elements to `strategy.run`."""
 

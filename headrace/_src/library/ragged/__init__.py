@@ -1,3 +1,3 @@
 """Ragged tensors: values, and where their rows split."""
 
-from headrace._src.library.ragged import overloads  # noqa: F401
+from headrace._src.library.ragged import dynamic_shape, overloads  # noqa: F401

@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, errors, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.namespaces import lacking
+from headrace._src.core.namespaces import known_from, lacking
 from headrace._src.core.settings import behavior
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph.building import apply, convert, op_scope
@@ -71,6 +71,7 @@ def ragged(values: Any, row_splits: Tensor, row_length: int | None = None) -> Ra
 
 
 @lacking("from_nested_value_rowids")
+@known_from("ops.ragged.ragged_tensor")
 class RaggedTensor:
     """Rows that may differ in length: row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, nest, shapes
 from headrace._src.core.dtypes import DType
+from headrace._src.core.namespaces import known_from
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph import defaults, dispatch
 from headrace._src.graph.building import apply, convert, is_tensor, op_scope
@@ -39,6 +40,7 @@ class SparseTensorValue(NamedTuple):
     dense_shape: Any
 
 
+@known_from("framework.sparse_tensor")
 class SparseTensor:
     """Stands for the tensor of `dense_shape` that is zero but for `values` at `indices`."""
 

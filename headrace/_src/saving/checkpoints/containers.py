@@ -68,16 +68,17 @@ def children(value: Any, save_type: str = "checkpoint") -> dict[str, Any]:
     if isinstance(value, Trackable):
         return value._trackable_children(save_type)
     if isinstance(value, dict):
-        _check_keys(value)
         pairs = [(key, item) for key, item in value.items() if isinstance(key, str)]
         return {name: item for name, item in pairs if can_track(item)}
     fields = zip(getattr(value, "_fields", ()), value, strict=False)
     return {str(name): item for name, item in (*fields, *enumerate(value)) if can_track(item)}
 
 
-def _check_keys(mapping: dict[Any, Any]) -> None:
+def check_keys(mapping: dict[Any, Any], is_saved: Callable[[Any], bool]) -> None:
+    """A key that is no string makes no child, so what is under it must be saved by another path."""
     for key, item in mapping.items():
-        if not isinstance(key, str) and any(isinstance(x, Trackable) for x in nest.leaves(item)):
+        leaves = () if isinstance(key, str) else nest.leaves(item)
+        if any(isinstance(x, Trackable) and not is_saved(x) for x in leaves):
             raise ValueError(
                 f"A dict in a checkpoint needs strings for keys, but one has the key {key!r}."
             )

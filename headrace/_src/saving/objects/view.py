@@ -60,7 +60,7 @@ class View:
             if isinstance(each, Function):
                 traces.concrete_functions(each)
         found = containers.children(value, "savedmodel") | functions
-        found = {name: as_function(x) or x for name, x in found.items()}
+        found = {name: as_function(x) or object_graph.variable_in(x) for name, x in found.items()}
         return found | self._resource_methods(value) if is_resource(value) else found
 
     def _resource_methods(self, resource: TrackableResource) -> dict[str, Any]:
