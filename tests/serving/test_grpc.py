@@ -64,6 +64,12 @@ def test_predict(server, choice):
     assert response.model_spec == spec
 
 
+@pytest.mark.parametrize("timeout", [None, 10**9])
+def test_compiled_code_takes_any_deadline(server, timeout):
+    warmed_up = predict_request("half", x=[[2.0]])
+    assert server.rpc("Predict")(warmed_up, timeout).outputs["y"].float_val == [3]
+
+
 @pytest.mark.parametrize("dtype", ["bool", "float16", "float64", "int8", "uint16", "uint64"])
 def test_values_come_back_in_their_typed_field(server, dtype):
     x = np.array([[0, 1], [1, 1]], dtype)

@@ -20,6 +20,8 @@ from headrace._src.serving.saved_models.servable import SavedModel
 from headrace._src.serving.servables import as_op_error
 from headrace._src.serving.versions import Handle
 
+_LONGEST_SECONDS = 1e8
+"""Compiled code takes its deadline in nanoseconds, as an int64."""
 _CLOCK_SLACK_SECONDS = 0.01
 """gRPC cancels a call by its own clock, which may be a little ahead."""
 
@@ -34,7 +36,7 @@ class Call:
 
     def __init__(self, calls: Calls, target: Target, api: str, deadline: float) -> None:
         self._calls, self._api, self._start = calls, api, time.monotonic()
-        self.name, self.deadline = target.name, deadline
+        self.name, self.deadline = target.name, min(deadline, self._start + _LONGEST_SECONDS)
         try:
             self._handle: Any = calls.handle(target)
         except errors.OpError as error:

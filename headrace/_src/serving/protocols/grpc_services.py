@@ -84,7 +84,7 @@ class Services:
     async def _predict(self, request: Any, deadline: float) -> Any:
         def work(model: Model) -> Any:
             inputs, name = wire.read_inputs(request.inputs), request.model_spec.signature_name
-            outputs = model.predict(inputs, name, request.output_filter, deadline)
+            outputs = model.predict(inputs, name, request.output_filter, call.deadline)
             return futures.then(outputs, partial(self._predict_response, call, name))
 
         with Call(self._calls, _target(request.model_spec), "Predict", deadline) as call:
@@ -93,7 +93,7 @@ class Services:
     async def _predict_streamed(self, data: bytes, context: Any) -> None:
         def work(model: Model) -> Iterator[Any]:
             inputs, name = wire.read_inputs(request.inputs), request.model_spec.signature_name
-            for outputs in model.stream(inputs, name, request.output_filter, deadline):
+            for outputs in model.stream(inputs, name, request.output_filter, call.deadline):
                 yield futures.then(outputs, partial(self._predict_response, call, name))
 
         async with self._answering(context) as deadline:
