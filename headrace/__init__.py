@@ -314,6 +314,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "train",
     "types",
     "version",
+    __git_version__="frontend.behavior:GIT_VERSION",
     OptionalSpec="data.iterators",
     as_string="ops.strings.numbers",
     batch_to_space="ops.neural.space_to_batch",

@@ -4,6 +4,8 @@ from headrace._src.core import namespaces as _namespaces
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    load="data.experimental",
+    save="data.experimental",
     AUTOTUNE="data.cursors",
     AutoShardPolicy="data.options",
     AutotuneAlgorithm="data.options",

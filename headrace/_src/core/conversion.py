@@ -60,7 +60,20 @@ def to_fed_array(value: Any, dtype: DType) -> np.ndarray:
         if isinstance(value, int) or np.asarray(value).dtype.kind not in "iu":
             raise TypeError(f"{reprlib.repr(value)} does not fit in {dtype.name}") from error
         return np.asarray(value).astype(dtype.numpy)  # A list wraps around, as an array does.
+    except ValueError:
+        if (array := _with_boxed_numbers(value, dtype)) is None:
+            raise
     return array if array.flags.aligned else array.copy()
+
+
+def _with_boxed_numbers(value: Any, dtype: DType) -> np.ndarray | None:
+    """Before version 1.24, NumPy took an array of one element, among numbers, for a number."""
+    try:
+        items = np.array(value, object)
+        numbers = [x.item() if isinstance(x, np.ndarray) else x for x in items.flat]
+        return np.array(numbers, dtype.numpy).reshape(items.shape)
+    except ValueError:
+        return None
 
 
 def _from_shape(shape: TensorShape | Dimension) -> np.ndarray:

@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Iterable
 from itertools import zip_longest
+from numbers import Real
 from typing import Any, TypeGuard
 
 Dim = int | None
@@ -21,6 +22,12 @@ def describe(shape: Iterable[Any] | None) -> str:
     if shape is None:
         return "<unknown>"
     return "[" + ", ".join("?" if dim is None else str(dim) for dim in shape) + "]"
+
+
+def whole(number: Any) -> int:
+    """A size as an int. A whole float counts, since Python 2's `n / 2` gives one in Python 3."""
+    is_whole_float = isinstance(number, Real) and float(number).is_integer()
+    return int(number) if is_whole_float else operator.index(number)
 
 
 def is_known(shape: Shape) -> TypeGuard[tuple[int, ...]]:

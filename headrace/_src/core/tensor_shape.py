@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace._src.core import shapes
-from headrace._src.core.namespaces import lacking
+from headrace._src.core.namespaces import deferred
 from headrace._src.core.settings import behavior
 
 
@@ -17,7 +17,7 @@ def _as_dim(value: Any) -> shapes.Dim:
     if value is None:
         return None
     try:
-        dim = operator.index(value)
+        dim = operator.index(value) if behavior.v2_tensorshape else shapes.whole(value)
     except TypeError:
         raise TypeError(f"A dimension must be an integer or None, but is {value!r}.") from None
     if dim < 0:
@@ -97,6 +97,8 @@ def as_shape(value: Any) -> shapes.Shape:
         return value._dims
     if value is None:
         return None
+    if hasattr(value, "unknown_rank"):
+        return deferred("formats.tensors:to_shape")(value)
     try:
         items = iter(value)
     except TypeError:
@@ -108,7 +110,6 @@ def _item(dim: shapes.Dim) -> Any:
     return dim if behavior.v2_tensorshape else Dimension(dim)
 
 
-@lacking("as_proto")
 class TensorShape:
     """A shape whose rank, or some of whose dimensions, may be unknown."""
 
@@ -134,6 +135,9 @@ class TensorShape:
 
     def as_list(self) -> list[shapes.Dim]:
         return list(self._known_dims())
+
+    def as_proto(self) -> Any:
+        return deferred("formats.tensors:shape_proto")(self._dims)
 
     def num_elements(self) -> int | None:
         return shapes.size(self._dims)

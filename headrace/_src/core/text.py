@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from typing import Any
+
+import numpy as np
 
 
 def _check(value: Any) -> None:
@@ -32,3 +35,9 @@ def as_str_any(value: Any, encoding: str = "utf-8") -> str:
 def path_to_str(path: Any) -> Any:
     """A path object as text, and anything else as it is."""
     return as_str_any(os.fspath(path)) if isinstance(path, os.PathLike) else path
+
+
+bytes_or_text_types = (bytes, str)
+integral_types = (numbers.Integral, np.integer)
+real_types = (numbers.Real, np.integer, np.floating)
+complex_types = (numbers.Complex, np.number)

@@ -11,7 +11,16 @@ import numpy as np
 
 from headrace._src.core import dtypes, nest, shapes, text
 from headrace._src.core.namespaces import known_from, lacking
-from headrace._src.data import generators, iterators_v1, padding, resources, structure, tracing
+from headrace._src.data import (
+    generators,
+    iterators_v1,
+    padding,
+    resampling,
+    resources,
+    saved,
+    structure,
+    tracing,
+)
 from headrace._src.data.cursors import AUTOTUNE, INFINITE, UNKNOWN
 from headrace._src.data.dataset_ops import make_dataset
 from headrace._src.data.iterators import Iterator, NumpyIterator, Opaque
@@ -64,7 +73,7 @@ class DatasetV2:
     """Keras knows a dataset by a base class of this name."""
 
 
-@lacking("fingerprint", "load", "rejection_resample", "save", "snapshot")
+@lacking("fingerprint", "snapshot")
 class Dataset(Opaque, Trackable, DatasetV2):
     """A sequence of elements of one type, which can be gone through any number of times.
 
@@ -374,6 +383,39 @@ class Dataset(Opaque, Trackable, DatasetV2):
     def cache(self, filename: Any = "", name: Name = None) -> Any:
         """Keeps the elements of the first whole pass, in memory or in a file, for later passes."""
         return self._then("CacheDataset", name, filename=as_filenames(filename))
+
+    def save(
+        self,
+        path: Any,
+        compression: Any = None,
+        shard_func: Any = None,
+        checkpoint_args: Any = None,
+    ) -> None:
+        """Writes the elements to a folder, uncompressed and in a format of headrace's own."""
+        saved.save(self, path, compression, shard_func, checkpoint_args)
+
+    @classmethod
+    def load(
+        cls,
+        path: Any,
+        element_spec: Any = None,
+        compression: Any = None,
+        reader_func: Any = None,
+        wait: bool = False,
+    ) -> Any:
+        """What `save` wrote."""
+        return saved.load(cls, path, element_spec, compression, reader_func=reader_func, wait=wait)
+
+    def rejection_resample(
+        self,
+        class_func: Function,
+        target_dist: Any,
+        initial_dist: Any = None,
+        seed: Any = None,
+        name: Name = None,
+    ) -> Any:
+        """(class, element) pairs, thinned so that the classes have the shares `target_dist`."""
+        return resampling.resampled(self, class_func, target_dist, initial_dist, seed)
 
     def prefetch(self, buffer_size: Any, name: Name = None) -> Any:
         """Makes elements on another thread, so that `buffer_size` of them are ready."""

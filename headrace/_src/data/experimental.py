@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace._src.core import dtypes, nest
 from headrace._src.data import structure
 from headrace._src.data.cursors import AUTOTUNE
 from headrace._src.data.datasets import Dataset, DatasetV1, Function, Name
 from headrace._src.data.readers import TFRecordDataset
+from headrace._src.formats.records import TFRecordWriter as RecordWriter
+from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.tensor import Tensor
+from headrace._src.graph.type_specs import TensorSpec
 from headrace._src.library.parsing.examples import parse_example
+from headrace._src.ops.static_values import get_static_value
 
 Transformation = Callable[[Dataset], Dataset]
 
@@ -150,12 +154,74 @@ def parse_example_dataset(
 ) -> Transformation:
     if not features:
         raise ValueError("There must be some features to parse.")
-    return lambda x: x.map(lambda records: parse_example(records, features), num_parallel_calls)
+    return lambda x: x.map(lambda texts: parse_example(texts, features), num_parallel_calls)
 
 
 def prefetch_to_device(device: Any, buffer_size: Any = None) -> Transformation:
     """`prefetch`. Elements stay in the host's memory."""
     return lambda x: x.prefetch(buffer_size)
+
+
+def copy_to_device(target_device: Any, source_device: Any = "/cpu:0") -> Transformation:
+    """Changes nothing, since elements stay in the host's memory."""
+    return lambda x: x
+
+
+def rejection_resample(
+    class_func: Function, target_dist: Any, initial_dist: Any = None, seed: Any = None
+) -> Transformation:
+    return lambda x: x.rejection_resample(class_func, target_dist, initial_dist, seed)
+
+
+def save(
+    dataset: Dataset,
+    path: Any,
+    compression: Any = None,
+    shard_func: Any = None,
+    checkpoint_args: Any = None,
+) -> None:
+    dataset.save(path, compression, shard_func, checkpoint_args)
+
+
+def load(
+    path: Any, element_spec: Any = None, compression: Any = None, reader_func: Any = None
+) -> Dataset:
+    return Dataset.load(path, element_spec, compression, reader_func)
+
+
+class Reducer(NamedTuple):
+    """A key's first state, its next from an element, and the result from its last."""
+
+    init_func: Function
+    reduce_func: Function
+    finalize_func: Function
+
+
+def group_by_reducer(key_func: Function, reducer: Reducer) -> Transformation:
+    """One element for each key. All the input is held until its end."""
+
+    def reduced(key: Tensor, group: Dataset) -> Dataset:
+        state = group.reduce(reducer.init_func(key), reducer.reduce_func)
+        return Dataset.from_tensors(state).map(reducer.finalize_func)
+
+    return lambda x: x.group_by_window(key_func, reduced, dtypes.int64.max)
+
+
+class TFRecordWriter:
+    """Writes a dataset of strings to a file."""
+
+    def __init__(self, filename: Any, compression_type: Any = None) -> None:
+        self._filename, self._compression = filename, compression_type
+
+    def write(self, dataset: Dataset) -> None:
+        if dataset.element_spec != TensorSpec((), dtypes.string):
+            raise TypeError(f"The elements must be strings, but are {dataset.element_spec}.")
+        if not executing_eagerly():
+            raise NotImplementedError("In a graph, use tf.io.TFRecordWriter on fetched elements.")
+        with RecordWriter(get_static_value(self._filename), self._compression) as writer:
+            for batch in dataset.batch(1024).as_numpy_iterator():
+                for record in batch:
+                    writer.write(record)
 
 
 def scan(initial_state: Any, scan_func: Function) -> Transformation:

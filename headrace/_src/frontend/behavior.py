@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any
 
 from headrace._src.core.settings import behavior
@@ -10,6 +11,7 @@ from headrace._src.graph import default_graph, defaults
 # These are versions of TensorFlow's API. Headrace's own is in its package metadata.
 VERSION = __version__ = "2.22.0"
 V1_VERSION = "1.15.5"
+GIT_VERSION = COMPILER_VERSION = "headrace"
 
 
 def disable_v2_behavior() -> None:
@@ -80,3 +82,17 @@ def enable_eager_execution(
     if not behavior.eager and default_graph.get_default_graph().version:
         raise ValueError("tf.enable_eager_execution must be called before any op is made.")
     behavior.eager = True
+
+
+def control_flow_v2_enabled() -> bool:
+    """There is one kind of control flow, whose bodies are functions, as in TF2."""
+    return True
+
+
+def choose_control_flow() -> None:
+    """TensorFlow has two kinds, which give the same results. Here there is one."""
+
+
+def forward_compatible(year: int, month: int, day: int) -> bool:
+    """Whether what TensorFlow added on a date may be used."""
+    return datetime.date(year, month, day) < datetime.date.today()

@@ -19,7 +19,7 @@ from headrace._src.core import (
     text,
     waiting,
 )
-from headrace._src.core.namespaces import deferred, lacking
+from headrace._src.core.namespaces import deferred
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
 from headrace._src.frontend.hardware import SessionDevice
 from headrace._src.frontend.idle_runners import IdleRunnerWatch
@@ -92,7 +92,6 @@ def _executor_for(target: Any, config: Any) -> Any:
     )
 
 
-@lacking("partial_run", "partial_run_setup")
 class Session:
     """Runs ops of one graph. Several threads may run it at once."""
 
@@ -209,6 +208,18 @@ class Session:
             return self.run(fetches, dict(zip(keys, values, strict=True)), **run_arguments)
 
         return call
+
+    def partial_run_setup(self, fetches: Any, feeds: Any = None) -> Any:
+        """A handle for `partial_run`, which may fetch and feed each of these once."""
+        return deferred("frontend.partial_runs:PartialRun")(self.graph, fetches, feeds)
+
+    def partial_run(self, handle: Any, fetches: Any, feed_dict: Any = None) -> Any:
+        """Continues a step. What it has computed so far is not computed again."""
+        return handle.run(self.run, fetches, feed_dict or {})
+
+    @property
+    def _closed(self) -> bool:
+        return self._executor is None
 
     @property
     def graph_def(self) -> Any:

@@ -11,6 +11,7 @@ from headrace._src.frontend.variable_writes import write
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import graph_of, op_scope
 from headrace._src.graph.default_graph import get_default_graph
+from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Tensor
@@ -143,3 +144,10 @@ scatter_max = _scatterer(assignments.SCATTER_MAX)
 scatter_nd_update = _scatterer(assignments.SCATTER_ND_UPDATE, locking=True)
 scatter_nd_add = _scatterer(assignments.SCATTER_ND_ADD)
 scatter_nd_sub = _scatterer(assignments.SCATTER_ND_SUB)
+
+
+def batch_scatter_update(
+    ref: Any, indices: Any, updates: Any, use_locking: bool = True, name: str | None = None
+) -> Any:
+    """`scatter_update` along the last axis of `indices`, for each position on those before it."""
+    return ref.batch_scatter_update(IndexedSlices(updates, indices), use_locking, name)

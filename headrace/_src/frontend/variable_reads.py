@@ -161,6 +161,11 @@ class ReadableVariable(Operand):
     def __iter__(self) -> Iterator[Tensor]:
         return iter(self._as_tensor())
 
+    def _ref(self) -> Tensor:
+        return self.handle
+
+    _variable = property(_ref)
+
     def _now(self) -> EagerTensor:
         """The value at this moment, which no tape sees."""
         if not (isinstance(self.handle, EagerTensor) and executing_eagerly()):
@@ -176,6 +181,8 @@ class ReadableVariable(Operand):
         return self._now().numpy()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        if not self._is_eager and (box := self._as_object_array(dtype)) is not None:
+            return box
         return self._now().__array__(dtype, copy)
 
     def __bool__(self) -> bool:

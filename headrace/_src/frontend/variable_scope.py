@@ -53,6 +53,10 @@ class VariableScope:
         self.use_resource = use_resource
         self.constraint = constraint
 
+    # Programs set these to stop reusing, or to leave a scope, which no public method does.
+    _reuse = property(lambda self: self.reuse, lambda self, x: setattr(self, "reuse", x))
+    _name = property(lambda self: self.name, lambda self, x: setattr(self, "name", x))
+
     def reuse_variables(self) -> None:
         self.reuse = True
 

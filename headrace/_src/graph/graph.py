@@ -80,6 +80,9 @@ class Graph:
         """Makes the graph read-only."""
         self._finalized = True
 
+    def _unsafe_unfinalize(self) -> None:
+        self._finalized = False
+
     def _check_not_finalized(self) -> None:
         if self._finalized:
             raise RuntimeError("Graph is finalized and cannot be modified.")

@@ -53,6 +53,9 @@ class IndexedSlices:
     def device(self) -> str:
         return self.values.device
 
+    def consumers(self) -> list[Operation]:
+        return self.values.consumers()
+
     def _as_tensor(self) -> Tensor:
         if self.dense_shape is None:
             raise ValueError(f"Cannot convert {self} to a tensor: it has no dense_shape.")

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from headrace._src.core import user_line
+from headrace._src.core.settings import behavior
 
 if TYPE_CHECKING:
     from headrace._src.graph.tensor import Tensor
@@ -63,6 +69,19 @@ class Operand(TensorLike):
     __abs__ = _operator("abs")
     __invert__ = _operator("invert")
     __getitem__ = _operator("getitem")
+
+    def _as_object_array(self, dtype: Any) -> np.ndarray | None:
+        """For `__array__`: TF1 programs count on `np.sum([a, b])` adding two symbolic tensors."""
+        if behavior.v2_tensorshape or dtype not in (None, object):
+            return None
+        caller: Any = sys._getframe(2)
+        while caller.f_back and caller.f_globals.get("__name__", "").startswith("numpy."):
+            caller = caller.f_back
+        if user_line.is_in_library(caller):
+            return None
+        box = np.empty((), object)
+        box[()] = self
+        return box
 
     def ref(self) -> Reference:
         """A key that stands for this in a set or a dict, and compares by identity."""

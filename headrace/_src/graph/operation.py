@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextvars import ContextVar
+from traceback import FrameSummary
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.core import devices, user_line
@@ -20,7 +21,7 @@ differentiated: ContextVar[Operation | None] = ContextVar("differentiated", defa
 """The op whose gradient is being made."""
 
 
-@lacking("op_def", "traceback")
+@lacking("op_def")
 class Operation:
     """A node of a graph."""
 
@@ -63,6 +64,11 @@ class Operation:
     def node_def(self) -> Any:
         """The node that has this op's name when its graph is written."""
         return deferred("saving.exporting.graphs:node_def")(self)
+
+    @property
+    def traceback(self) -> list[FrameSummary]:
+        """Only the innermost frame of the user's program is kept."""
+        return [FrameSummary(self.line.filename, self.line.number, "")]
 
     def colocate(self, others: Sequence[Operation]) -> None:
         """Ties this op to others. It takes the device of the last of them that has one."""

@@ -62,6 +62,12 @@ class Tensor(Operand):
     def get_shape(self) -> TensorShape:
         return self.shape
 
+    def _shape_tuple(self) -> shapes.Shape:
+        return self.spec.shape
+
+    def _shape_as_list(self) -> list[shapes.Dim] | None:
+        return None if self.spec.shape is None else list(self.spec.shape)
+
     def set_shape(self, shape: Any) -> None:
         """Adds to what is known of the shape."""
         merged = shapes.merge(self.spec.shape, as_shape(shape), f"The shapes of {self.name!r}")
@@ -91,7 +97,9 @@ class Tensor(Operand):
     def __bool__(self) -> NoReturn:
         self._no_value("used as a Python bool", errors.OperatorNotAllowedInGraphError)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        if (box := self._as_object_array(dtype)) is not None:
+            return box
         self._no_value("converted to a NumPy array", NotImplementedError)
 
     @property

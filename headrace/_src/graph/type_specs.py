@@ -53,6 +53,12 @@ class TypeSpec:
         wider._shape = shape
         return wider
 
+    def most_specific_compatible_type(self, other: Any) -> Self:
+        """`most_specific_common_supertype` of two types, which must have one."""
+        if (wider := self.most_specific_common_supertype([other])) is None:
+            raise ValueError(f"No type takes in both {self} and {other}.")
+        return wider
+
     def _component_specs(self) -> list[Spec]:
         """What is known of each tensor that such a value is made of."""
         raise NotImplementedError

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -106,7 +106,7 @@ class PartitionedVariable:
 
 def parts_in(structure: Any) -> list[Any]:
     """The leaves of a nest, with each partitioned variable replaced by its parts."""
-    leaves = nest.leaves(structure)
+    leaves = nest.leaves(list(structure) if isinstance(structure, ValuesView) else structure)
     return [part for x in leaves for part in (x if isinstance(x, PartitionedVariable) else [x])]
 
 

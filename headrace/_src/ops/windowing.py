@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -191,7 +190,7 @@ def spatial_axes(data_format: str) -> list[int]:
 
 def per_axis(what: str, value: Any, data_format: str) -> tuple[int, ...]:
     """A number for every axis, given one for all spatial axes, for each of them, or for all."""
-    given = [operator.index(n) for n in np.ravel(1 if value is None else value).tolist()]
+    given = [shapes.whole(n) for n in np.ravel(1 if value is None else value).tolist()]
     axes = spatial_axes(data_format)
     if len(given) == len(data_format):
         return tuple(given)
@@ -208,7 +207,7 @@ def padding_attrs(padding: Any) -> dict[str, Any]:
         return {"padding": padding.decode() if isinstance(padding, bytes) else padding}
     if any(np.shape(pair) != (2,) for pair in padding):
         raise ValueError(f"padding must be a name or a list of pairs, but is {padding}.")
-    widths = tuple(operator.index(width) for pair in padding for width in pair)
+    widths = tuple(shapes.whole(width) for pair in padding for width in pair)
     return {"padding": "EXPLICIT", "explicit_paddings": widths}
 
 

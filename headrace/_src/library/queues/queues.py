@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 
 from headrace._src.core import dtypes as dtype_rules, text
 from headrace._src.core.dtypes import DType
+from headrace._src.core.shapes import whole
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.frontend import control_flow
 from headrace._src.graph import scopes, seeds
@@ -63,7 +63,7 @@ def _new_queue(
         name,
         component_types=tuple(dtypes),
         shapes=tuple(tuple(shape.as_list()) for shape in shapes or ()),
-        capacity=-1 if capacity is None else operator.index(capacity),
+        capacity=-1 if capacity is None else whole(capacity),
         shared_name=text.as_text(shared_name or ""),
         **attrs,
     )
@@ -279,7 +279,7 @@ class RandomShuffleQueue(QueueBase):
         if first is not None and seed is None and shared_name:
             second = zlib.crc32(text.as_bytes(shared_name))  # Ops of one queue must agree.
         attrs = {
-            "min_after_dequeue": operator.index(min_after_dequeue),
+            "min_after_dequeue": whole(min_after_dequeue),
             "seed": first or 0,
             "seed2": second or 0,
         }

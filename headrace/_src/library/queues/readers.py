@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, NamedTuple
 
+from headrace._src.core import shapes
 from headrace._src.formats.record_options import TFRecordOptions
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef
@@ -70,7 +70,7 @@ class TextLineReader(ReaderBase):
     """Lines, without their ends. A key is "file:line"."""
 
     def __init__(self, skip_header_lines: int | None = None, name: str | None = None) -> None:
-        skipped = operator.index(skip_header_lines or 0)
+        skipped = shapes.whole(skip_header_lines or 0)
         super().__init__(new_resource(readers.TEXT_LINE, name, skip_header_lines=skipped))
 
 
@@ -89,10 +89,10 @@ class FixedLengthRecordReader(ReaderBase):
         handle = new_resource(
             readers.FIXED_LENGTH,
             name,
-            record_bytes=operator.index(record_bytes),
-            header_bytes=operator.index(header_bytes or 0),
-            footer_bytes=operator.index(footer_bytes or 0),
-            hop_bytes=operator.index(hop_bytes or 0),
+            record_bytes=shapes.whole(record_bytes),
+            header_bytes=shapes.whole(header_bytes or 0),
+            footer_bytes=shapes.whole(footer_bytes or 0),
+            hop_bytes=shapes.whole(hop_bytes or 0),
             encoding=encoding or "",
         )
         super().__init__(handle)

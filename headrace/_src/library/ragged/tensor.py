@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, errors, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.namespaces import known_from, lacking
+from headrace._src.core.namespaces import known_from
 from headrace._src.core.settings import behavior
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.graph.building import apply, convert, op_scope
@@ -70,7 +70,6 @@ def ragged(values: Any, row_splits: Tensor, row_length: int | None = None) -> Ra
     return RaggedTensor(values, (row_splits, row_length), internal=True)
 
 
-@lacking("from_nested_value_rowids")
 @known_from("ops.ragged.ragged_tensor")
 class RaggedTensor:
     """Rows that may differ in length: row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
@@ -165,6 +164,20 @@ class RaggedTensor:
     ) -> Any:
         for lengths in reversed(nested_row_lengths):
             flat_values = cls.from_row_lengths(flat_values, lengths, name, validate)
+        return flat_values
+
+    @classmethod
+    def from_nested_value_rowids(
+        cls,
+        flat_values: Any,
+        nested_value_rowids: Any,
+        nested_nrows: Any = None,
+        name: Any = None,
+        validate: bool = True,
+    ) -> Any:
+        counts = [None] * len(nested_value_rowids) if nested_nrows is None else nested_nrows
+        for ids, count in reversed(list(zip(nested_value_rowids, counts, strict=True))):
+            flat_values = cls.from_value_rowids(flat_values, ids, count, name, validate)
         return flat_values
 
     @classmethod

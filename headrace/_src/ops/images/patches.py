@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -95,7 +94,7 @@ VOLUME_PATCHES = define(
 
 
 def _steps(**attrs: Steps) -> dict[str, tuple[int, ...]]:
-    return {key: tuple(map(operator.index, values)) for key, values in attrs.items()}
+    return {key: tuple(map(shapes.whole, values)) for key, values in attrs.items()}
 
 
 def extract_patches(

@@ -1,0 +1,41 @@
+"""The switches of `tf.debugging`, and checks for a whole graph."""
+
+from __future__ import annotations
+
+import sys
+
+from headrace._src.core import activity, devices
+from headrace._src.graph.default_graph import get_default_graph
+from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.registry import Effect
+from headrace._src.ops import grouping, unary
+
+
+def _log_placement(span: activity.Span) -> None:
+    if span.subject.kind in (activity.Kind.EAGER, activity.Kind.STEP):
+        print(f"Executing op {span.subject.name} in device {devices.LOCAL_CPU}", file=sys.stderr)
+
+
+def set_log_device_placement(enabled: bool) -> None:
+    """Chooses whether each eager op, and each call of a function, says where it ran."""
+    activity.stop_listening(_log_placement)
+    if enabled:
+        activity.listen(_log_placement)
+
+
+def get_log_device_placement() -> bool:
+    """What `set_log_device_placement` last set."""
+    return _log_placement in activity.listeners
+
+
+def add_check_numerics_ops() -> Operation:
+    """An op that fails, at the earliest such op, if any float of the graph is not finite."""
+    if executing_eagerly():
+        raise RuntimeError("add_check_numerics_ops needs a graph. Use tf.debugging.check_numerics.")
+    graph, checks = get_default_graph(), []
+    computed = (op for op in graph.get_operations() if op.definition.effect is not Effect.VARIABLE)
+    for tensor in [x for op in computed for x in op.outputs if x.dtype.is_floating]:
+        with graph.control_dependencies(checks[-1:]):
+            checks.append(unary.check_numerics(tensor, tensor.name))
+    return grouping.group(checks[-1:])
