@@ -13,7 +13,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TENSORFLOW_VERSION := 2.22.0
-BENCH ?= compare $(if $(ARGS),,overheads checkpoints records pipelines transport scaling)
+BENCH ?= compare $(if $(ARGS),,overheads checkpoints records pipelines transport scaling serving)
 
 ifndef TENSORFLOW_PYTHON
 TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python
@@ -56,7 +56,8 @@ $(BIN)/activate:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[$*]"
 	@touch $@
 
-.venv-tensorflow/installed-%:
+.venv-tensorflow/installed-%: benchmarks/serving_requirements.txt
 	$(PYTHON) -m venv .venv-tensorflow
-	.venv-tensorflow/bin/python -m pip install --quiet --disable-pip-version-check "tensorflow==$*"
+	.venv-tensorflow/bin/python -m pip install --quiet --disable-pip-version-check "tensorflow==$*" -r $<
+	.venv-tensorflow/bin/python -m pip install --quiet --disable-pip-version-check --no-deps tensorflow-serving-api
 	@touch $@

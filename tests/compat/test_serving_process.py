@@ -155,12 +155,10 @@ def test_expired_calls_are_dropped_unrun(tmp_path):
         predict, quick = server.rpc("Predict"), predict_request("m", x=np.int64(0))
         endless = predict_request("m", x=np.int64(2**60))
         [before] = predict(quick).outputs["calls"].int_val
-        blocking = predict.future(endless)
+        calls = [predict.future(endless, timeout=3)]
         time.sleep(0.4)
-        calls = [predict.future(quick, timeout=0.1) for _ in range(50)]
+        calls += [predict.future(quick, timeout=0.1) for _ in range(50)]
         assert {call.code() for call in calls} == {grpc.StatusCode.DEADLINE_EXCEEDED}
-        time.sleep(0.4)
-        blocking.cancel()
         assert predict(quick, timeout=60).outputs["calls"].int_val[0] - before in (1, 2)
 
 

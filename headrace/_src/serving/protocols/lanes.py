@@ -34,7 +34,7 @@ OnDone = Callable[[Any, errors.OpError | None], None]
 
 
 class Job(waiting.Cancellation):
-    """A function that waits in a lane. Cancelling drops it, or ends the model's loops and waits."""
+    """A function that waits in a lane. Cancelling drops it, or if it has begun, ends its waits."""
 
     def __init__(self, function: Callable[[], Any], deadline: float, on_done: OnDone) -> None:
         self.reason, self.deadline, self.on_done = None, deadline, on_done
