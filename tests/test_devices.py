@@ -2,12 +2,13 @@
 
 import itertools
 import random
+import socket
 
 import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
-from headrace._src.distribute import envelopes, read_ahead
+from headrace._src.distribute import envelopes, ray_cluster, read_ahead
 from headrace._src.graph.cells import Cell
 from tests import random_control_flow
 
@@ -220,6 +221,23 @@ def test_a_cluster_that_spans_machines_needs_a_token(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(tf.errors.FailedPreconditionError, match="RAY_AUTH_TOKEN"):
         tf.train.Server({"ps": ["ps.invalid:2222"]}, start=False)
+
+
+def test_a_process_on_one_clusters_ray_cannot_join_anothers(monkeypatch):
+    monkeypatch.setattr(ray_cluster._joined, "location", ray_cluster.Location("localhost:1", True))
+    ray_cluster.join(ray_cluster.Location("localhost:1", True))
+    with pytest.raises(tf.errors.FailedPreconditionError, match="cannot join a second"):
+        ray_cluster.join(ray_cluster.Location("localhost:2", True))
+
+
+def test_a_ray_address_that_is_no_address_or_has_no_head(monkeypatch):
+    monkeypatch.setenv("HEADRACE_CLUSTER_WAIT", "0")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="host:port of Ray's head"):
+        ray_cluster.join(ray_cluster.Location("local", False))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(tf.errors.UnavailableError, match="which RAY_ADDRESS names"):
+            ray_cluster.join(ray_cluster.Location(f"127.0.0.1:{deaf.getsockname()[1]}", False))
 
 
 def test_bad_addresses():

@@ -134,7 +134,13 @@ def _settings(ip: str) -> dict[str, str]:
 def join(location: Location) -> None:
     """Raises ConnectionError if that cluster has gone."""
     with _joined.lock:
-        if _joined.location is not None:
+        if (own := _joined.location) is not None:
+            if own.is_ours and location.is_ours and own != location:
+                problem = (
+                    "This process is on the Ray of another cluster, and cannot join a second. "
+                    "Start it again, or give both clusters one RAY_ADDRESS."
+                )
+                raise errors.FailedPreconditionError(None, None, problem)
             return
         if location.is_ours:
             _join_ours(location.address)
@@ -176,9 +182,11 @@ def _greet(head: str, role: str) -> tuple[socket.socket, dict[str, Any]]:
 
 
 def _join_given(address: str) -> None:
-    if "://" in address:
+    if address != "auto" and ("://" in address or ":" not in address):
         problem = f"RAY_ADDRESS must be the host:port of Ray's head, or auto, but is {address!r}."
         raise errors.InvalidArgumentError(None, None, problem)
+    if address != "auto":
+        _wait_for_head(address)
     if os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH"):
         os.environ.setdefault("RAY_AUTH_MODE", "token")
     try:
@@ -187,6 +195,16 @@ def _join_given(address: str) -> None:
     except ConnectionError as error:
         problem = f"Cannot join the Ray cluster at {address}: {error}"
         raise errors.UnavailableError(None, None, problem) from None
+
+
+def _wait_for_head(address: str) -> None:
+    """Ray would blame the token for a head that is not there."""
+    start, wait = time.monotonic(), rendezvous.Wait()
+    while True:
+        with contextlib.suppress(OSError), socket.create_connection(rendezvous.split(address), 3):
+            return
+        wait.note(f"Ray's head at {address}, which RAY_ADDRESS names", time.monotonic() - start)
+        time.sleep(0.1)
 
 
 @contextlib.contextmanager

@@ -88,3 +88,39 @@ def test_a_worker_that_starts_after_the_chief_has_gone():
             assert worker.communicate(timeout=100)[0] == expected
     finally:
         tasks.kill(server)
+
+
+SAVING = """
+    worker, folder = "/job:worker/task:{index}", {folder!r}
+    with tf.device(tf.train.replica_device_setter(2, worker_device=worker)):
+        step, count = tf.train.get_or_create_global_step(), tf.Variable(0, name="count")
+        train = [step.assign_add(1), count.assign_add(1)]
+    options = dict(hooks=[tf.train.StopAtStepHook(None, 200)], save_checkpoint_steps=20)
+    with tf.train.MonitoredTrainingSession(server.target, {index} == 0, folder, **options) as s:
+        for _ in range(30):
+            s.run(train)
+        input("paused\\n")
+        while not s.should_stop():
+            last = s.run(train)
+    print(last[0])
+"""
+
+
+def test_asynchronous_workers_outlive_a_server(tmp_path):
+    cluster = tasks.new_cluster(ps=2, worker=2)
+    servers = [tasks.start(cluster, "ps", index) for index in (0, 1)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    workers = [
+        tasks.start(cluster, "worker", n, SAVING.format(index=n, folder=str(tmp_path)), **pipes)
+        for n in (0, 1)
+    ]
+    try:
+        assert [worker.stdout.readline() for worker in workers] == ["paused\n"] * 2
+        tasks.kill(servers[1])
+        servers[1] = tasks.start(cluster, "ps", 1)
+        for worker in workers:
+            print(file=worker.stdin, flush=True)
+        steps = [int(worker.stdout.read()) for worker in workers]
+    finally:
+        tasks.kill(*servers, *workers)
+    assert min(steps) >= 198
