@@ -27,6 +27,12 @@ UNIT_BOX = [[0.0, 0, 1, 1]]
         (lambda: v1.image.resize_images(RAMP, [1, 3], align_corners=True), [0, 1.5, 3]),
         (lambda: v1.image.resize_nearest_neighbor(RAMP, [1, 3], True), [0, 2, 3]),
         (lambda: tf.image.crop_and_resize(RAMP, [[0, 1.5, 0, 0]], [0], [1, 4]), [0, 3, 1.5, 0]),
+        (
+            lambda: tf.image.crop_and_resize(
+                RAMP, [[0, 2, 0, 2]], [0], [1, 1], extrapolation_value=None
+            ),
+            [0],
+        ),
     ],
 )
 def test_where_resizing_samples(eager, resize, expected):

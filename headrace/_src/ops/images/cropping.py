@@ -215,7 +215,7 @@ def crop_and_resize(
 
     Its coordinates run from 0 at the first pixel's center to 1 at the last's.
     """
-    attrs = {"method": method, "extrapolation_value": float(extrapolation_value)}
+    attrs = {"method": method, "extrapolation_value": float(extrapolation_value or 0)}
     return apply(CROP_AND_RESIZE, image, boxes, box_indices, crop_size, name=name, **attrs)
 
 
