@@ -62,3 +62,29 @@ def test_an_eager_layer_restores_before_it_is_built(eager, tmp_path):
     )
     np.testing.assert_array_equal(restored(x), expected)
     assert restored.count.numpy() == 2 and len(restored.losses) == 1
+
+
+def test_updates_that_a_branch_made_can_be_waited_for():
+    training, layer = tf.placeholder(tf.bool, []), tf.layers.BatchNormalization(momentum=0.5)
+    x = tf.constant([[1.0], [3.0]])
+    y = tf.cond(training, lambda: layer(x, training=True), lambda: layer(x))
+    with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
+        step = tf.train.GradientDescentOptimizer(1).minimize(tf.reduce_sum(y))
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        for is_training in (True, False, True):
+            session.run(step, {training: is_training})
+        assert session.run([layer.moving_mean, layer.beta]) == [1.5, -6]
+
+
+def test_a_misspelt_keyword_is_named():
+    with pytest.raises(TypeError, match=r"conv2d\(\).*'filter'"):
+        tf.layers.conv2d(tf.ones([1, 2, 2, 1]), filter=2)
+
+
+def test_a_penalty_is_outside_the_branch_that_built_the_layer():
+    layer = tf.layers.Dense(2, kernel_initializer="ones", kernel_regularizer=tf.nn.l2_loss)
+    tf.cond(tf.placeholder(tf.bool, []), lambda: layer(tf.ones([1, 2])), lambda: tf.ones([1, 2]))
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        assert session.run(tf.losses.get_regularization_loss()) == 2

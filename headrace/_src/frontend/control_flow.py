@@ -180,7 +180,10 @@ def join_branches(
             branches.append((graph, control.finish(graph, alike[label].tensors)))
     with carried.blaming(control.CASE, scope):
         either = carried.one_of(alike)
-    return either.rebuild(control.make_case(index, branches, name=scope).outputs)
+    op = control.make_case(index, branches, name=scope)
+    for graph in graphs:
+        graph.case = op
+    return either.rebuild(op.outputs)
 
 
 def while_loop(

@@ -44,6 +44,8 @@ class FunctionGraph(Graph):
         """Ops outside that ops here must follow."""
         self.effects: list[Operation] = []
         """The ops that run whether or not a result needs them."""
+        self.case: Operation | None = None
+        """The op that it is a branch of, once there is one."""
         self._stand_ins: dict[int, Tensor] = {}
         self._sources: list[Tensor] = []  # Held, so that their ids are not used again.
         self._last_write: dict[Operation | None, Operation] = {}
@@ -127,6 +129,20 @@ class FunctionGraph(Graph):
         if outside is not None:
             self.control_captures[outside] = None
         return None
+
+    def _outside(self, op: Operation) -> Operation:
+        """TF1 programs wait for all the update ops, among them those that a `cond` made.
+
+        Such an update becomes a part of its branch, and the Case is waited for.
+        """
+        updates = self.get_collection("update_ops") if self.case else ()
+        if not any(getattr(update, "op", update) is op for update in updates):
+            return op
+        graph: Graph = self
+        while isinstance(graph, FunctionGraph) and graph.case is not None:
+            graph.effects += [op] * (op not in graph.effects)
+            op, graph = graph.case, graph.case.graph
+        return op
 
     # Program order
 

@@ -146,6 +146,10 @@ class Graph:
         """The op of this graph that must be waited for in order to follow `op`, if any."""
         return self.as_graph_element(op)
 
+    def _outside(self, op: Operation) -> Operation:
+        """What other graphs wait for in place of an op of this one."""
+        return op
+
     def _assign_device(self, op: Operation) -> None:
         if (variable := _variable_used(op)) and not self.building_function:
             op.colocate([variable])
@@ -301,7 +305,8 @@ class Graph:
         """Makes new ops run after `control_inputs`. None clears the enclosing dependencies."""
         ops: list[Operation] = []
         if control_inputs is not None and not (self.is_global and executing_eagerly()):
-            awaited = (self._awaited(_op_behind(x)) for x in control_inputs if not _is_eager(x))
+            given = (_op_behind(x) for x in control_inputs if not _is_eager(x))
+            awaited = (self._awaited(op.graph._outside(op)) for op in given)
             ops = [*self._scopes.control_inputs, *filter(None, awaited)]
         with self._setting(control_inputs=tuple(dict.fromkeys(ops))):
             yield

@@ -22,9 +22,11 @@ from headrace._src.ops.casts import cast
 from headrace._src.ops.logic import equal
 from headrace._src.ops.reductions import reduce_all, reduce_sum
 from headrace._src.ops.shaping import ensure_shape, reshape, shape, size
-from headrace._src.tf1.internals.framework import with_dependencies
+from headrace._src.tf1.internals.framework import (
+    smart_constant_value,
+    with_dependencies,
+)
 from headrace._src.tf1.internals.nests import flatten_up_to
-from headrace._src.tf1.layers.core import constant_value
 from headrace._src.tf1.metrics.state import same_rank
 
 
@@ -83,8 +85,8 @@ def smart_case(
     pairs = list(pred_fn_pairs.items() if isinstance(pred_fn_pairs, dict) else pred_fn_pairs)
     if default is None:
         default = pairs[-1][1]
-    pairs = [(pred, branch) for pred, branch in pairs if constant_value(pred) is not False]
-    if not pairs or (constant_value(pairs[0][0]) and not (exclusive and pairs[1:])):
+    pairs = [(pred, branch) for pred, branch in pairs if smart_constant_value(pred) is not False]
+    if not pairs or (smart_constant_value(pairs[0][0]) and not (exclusive and pairs[1:])):
         return pairs[0][1]() if pairs else default()
     return case([(convert(pred), branch) for pred, branch in pairs], default, exclusive, name=name)
 

@@ -26,8 +26,9 @@ from headrace._src.ops.reductions import reduce_sum
 from headrace._src.ops.shaping import reshape, shape, squeeze
 from headrace._src.ops.sources import identity
 from headrace._src.ops.unary import sqrt, square
+from headrace._src.tf1.internals.framework import smart_cond, smart_constant_value
 from headrace._src.tf1.internals.training import assign_moving_average
-from headrace._src.tf1.layers.core import ONES, ZEROS, constant_value, smart_cond
+from headrace._src.tf1.layers.core import ONES, ZEROS
 from headrace._src.tf1.layers.normalization import BatchNormalization
 
 
@@ -48,7 +49,7 @@ class _BatchNorm(BatchNormalization):
     def _track(self, variable: Any, value: Tensor, decay: Any, training: Any, x: Tensor) -> None:
         if not (self.zero_debias and variable is self.moving_mean):
             super()._track(variable, value, decay, training, x)
-        elif constant_value(training) is not False:
+        elif smart_constant_value(training) is not False:
             with variable_scope(get_variable_scope(), reuse=AUTO_REUSE, auxiliary_name_scope=False):
                 debiased = partial(assign_moving_average, variable, value, decay)
                 self.add_update(smart_cond(training, debiased, lambda: identity(variable)))

@@ -7,7 +7,7 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -267,5 +267,7 @@ class Layer(Contents):
 
 
 def _penalty(regularizer: Any, variable: Any, name: str) -> Any:
-    with scopes.name_scope(f"{name}/Regularizer"):
+    # In a graph, the total loss needs it outside the branch or loop that first called the layer.
+    outside = nullcontext() if executing_eagerly_outside_functions() else scopes.init_scope()
+    with outside, scopes.name_scope(f"{name}/Regularizer"):
         return regularizer(variable)

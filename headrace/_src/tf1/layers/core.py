@@ -8,41 +8,16 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._src.core.tensor_shape import TensorShape, as_shape
-from headrace._src.frontend.control_flow import cond
 from headrace._src.graph.building import convert, is_tensor
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import dropout as dropout_ops, initializers
 from headrace._src.ops import activations, casts, contractions, matmul, shaping, sources
-from headrace._src.ops.static_values import get_static_value
+from headrace._src.tf1.internals.framework import smart_cond
 from headrace._src.tf1.layers import named
 from headrace._src.tf1.layers.base import Layer, snake_case
 from headrace._src.tf1.layers.input_spec import InputSpec
 
 ZEROS, ONES = initializers.Zeros(), initializers.Ones()
-
-
-def constant_value(pred: Any) -> bool | None:
-    """A condition's value, or None if it is known only when the graph runs."""
-    if not is_tensor(pred):
-        if pred not in (0, 1):
-            raise TypeError(f"Expected a bool or a boolean tensor, but got {pred!r}.")
-        return bool(pred)
-    value = get_static_value(pred) if isinstance(pred, Tensor) else None
-    return None if value is None else bool(value)
-
-
-def smart_cond(
-    pred: Any,
-    true_fn: Callable[[], Any] | None = None,
-    false_fn: Callable[[], Any] | None = None,
-    name: str | None = None,
-) -> Any:
-    """A `cond` that builds only one branch if the condition is known already."""
-    if not (callable(true_fn) and callable(false_fn)):
-        raise TypeError("smart_cond needs a true_fn and a false_fn that are callable.")
-    if (known := constant_value(pred)) is None:
-        return cond(pred, true_fn, false_fn, name)
-    return true_fn() if known else false_fn()
 
 
 def checked_format(data_format: str | None) -> str:
@@ -75,7 +50,11 @@ def as_function(cls: type[Layer]) -> Callable[..., Tensor]:
     signature = inspect.Signature([inspect.Parameter("inputs", kind), *own, *reuse])
 
     def function(*args: Any, **kwargs: Any) -> Tensor:
-        options = signature.bind(*args, **kwargs).arguments
+        try:
+            signature.bind_partial(*args, **kwargs)  # A misspelt keyword is the likelier cause.
+            options = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{function.__name__}(): {error}") from None
         inputs = options.pop("inputs")
         if has_variables:
             options.update(_reuse=options.pop("reuse", None), _scope=options.get("name"))

@@ -26,9 +26,10 @@ from headrace._src.ops.reductions import reduce_mean
 from headrace._src.ops.shaping import reshape, shape
 from headrace._src.ops.sources import stop_gradient
 from headrace._src.ops.unary import sqrt, square
+from headrace._src.tf1.internals.framework import smart_cond, smart_constant_value
 from headrace._src.tf1.layers import named
 from headrace._src.tf1.layers.base import Layer
-from headrace._src.tf1.layers.core import ONES, ZEROS, constant_value, known_size, smart_cond
+from headrace._src.tf1.layers.core import ONES, ZEROS, known_size
 from headrace._src.tf1.layers.input_spec import InputSpec
 
 
@@ -194,7 +195,7 @@ class BatchNormalization(Layer):
         x, spread = cast(inputs, self._param_dtype), self._spread_out
         mean, variance = spread(self.moving_mean), spread(self.moving_variance)
         gain, offset = spread(self.gamma), spread(self.beta)
-        if constant_value(training) is not False:
+        if smart_constant_value(training) is not False:
             kept = [*self.axis, 1] if self.virtual_batch_size else self.axis
             axes = [axis for axis in range(len(self._spread)) if axis not in kept]
             own_mean, own_variance = self._moments(x, axes)
@@ -248,13 +249,13 @@ class BatchNormalization(Layer):
         return self._spread_out(stop_gradient(r)), self._spread_out(stop_gradient(d))
 
     def _track(self, variable: Any, value: Tensor, decay: Any, training: Any, x: Tensor) -> None:
-        if constant_value(training) is not False:
+        if smart_constant_value(training) is not False:
             self.add_update(partial(_moved, variable, value, decay, training), x)
 
 
 def _chosen(training: Any, value: Any, otherwise: Any) -> Any:
     """A choice between two small values, for which a branch would cost more than it saves."""
-    if (known := constant_value(training)) is None:
+    if (known := smart_constant_value(training)) is None:
         return where(training, value, otherwise)
     return value if known else otherwise
 
