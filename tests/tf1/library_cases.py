@@ -163,6 +163,12 @@ CL.absolute_difference(scores, ws, w), CL.mean_squared_error(scores, ws, w), CL.
 [f(scores, tf.one_hot(ids, 5), w, 0.1) for f in (CL.sigmoid_cross_entropy, CL.softmax_cross_entropy)], CL.sparse_softmax_cross_entropy(scores, column, w)
 net("resnet_v1", "resnet_v1", "resnet", image, lambda m: [m.resnet_v1_block("b", 1, 2, 2)], 2, False, include_root_block=False)[1]
 net("resnet_v2", "resnet_v2", "resnet", image, lambda m: [m.resnet_v2_block(b, 1, 1, 2) for b in "ab"], None, False, False, 4)[0]
+C.gdn(image), C.gdn(text, True, name="i"), C.GDN()(text)
+C.rev_block(x, y, lambda z: L.dense(z, 3), lambda z, side: L.dense(z, 3) * side[0], 2, None, [y], False)
+C.RevBlock(tf.tanh, lambda z: L.dense(z, 2), use_efficient_backprop=False).backward(image[..., :2], image[..., 2:])
+[f(ids, scores, 0.7) for f in (CL.metric_learning.triplet_semihard_loss, CL.metric_learning.lifted_struct_loss)]
+CL.metric_learning.contrastive_loss(ids % 2, scores, ws), CL.metric_learning.npairs_loss(ids, scores, ws, 0.1)
+CL.metric_learning.npairs_loss_multilabel([sparse(tags[n : n + 1] + 2) for n in range(4)], x, y)
 CL.cosine_distance(scores, ws, 1, w), CL.hinge_loss(x, tf.round(y**2)), CL.compute_weighted_loss(scores, ws), CM.accuracy(ids, picks, w)
 """
 

@@ -70,6 +70,10 @@ from headrace._src.core import namespaces as _namespaces
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    GDN="contrib.layers.divisive",
+    RevBlock="contrib.layers.reversible",
+    gdn="contrib.layers.divisive",
+    rev_block="contrib.layers.reversible",
     bow_encoder="contrib.layers.embeddings",
     embed_sequence="contrib.layers.embeddings",
     embedding_lookup_unique="contrib.layers.embeddings",
