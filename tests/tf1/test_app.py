@@ -11,12 +11,18 @@ PROGRAM = """
     flags = tf.app.flags
     flags.DEFINE_integer(flag_name="steps", default_value=1, docstring="How many.")
     flags.DEFINE_list("sizes", [], "Of layers.")
+    flags.DEFINE_string("log_dir", None, "What to do.")
+    flags.DEFINE_float("rate", 1, "Of learning.")
+    flags.DEFINE_bool("fast", True, "")
+    flags.DEFINE_boolean("quiet", False, "")
+    flags.mark_flag_as_required("log_dir")
     FLAGS = flags.FLAGS
     print(FLAGS.steps, "steps" in FLAGS, FLAGS.__flags["steps"].default, FLAGS.is_parsed())
 
     def main(argv):
         FLAGS.steps += 1
         print(FLAGS.flag_values_dict()["steps"], FLAGS.sizes, argv[1:])
+        print(FLAGS.log_dir, FLAGS.rate, FLAGS.fast, FLAGS.quiet)
         print([flag.name for flag in FLAGS.get_key_flags_for_module("main.py")])
         tf.logging.info("%d steps", FLAGS.steps)
         return 3
@@ -27,13 +33,15 @@ PROGRAM = """
 
 def test_flags_parse_on_first_use_and_main_gets_the_rest(tmp_path):
     write_files(tmp_path, {"main.py": PROGRAM})
-    result = python("main.py", "--steps=5", "--sizes=1,2", "--other", "file", cwd=tmp_path)
+    arguments = "--steps=5 --sizes=1,2 --log_dir train --nofast --quiet --other file"
+    result = python("main.py", *arguments.split(), cwd=tmp_path)
     assert result.stdout.splitlines() == [
         "5 True 1 True",
         "6 ['1', '2'] ['--other', 'file']",
-        "['steps', 'sizes']",
+        "train 1.0 False True",
+        "['steps', 'sizes', 'log_dir', 'rate', 'fast', 'quiet']",
     ]
-    assert result.stderr.endswith("main.py:14] 6 steps\n")
+    assert result.stderr.endswith("main.py:20] 6 steps\n")
     assert result.returncode == 3
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import headrace
 import headrace.compat.v1 as tf
+from tests.processes import python, write_files
 
 
 @pytest.fixture(autouse=True)
@@ -108,3 +109,26 @@ def test_small_names():
     assert tf.TensorSpec([1]).most_specific_compatible_type(tf.TensorSpec([2])).shape == [None]
     assert tf.resource_loader.get_path_to_datafile("test_old_habits.py") == __file__
     assert isinstance(np.int8(1), tf.compat.integral_types)
+
+
+def test_a_program_gets_its_old_numpy_and_libraries_do_not(tmp_path):
+    program = """
+        import sys, time
+        from collections import Iterable
+        import numpy as np, numpy.random
+        import own
+
+        rows = np.array([[1], [2, 3]])
+        print(rows.dtype, np.zeros(1, np.int).dtype, own.float is float, isinstance(rows, Iterable))
+        print(np.reshape([1, 2], newshape=[2, 1]).tolist(), np.fromstring(b"ab", np.uint8), np.NaN)
+        print(hasattr(sys.modules["numpy"], "int"), time.clock() > 0, np.linalg.norm([3, 4]))
+        np.array([[1], [2, 3]], np.float32)
+    """
+    write_files(tmp_path, {"main.py": program, "own.py": "from numpy import float"})
+    result = python("-m", "headrace", "run", "--v1", "main.py", cwd=tmp_path)
+    assert result.stdout.splitlines() == [
+        "object int64 True True",
+        "[[1], [2]] [97 98] nan",
+        "False True 5.0",
+    ]
+    assert "ValueError: setting an array element with a sequence" in result.stderr

@@ -7,7 +7,7 @@ import multiprocessing.spawn
 import sys
 from typing import Any
 
-from headrace._src.cli import foreign_imports
+from headrace._src.cli import foreign_imports, old_names
 from headrace._src.core import module_aliases
 from headrace._src.frontend import behavior
 
@@ -40,6 +40,7 @@ def install_as_tensorflow(v1: bool = False) -> None:
 
 def _become_tensorflow_1() -> None:
     behavior.disable_v2_behavior()
+    old_names.restore()
     api: Any = importlib.import_module("headrace.compat.v1")
     api.__version__ = api.VERSION = api.version.VERSION = behavior.V1_VERSION
 

@@ -9,8 +9,8 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
-_LIBRARY_FILES = (_PACKAGE, contextlib.__file__)
+PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_LIBRARY_FILES = (PACKAGE, contextlib.__file__)
 
 
 class UserLine(NamedTuple):

@@ -62,6 +62,7 @@ def _with_old_keywords(define: Callable[..., Any]) -> Callable[..., Any]:
     return define_flag
 
 
+flags.FLAGS["log_dir"].allow_override = True  # Many programs are older than Abseil's own.
 flags.disclaim_key_flags()  # --help lists a flag under the module that called us.
 
 DEFINE_bool = DEFINE_boolean = _with_old_keywords(flags.DEFINE_boolean)
