@@ -88,6 +88,12 @@ class CompiledStage:
         self._locks = [cell.lock for cell in every]
         self._read_locks = [cell.lock for cell in every if cell not in written]
         self._write_locks = [cell.lock for cell in every if cell in written]
+        self._fixed: list[np.ndarray] = []
+
+    def fix_variables(self) -> None:
+        """For when no other step will ever write them: if it does not either, it takes no locks."""
+        if not self._write_locks:
+            self._fixed, self._locks = [cell.value for cell, _, _ in self._cells], []
 
     @property
     def constants(self) -> list[np.ndarray]:
@@ -95,7 +101,7 @@ class CompiledStage:
 
     def run(self, slots: list[Any], deadline: float | None) -> None:
         trace = self._trace
-        arrays = [np.asarray(slots[slot], order="C") for slot in trace.arrays]
+        arrays = [np.asarray(slots[slot], order="C") for slot in trace.arrays] + self._fixed
         try:
             outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
             (self._call_with_state if self._locks else self._call)(arrays, outputs, deadline)

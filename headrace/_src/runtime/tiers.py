@@ -238,14 +238,11 @@ class TieredRunner:
         if variant.runs >= variant.compile_at:
             if not executable.is_available():
                 raise NotTraceableError("no code can be run")
-            variant.compiled = CompiledStage(
-                self._stage.name,
-                trace,
-                slots,
-                environment.threads,
-                environment.arenas,
-                self._racing(slots),
-            )
+            variant.compiled = self._compiled_stage(trace, slots)
+
+    def _compiled_stage(self, trace: tracing.Trace, slots: list[Any]) -> CompiledStage:
+        threads, arenas = self._environment.threads, self._environment.arenas
+        return CompiledStage(self._stage.name, trace, slots, threads, arenas, self._racing(slots))
 
     def _racing(self, slots: list[Any]) -> set[Cell]:
         """The served variables that it only reads, or only gives lock-free updates.

@@ -12,7 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._src.compiler.staging import Stage
+from headrace._src.compiler.tracing import Trace
 from headrace._src.ir.scalar_functions import NotTraceableError
+from headrace._src.runtime.compiled import CompiledStage
 from headrace._src.runtime.tiers import Environment, TieredRunner, Variant
 from headrace._src.serving import background
 from headrace._src.serving.manager import log
@@ -29,7 +31,8 @@ class Compiler:
     """One model's. It compiles one thing at a time."""
 
     def __init__(self) -> None:
-        self.is_warming_up = False
+        self.is_warming_up = self._is_closed = False
+        self.has_fixed_variables = False
         self._busy = threading.Lock()
 
     def runner(self, stage: Stage, environment: Environment) -> ServedRunner:
@@ -37,13 +40,14 @@ class Compiler:
 
     def offer(self, job: Callable[[], None]) -> None:
         """Starts `job` unless it is busy. A shape that matters will come again."""
-        if self._busy.acquire(blocking=False):
+        if not self._is_closed and self._busy.acquire(blocking=False):
             threading.Thread(None, self._run, "serving compiler", [job], daemon=True).start()
 
     def close(self) -> None:
         """Waits for the job in hand, and takes no more."""
+        self._is_closed = True
         with self._busy:
-            self.offer = lambda job: None  # type: ignore[method-assign]
+            pass
 
     def _run(self, job: Callable[[], None]) -> None:
         try:
@@ -98,6 +102,12 @@ class ServedRunner(TieredRunner):
         while len(self._compiled) > _KEPT_COMPILED or self._has_too_many_constants():
             oldest = self._compiled.pop(0)
             oldest.compiled, oldest.runs = None, 0
+
+    def _compiled_stage(self, trace: Trace, slots: list[Any]) -> CompiledStage:
+        stage = super()._compiled_stage(trace, slots)
+        if self._compiler.has_fixed_variables:
+            stage.fix_variables()
+        return stage
 
     def _has_too_many_constants(self) -> bool:
         stages = (variant.compiled for variant in self._compiled[2:])

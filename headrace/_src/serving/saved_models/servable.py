@@ -41,7 +41,8 @@ class GraphSignature(Signature):
         """The inputs' shapes but for the first axis, if it may be given spare rows."""
         self.fault: errors.OpError | None = None
         """Why it cannot give all of its outputs, if so."""
-        self._feeds = self._fetches = None
+        self._feeds: list[Tensor] | None = None
+        self._fetches: dict[str, Tensor] | None = None
         try:
             self._feeds = [_tensor(definition.inputs[key], key, find) for key in self.inputs]
             self._fetches = {x: _tensor(definition.outputs[x], x, find) for x in self.outputs}
@@ -130,6 +131,7 @@ class SavedModel(Model):
         signatures = {name: GraphSignature(own[name], executor, find) for name in names}
         super().__init__(signatures, checks_methods)
         self.signature_defs = own
+        self._compiler.has_fixed_variables = all(x.is_batchable for x in signatures.values())
         needed = [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in signatures else names
         faults = [signatures[name].fault for name in needed]
         if faults and all(faults):
