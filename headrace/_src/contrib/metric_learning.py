@@ -6,14 +6,14 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.graph.tensor import Tensor
+from headrace._src.library.sparse.tensor import to_dense
 from headrace._src.ops.activations import relu
-from headrace._src.ops.binary import squared_difference, truediv
+from headrace._src.ops.binary import minimum, squared_difference, truediv
 from headrace._src.ops.casts import cast
 from headrace._src.ops.filling import eye, meshgrid
-from headrace._src.ops.joining import concat, stack
+from headrace._src.ops.joining import stack
 from headrace._src.ops.logic import equal, where
 from headrace._src.ops.matmul import matmul
-from headrace._src.ops.partitions import unique
 from headrace._src.ops.printing import print_v1
 from headrace._src.ops.reductions import (
     reduce_any,
@@ -108,9 +108,7 @@ def npairs_loss_multilabel(
     reg_lambda: float = 0.002,
     print_losses: bool = False,
 ) -> Tensor:
-    """`npairs_loss` by the number of shared labels, from a sparse row of each example's."""
-    classes = unique(concat([row.values for row in sparse_labels], 0))[0]
-    rows = [reduce_any(equal(row.values[:, None], classes), 0) for row in sparse_labels]
-    flags = cast(stack(rows), dtypes.float32)
-    overlaps = matmul(flags, flags, transpose_b=True)
+    """`npairs_loss` by the number of shared labels, from a sparse row of each example's flags."""
+    flags = stack([reshape(cast(to_dense(row), dtypes.float32), [-1]) for row in sparse_labels])
+    overlaps = reduce_sum(minimum(flags[:, None], flags), -1)
     return _npairs(overlaps, embeddings_anchor, embeddings_positive, reg_lambda, print_losses)

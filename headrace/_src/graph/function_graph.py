@@ -130,7 +130,7 @@ class FunctionGraph(Graph):
             self.control_captures[outside] = None
         return None
 
-    def _outside(self, op: Operation) -> Operation:
+    def _seen_from_outside(self, op: Operation) -> Operation:
         """TF1 programs wait for all the update ops, among them those that a `cond` made.
 
         Such an update becomes a part of its branch, and the Case is waited for.

@@ -146,7 +146,7 @@ class Graph:
         """The op of this graph that must be waited for in order to follow `op`, if any."""
         return self.as_graph_element(op)
 
-    def _outside(self, op: Operation) -> Operation:
+    def _seen_from_outside(self, op: Operation) -> Operation:
         """What other graphs wait for in place of an op of this one."""
         return op
 
@@ -306,7 +306,7 @@ class Graph:
         ops: list[Operation] = []
         if control_inputs is not None and not (self.is_global and executing_eagerly()):
             given = (_op_behind(x) for x in control_inputs if not _is_eager(x))
-            awaited = (self._awaited(op.graph._outside(op)) for op in given)
+            awaited = (self._awaited(op.graph._seen_from_outside(op)) for op in given)
             ops = [*self._scopes.control_inputs, *filter(None, awaited)]
         with self._setting(control_inputs=tuple(dict.fromkeys(ops))):
             yield

@@ -25,7 +25,7 @@ def _assignment(pairs: Iterable[tuple[Variable, Any]]) -> Assignment:
     writes, feeds = [], {}
     for target, value in pairs:
         fed = placeholder(target.dtype, target.shape, f"placeholder/{target.op.name}")
-        feeds[fed] = np.reshape(value, target.shape.as_list())
+        feeds[fed] = np.reshape(value, tuple(map(int, target.shape)))
         writes.append(target.assign(fed))
     return group(*writes), feeds
 

@@ -130,7 +130,7 @@ class BoundedTensorSpec(TensorSpec):
             raise ValueError("A BoundedTensorSpec needs a minimum and a maximum.")
         self.minimum, self.maximum = (np.array(x, self.dtype.numpy) for x in (minimum, maximum))
         if self.shape.is_fully_defined():
-            np.broadcast_shapes(self.shape.as_list(), self.minimum.shape, self.maximum.shape)
+            np.broadcast_shapes(tuple(map(int, self.shape)), self.minimum.shape, self.maximum.shape)
 
     @classmethod
     def from_spec(cls, spec: Any, name: str | None = None) -> BoundedTensorSpec:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -176,21 +177,18 @@ class Separable(Convolution):
         self.pointwise_kernel = self._add("pointwise_kernel", pointwise, "pointwise")
 
     def _convolve(self, x: Tensor, padding: str) -> Tensor:
-        filters = [self.depthwise_kernel, self.pointwise_kernel]
+        depthwise, pointwise = self.depthwise_kernel, self.pointwise_kernel
         layout = op_format(self.data_format, 2)
+        convolve = partial(convolution.separable_conv2d, padding=padding, data_format=layout)
         if self.rank == 2:
-            return convolution.separable_conv2d(
-                x, *filters, self.strides, padding, layout, self.dilation_rate
-            )
-        height, filters = layout.index("H"), [expand_dims(each, 0) for each in filters]
-        y = convolution.separable_conv2d(
+            return convolve(x, depthwise, pointwise, self.strides, dilations=self.dilation_rate)
+        height, rates = layout.index("H"), (1, *self.dilation_rate)
+        x, depthwise, pointwise = (
             expand_dims(x, height),
-            *filters,
-            self.strides * 2,
-            padding,
-            layout,
-            (1, *self.dilation_rate),
+            expand_dims(depthwise, 0),
+            expand_dims(pointwise, 0),
         )
+        y = convolve(x, depthwise, pointwise, self.strides * 2, dilations=rates)
         return squeeze(y, [height])
 
 

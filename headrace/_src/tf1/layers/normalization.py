@@ -202,10 +202,10 @@ class BatchNormalization(Layer):
             mean = _chosen(training, own_mean, mean)
             variance = _chosen(training, own_variance, variance)
             if self.adjustment:
-                gain, offset = _composed(training, *self.adjustment(shape(x)), gain, offset)
+                gain, offset = _composed(training, self.adjustment(shape(x)), gain, offset)
             correction = self._learn_moments(own_mean, own_variance, training, inputs)
             if correction:
-                gain, offset = _composed(training, *correction, gain, offset)
+                gain, offset = _composed(training, correction, gain, offset)
         y = normalization.batch_normalization(x, mean, variance, offset, gain, self.epsilon)
         y.set_shape(inputs.shape)
         return cast(y, inputs.dtype)
@@ -265,8 +265,9 @@ def _moved(variable: Any, value: Tensor, decay: Any, training: Any) -> Any:
     return move_towards(variable, _chosen(training, value, variable), decay)
 
 
-def _composed(training: Any, r: Any, d: Any, gain: Any, offset: Any) -> tuple[Any, Any]:
+def _composed(training: Any, pair: Any, gain: Any, offset: Any) -> tuple[Any, Any]:
     """The gain and offset that apply `x * r + d`, while training, before the given ones."""
+    r, d = pair
     r, d = _chosen(training, r, ones_like(r)), _chosen(training, d, zeros_like(d))
     if gain is not None:
         r, d = r * gain, d * gain

@@ -35,7 +35,7 @@ _BARE = {"activation_fn": None, "normalizer_fn": None}
 def _layer(net: Tensor, text: str, depth: Depth) -> Tensor:
     name, *words = text.split(":")
     window = [int(size) for size in re.findall(r"(\d)x(\d)", text)[-1]]
-    options = {
+    options: dict[str, Any] = {
         "stride": 2 if "s2" in words else 1,
         "padding": "VALID" if "valid" in words else "SAME",
         "scope": f"Conv2d_{name}" if name[0].isdigit() else name,
@@ -121,7 +121,7 @@ def inception_v3_base(
 
 def _fitting(net: Tensor, size: int) -> tuple[list[int], str]:
     """A window that is no larger than the image, and how scopes spell it."""
-    sizes = net.shape.as_list()[1:3]
+    sizes: list[Any] = net.shape.as_list()[1:3]
     window = [size, size] if None in sizes else [min(size, each) for each in sizes]
     return window, f"{window[0]}x{window[1]}"
 
@@ -224,7 +224,7 @@ def inception_v3(
 
 
 for _function, _size in ((inception_v1, 224), (inception_v2, 224), (inception_v3, 299)):
-    _function.default_image_size = _size  # type: ignore[attr-defined]
+    _function.default_image_size = _size  # type: ignore[union-attr]
 
 
 def inception_v3_arg_scope(
