@@ -1,6 +1,8 @@
 """HTTP itself: connections, limits, deadlines and draining, and the ASGI app."""
 
 import json
+import os
+import random
 import re
 import socket
 import threading
@@ -16,7 +18,7 @@ import headrace as tf
 from headrace import serving
 from headrace._src.serving.protocols import http_connection, http_server, lanes
 from headrace.serving_client import Client
-from tests.serving import sample_models
+from tests.serving import fuzzing, sample_models
 from tests.serving.endpoints import Endpoint, core_of, eventually, in_process, predict_request
 
 CLOSE = "Connection: close\r\n"
@@ -53,6 +55,8 @@ def server():
 ONE, TWO = '{"inputs": 1}', '{"inputs": 2}'
 CHUNKED = f"POST /v1/models/echo:predict HTTP/1.1\r\nTransfer-Encoding: chunked\r\n{CLOSE}\r\n"
 H2C = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AA\r\n"
+PADDING = b"\0" * 1001
+"""It ends any body, and is then not HTTP, so that the server hangs up."""
 COUNT = '{"inputs": 2, "signature_name": "count"}'
 
 
@@ -89,6 +93,18 @@ def test_what_a_connection_is_told(server, request_text, expected, ending):
 
 def test_a_request_may_come_a_byte_at_a_time(server):
     assert exchange(server, *post(ONE, H2C), *post(TWO, CLOSE)).count('{"outputs":') == 2
+
+
+def test_damaged_http_gets_replies_that_blame_the_client(server):
+    valid = (
+        post(ONE, H2C) + "GET /v1/models/echo HTTP/1.1\r\n\r\n" + CHUNKED + "2\r\n{}\r\n0\r\n\r\n"
+    )
+    seen = set()
+    for seed in range(int(os.environ.get("FUZZ_SEEDS", 150))):
+        connection = server.connect()
+        connection.sendall(fuzzing.damaged(random.Random(seed), valid.encode()) + PADDING)
+        seen.update(statuses(rest_of(connection)))
+    assert {200, 400} <= seen <= {200, 400, 404, 413}
 
 
 def test_stalled_requests_hold_bounded_memory_for_a_bounded_time(monkeypatch):

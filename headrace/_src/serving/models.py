@@ -26,6 +26,12 @@ class Classification(NamedTuple):
     classes: np.ndarray | None
     scores: np.ndarray | None
 
+    def filled(self) -> tuple[np.ndarray, np.ndarray]:
+        """With empty labels or zero scores for the one that is missing."""
+        shape = next(x.shape for x in self if x is not None)
+        classes = np.full(shape, b"", object) if self.classes is None else self.classes
+        return classes, np.zeros(shape, np.float32) if self.scores is None else self.scores
+
 
 class Model:
     """Signatures by name.

@@ -45,7 +45,7 @@ class Connection(asyncio.Protocol):
         self._is_ending = False
         """Whether the requests in the queue are the last."""
         self._writable = asyncio.Event()
-        self._expiry = time.monotonic() + _IDLE_SECONDS
+        self._expiry = time.monotonic() + ARRIVAL_SECONDS
         """When we stop waiting for the client."""
 
     def connection_made(self, transport: Any) -> None:

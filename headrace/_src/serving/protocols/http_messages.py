@@ -88,7 +88,8 @@ class Request:
             raise invalid(f"The body is not valid gzip: {error}.") from None
 
     def _gunzipped(self, body: bytes) -> bytes:
-        parts, room = [], self._room.max_bytes
+        parts: list[bytes] = []
+        room = self._room.max_bytes
         while body:
             if len(parts) == _MAX_GZIP_MEMBERS:
                 raise zlib.error(f"it has more than {_MAX_GZIP_MEMBERS} members")

@@ -61,10 +61,7 @@ def columns(outputs: Mapping[str, np.ndarray]) -> bytes:
 
 
 def classifications(result: Classification) -> bytes:
-    classes, scores = result
-    pairs = np.empty((*(scores if classes is None else classes).shape, 2), object)
-    pairs[..., 0] = "" if classes is None else _printable("", classes)
-    pairs[..., 1] = 0.0 if scores is None else _printable("", scores)
+    pairs = np.stack([_printable("", x) for x in result.filled()], axis=-1)
     return encode({"results": pairs.tolist()})
 
 

@@ -31,13 +31,13 @@ _ITEM_TYPES: dict[DType, type] = {
     dtypes.bool_: bool,
     **{dtypes.as_dtype(name): int for name in _INTEGERS},
 }
-_DECODERS = {
+_DECODERS: dict[type, Any] = {
     float: msgspec.json.Decoder(list[float]),
     bool: msgspec.json.Decoder(list[bool]),
     int: msgspec.json.Decoder(list[int]),
 }
 _BRACKETS_TO_SPACES = bytes.maketrans(b"[]", b"  ")
-_VALUE = re.compile(rb"[^\s,]")
+_STARTS_EMPTY = re.compile(rb"[\[\s]++\]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 
 
@@ -52,9 +52,11 @@ def read(text: bytes, dtype: DType | None, name: str) -> np.ndarray:
     if b'"' in text or b"{" in text:
         raise _wrong_type(name, dtype, "it holds a string or an object")
     shape = _shape(text.translate(None, _NOT_STRUCTURE), name)
-    flat = text.translate(_BRACKETS_TO_SPACES)
-    if not _VALUE.search(flat):  # Commas alone cannot tell [] from [1].
+    if _STARTS_EMPTY.match(text):  # Commas alone cannot tell [] from [1].
+        if text.translate(None, b"[], \t\r\n"):
+            raise _ragged(name)
         return np.empty((*shape[:-1], 0), dtype.numpy)
+    flat = text.translate(_BRACKETS_TO_SPACES)
     values, filled = np.empty(shape, dtype.numpy), 0
     for piece in (flat,) if len(flat) <= _PIECE_BYTES else _pieces(flat):
         filled += _read_into(values, filled, piece, dtype, name)

@@ -21,16 +21,19 @@ MAX_OBJECTS = 1 << 21
 # A quote that is never closed matches too, or else each later one would start another search.
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _STRINGS = re.compile(_STRING, re.S)
-_STRING_OR_SPECIAL = re.compile(_STRING + rb"|(?<![\w.])(?:(NaN)|(Inf(?:inity)?))(?![\w.])", re.S)
+# Each choice starts with a letter, and only then looks behind, which makes the search quick.
+_SPECIAL = rb"NaN(?<![\w.]NaN)(?![\w.])|Inf(?<![\w.]Inf)(?:inity)?(?![\w.])"
+_STRING_OR_SPECIAL = re.compile(_STRING + b"|" + _SPECIAL, re.S)
 
 # The parser knows no NaN, so it and Infinity pass as numbers out of range that no one can guess.
 SPECIAL_EXPONENT = f"e9{secrets.randbits(64):020}".encode()
 _NAN, _INFINITY = b"2" + SPECIAL_EXPONENT, b"1" + SPECIAL_EXPONENT
+_NUMBERS = {b"NaN": _NAN, b"Inf": _INFINITY, b"Infinity": _INFINITY}
 _NAN_TEXTS = _NAN.decode(), f"-{_NAN.decode()}"
 
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _VALUES = msgspec.json.Decoder(float_hook=lambda x: math.nan if x in _NAN_TEXTS else float(x))
-_URL_SAFE = str.maketrans("-_", "+/")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def read_request(body: bytes) -> dict[str, msgspec.Raw]:
@@ -49,7 +52,7 @@ def read_request(body: bytes) -> dict[str, msgspec.Raw]:
 
 
 def _as_number(found: re.Match[bytes]) -> bytes:
-    return _NAN if found[1] else _INFINITY if found[2] else found[0]
+    return _NUMBERS.get(found[0], found[0])
 
 
 def fields(text: bytes, what: str) -> dict[str, msgspec.Raw]:
@@ -95,8 +98,8 @@ def as_bytes(value: Any) -> bytes | None:
         return value.encode()
     if not is_binary(value):
         return None
-    text = "".join(value["b64"].split()).translate(_URL_SAFE).rstrip("=")
+    text = value["b64"].encode().translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
     try:
-        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        return base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
     except ValueError:
         raise invalid(f"Unable to base64 decode {value['b64'][:40]!r}.") from None

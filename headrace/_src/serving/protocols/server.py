@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from concurrent.futures import Future
-from typing import Self
+from typing import Any, Self
 
 import uvloop
 
@@ -55,7 +55,7 @@ class Server:
 
     async def _serve(self) -> None:
         options, started = self._options, []
-        wanted = {
+        wanted: dict[Any, Any] = {
             HttpServer: options.rest_api_port,
             GrpcServer: options.port or options.grpc_socket_path,
         }

@@ -70,10 +70,7 @@ def read_examples(message: Any) -> list[bytes]:
 
 def classification(result: Classification) -> Any:
     message = ClassificationResult()
-    classes, scores = result
-    shape = (scores if classes is None else classes).shape
-    labels = np.full(shape, b"", object) if classes is None else classes
-    scores = np.zeros(shape) if scores is None else scores
+    labels, scores = result.filled()
     for row in zip(labels.tolist(), scores.tolist(), strict=True):
         add = message.classifications.add().classes.add
         for label, score in zip(*row, strict=True):
