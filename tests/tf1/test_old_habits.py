@@ -132,3 +132,12 @@ def test_a_program_gets_its_old_numpy_and_libraries_do_not(tmp_path):
         "False True 5.0",
     ]
     assert "ValueError: setting an array element with a sequence" in result.stderr
+
+
+@pytest.mark.parametrize(("labels", "logits"), [([1, 6], [6]), ([6], [2, 3]), ([2, 3], [6])])
+def test_labels_and_logits_need_only_have_as_many_rows(labels, logits):
+    x, y = (tf.placeholder(tf.float32, [*[None] * len(dims), 2]) for dims in (labels, logits))
+    loss = tf.nn.softmax_cross_entropy_with_logits_v2(x, y)
+    feeds = {x: np.arange(12).reshape(*labels, 2), y: np.zeros([*logits, 2])}
+    expected = np.arange(1, 24, 4).reshape(logits) * np.log(2)
+    np.testing.assert_allclose(tf.Session().run(loss, feeds), expected, 1e-6)

@@ -216,6 +216,14 @@ def _like_rows_of(losses: Tensor, logits: Tensor) -> Tensor:
     return losses if logits.ndim == 2 else shaping.reshape(losses, shaping.shape(logits)[:-1])
 
 
+def _needs_broadcast(labels: Spec, logits: Spec) -> bool:
+    """Labels of another rank are taken as rows, as the logits are, if they may be as many."""
+    if labels.rank == logits.rank:
+        return not shapes.compatible(labels.shape, logits.shape)
+    sizes = shapes.size(labels.shape), shapes.size(logits.shape)
+    return None not in sizes and sizes[0] != sizes[1]
+
+
 def check_given(labels: Any, logits: Any) -> None:
     if labels is None or logits is None:
         raise ValueError("Both labels and logits must be given.")
@@ -228,7 +236,7 @@ def softmax_cross_entropy_with_logits(
     with op_scope(name, "softmax_cross_entropy_with_logits", logits, labels) as scope:
         logits = convert(logits, name="logits")
         labels = casts.cast(convert(labels, name="labels"), logits.dtype)
-        if not shapes.compatible(labels.spec.shape, logits.spec.shape):
+        if _needs_broadcast(labels.spec, logits.spec):
             labels = shaping.broadcast_to(labels, shaping.shape(logits))
         if not _is_last(axis, logits):
             order, _ = _order_ending_in(axis, logits)
