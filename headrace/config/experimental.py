@@ -12,4 +12,4 @@ from headrace._src.frontend.hardware import (
     set_visible_devices as set_visible_devices,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(__name__, enable_op_determinism="frontend.options")

@@ -17,8 +17,17 @@ OUR_OWN = (
     "install_as_tensorflow",
     "compat.v1.install_as_tensorflow",
 )
+ONLY_IN_OLDER_TENSORFLOW = (
+    "estimator",
+    *(
+        f"compat.v1.{x}"
+        for x in ("contrib", "estimator", "layers", "nn.rnn_cell", "pywrap_tensorflow")
+    ),
+)
+OTHER_PACKAGES = ("compat.v1.flags", "compat.v1.app.flags")
+"""These offer Abseil's names. Modules that are another package's outright are also passed over."""
 NEVER_CONSTRUCTED = (
-    *("DType", "Operation", "Tensor", "TypeSpec"),
+    *("DType", "Operation", "RowPartition", "Tensor", "TypeSpec"),
     *("Dataset", "Iterator", "Optional"),
     *("DistributedDataset", "DistributedIterator", "DistributedValues", "RemoteValue"),
     *("ConcreteFunction", "GenericFunction", "PolymorphicFunction"),
@@ -32,9 +41,10 @@ def public_paths(module, prefix, seen):
     seen.add(module)
     for name in module.__all__:
         path, value = prefix + name, getattr(module, name)
-        if path not in OUR_OWN:
+        if path not in (*OUR_OWN, *ONLY_IN_OLDER_TENSORFLOW, *OTHER_PACKAGES):
             yield path
-            if inspect.ismodule(value) and value not in seen:
+            is_ours = inspect.ismodule(value) and value.__name__.startswith("headrace")
+            if is_ours and value not in seen:
                 yield from public_paths(value, f"{path}.", seen)
 
 

@@ -45,14 +45,15 @@ def angles_to_projective_transforms(
     cos, sin, zero = unary.cos(angles), unary.sin(angles), filling.zeros_like(angles)
     x, y = ((casts.cast(size, dtypes.float32) - 1) / 2 for size in (image_width, image_height))
     rows = [cos, -sin, x - cos * x + sin * y], [sin, cos, y - sin * x - cos * y]
-    return joining.stack([*rows[0], *rows[1], zero, zero], 1, name)
+    return joining.stack([*rows[0], *rows[1], zero, zero], 1, name or "transforms")
 
 
 def translations_to_projective_transforms(translations: Any, name: str | None = None) -> Tensor:
     """Transforms that move images by (dx, dy)."""
     moves = shaping.reshape(convert(translations, dtypes.float32), [-1, 2])
     zero, one = filling.zeros_like(moves[:, 0]), filling.ones_like(moves[:, 0])
-    return joining.stack([one, zero, -moves[:, 0], zero, one, -moves[:, 1], zero, zero], 1, name)
+    terms = [one, zero, -moves[:, 0], zero, one, -moves[:, 1], zero, zero]
+    return joining.stack(terms, 1, name or "transforms")
 
 
 def rotate(images: Any, angles: Any, interpolation: str = "NEAREST", name: Any = None) -> Tensor:

@@ -61,8 +61,9 @@ def to_fed_array(value: Any, dtype: DType) -> np.ndarray:
             raise TypeError(f"{reprlib.repr(value)} does not fit in {dtype.name}") from error
         return np.asarray(value).astype(dtype.numpy)  # A list wraps around, as an array does.
     except ValueError:
-        if (array := _with_boxed_numbers(value, dtype)) is None:
+        if (unboxed := _with_boxed_numbers(value, dtype)) is None:
             raise
+        return unboxed
     return array if array.flags.aligned else array.copy()
 
 

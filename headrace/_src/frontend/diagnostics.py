@@ -9,6 +9,7 @@ from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
+from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import grouping, unary
 
 
@@ -33,7 +34,8 @@ def add_check_numerics_ops() -> Operation:
     """An op that fails, at the earliest such op, if any float of the graph is not finite."""
     if executing_eagerly():
         raise RuntimeError("add_check_numerics_ops needs a graph. Use tf.debugging.check_numerics.")
-    graph, checks = get_default_graph(), []
+    graph = get_default_graph()
+    checks: list[Tensor] = []
     computed = (op for op in graph.get_operations() if op.definition.effect is not Effect.VARIABLE)
     for tensor in [x for op in computed for x in op.outputs if x.dtype.is_floating]:
         with graph.control_dependencies(checks[-1:]):

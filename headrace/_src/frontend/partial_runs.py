@@ -30,9 +30,9 @@ class PartialRun:
         self._done: set[Operation] = set()
 
     def run(self, run: Callable[..., Any], fetches: Any, feed_dict: Any) -> Any:
-        fed = {Feed(self._graph, key).tensor: x for key, x in flatten_feeds(feed_dict).items()}
+        fed: Any = {Feed(self._graph, key).tensor: x for key, x in flatten_feeds(feed_dict).items()}
         wanted = Fetches(self._graph, nest.leaves(fetches))
-        asked = {*wanted.tensors, *wanted.targets}
+        asked: set[Any] = {*wanted.tensors, *wanted.targets}
         for given, allowed, verb in (
             (fed, self._unfed, "fed"),
             (asked, self._unfetched, "fetched"),

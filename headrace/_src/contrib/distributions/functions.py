@@ -24,7 +24,9 @@ def matrix_diag_transform(matrix: Any, transform: Any = None, name: str | None =
     """`matrix`, with `transform` applied to its diagonal."""
     if transform is None:
         return convert(matrix)
-    return diagonals.set_diag(matrix, transform(diagonals.diag_part(matrix)), name=name)
+    return diagonals.set_diag(
+        matrix, transform(diagonals.diag_part(matrix)), name=name or "set_diag"
+    )
 
 
 def fill_triangular(x: Any, upper: bool = False, name: str | None = None) -> Tensor:

@@ -41,6 +41,8 @@ class Family(Distribution):
     _VECTORS: tuple[str, ...] = ()
     _EVENTS_ARE_VECTORS = False
     _IS_DISCRETE = False
+    logits: Tensor
+    probs: Tensor
 
     def _setup(self, arguments: dict[str, Any], **parameters: Any) -> None:
         """`arguments` are the constructor's `locals()`."""
@@ -82,8 +84,8 @@ class Family(Distribution):
         p = self._sound(self.probs, lambda p: (p >= 0) & (p <= 1), "probs must be in [0, 1].")
         if is_vector:
             p = self._sound(p, lambda p: abs(total(p) - 1) < 1e-4, "probs must sum to 1.")
-        self.probs: Tensor = p
-        self.logits: Tensor = unary.log(p) if is_vector else unary.log(p) - unary.log1p(-p)
+        self.probs = p
+        self.logits = unary.log(p) if is_vector else unary.log(p) - unary.log1p(-p)
 
     def _sound(self, x: Tensor, test: Any, message: str) -> Tensor:
         return checked(x, test(x), message) if self.validate_args else x

@@ -51,7 +51,9 @@ def deprecated(date: Any, instructions: str, warn_once: bool = True) -> Callable
 
 def deprecated_args(date: Any, instructions: str, *names: Any, **kwargs: Any) -> Any:
     """Logs a warning when one of the arguments is first given. `(name, value)` excuses a value."""
-    excused = dict(name if isinstance(name, tuple) else (name, object()) for name in names)
+    excused: dict[str, Any] = dict(
+        name if isinstance(name, tuple) else (name, object()) for name in names
+    )
     return _warning_once(
         lambda *call: any(x is not excused.get(key, x) for key, x in _given(*call).items()),
         instructions,

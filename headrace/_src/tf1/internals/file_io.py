@@ -27,7 +27,7 @@ def atomic_write_string_to_file(
 ) -> None:
     """The same, but it can refuse to replace a file."""
     if not overwrite and files.exists(filename):
-        raise errors.AlreadyExistsError(None, None, f"{filename} already exists.")
+        raise errors.AlreadyExistsError(None, None, f"{files.as_path(filename)} already exists.")
     write_string_to_file(filename, contents)
 
 

@@ -45,8 +45,8 @@ def flatten_up_to(
     if items is None:
         kind = type(shallow_tree).__name__
         raise TypeError(f"The shallow structure has a {kind}, where the input has {input_tree!r}.")
-    tops = [nest.with_children(shallow_tree, [0] * len(outline))]
-    nest.assert_same_structure(*tops, nest.with_children(input_tree, [0] * len(items)), check_types)
+    top = nest.with_children(shallow_tree, [0] * len(outline))
+    nest.assert_same_structure(top, nest.with_children(input_tree, [0] * len(items)), check_types)
     return [
         part
         for pair in zip(outline, items, strict=True)

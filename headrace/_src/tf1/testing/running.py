@@ -39,7 +39,7 @@ def _run_benchmarks(pattern: str) -> None:
                 getattr(kind(), name)()
 
 
-def _subclasses(kind: type) -> Iterator[type]:
+def _subclasses(kind: Any) -> Iterator[type]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
@@ -96,8 +96,8 @@ class Benchmark:
             sess.run(op_or_tensor, feed_dict)
             times.append(time.perf_counter() - start)
         median = statistics.median(times[burn_iters:])
-        results = {"iters": min_iters, "wall_time": median, "extras": extras or {}, "name": name}
-        results["throughput"] = mbs / median
+        results: dict[str, Any] = {"iters": min_iters, "wall_time": median, "name": name}
+        results |= {"throughput": mbs / median, "extras": extras or {}}
         self.report_benchmark(**results)
         return results
 
