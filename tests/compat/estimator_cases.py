@@ -126,8 +126,13 @@ def examples(tf):
             return {"int64_list": {"value": values[values >= 0].tolist()}}
         return {"float_list": {"value": values.tolist()}}
 
-    rows = [{key: feature(x[row]) for key, x in FEATURES.items()} for row in (0, 2)]
-    return [tf.train.Example(features={"feature": row}).SerializeToString() for row in rows]
+    rows = [
+        {key: tf.train.Feature(**feature(x[row])) for key, x in FEATURES.items()} for row in (0, 2)
+    ]
+    return [
+        tf.train.Example(features=tf.train.Features(feature=row)).SerializeToString()
+        for row in rows
+    ]
 
 
 def train(tf, name, model, labels):
