@@ -102,16 +102,18 @@ def cases(tf, folder):
             lambda: v2.LinearEstimator(heads(), wide[:4], folder),
             {"a": PAIRS, "b": NUMBERS, "c": BITS},
         ),
-        "old dnn": (lambda: learn.DNNClassifier([3], old_deep, folder, 2, "weight"), BITS),
+        "old dnn": (lambda: learn.DNNClassifier([3], old_deep, folder, 2, "weight"), BITS[:, None]),
         "old linear": (lambda: learn.LinearClassifier(old_wide, folder, 3), CLASSES),
         "old combined": (lambda: learn.DNNLinearCombinedRegressor(folder, **old_both), NUMBERS),
     }
 
 
-def input_fn(tf, labels):
+def input_fn(tf, labels, name=""):
     def batch():
         features = {key: tf.constant(value.tolist()) for key, value in FEATURES.items()}
         features.update({key: tf.to_int64(features[key]) for key in "ij"})
+        if name.startswith("old"):  # TensorFlow aborts if it has to cross a vector.
+            features = {key: tf.reshape(value, [4, -1]) for key, value in features.items()}
         return features, tf.nest.map_structure(lambda x: tf.constant(x.tolist()), labels)
 
     return batch
@@ -136,11 +138,13 @@ def examples(tf):
 
 
 def train(tf, name, model, labels):
-    (model.fit if name.startswith("old") else model.train)(input_fn=input_fn(tf, labels), steps=2)
+    (model.fit if name.startswith("old") else model.train)(
+        input_fn=input_fn(tf, labels, name), steps=2
+    )
 
 
 def observe(tf, name, model, labels):
-    batch = input_fn(tf, labels)
+    batch = input_fn(tf, labels, name)
     predictions = model.predict(input_fn=batch)
     found = {"predictions": [next(predictions) for _ in range(4)]}
     predictions.close()

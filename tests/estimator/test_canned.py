@@ -168,3 +168,29 @@ def test_an_experiment_with_an_old_model_function(tmp_path):
         return learn.Experiment(model, inputs(0), inputs(0), train_steps=3, eval_steps=1)
 
     assert learn.learn_runner.run(experiment, tmp_path)[0] == {"loss": 6, "global_step": 3}
+
+
+def test_a_validation_monitor_stops_a_model_that_gets_worse(tmp_path):
+    config = learn.RunConfig(save_checkpoints_steps=1)
+    model = learn.LinearRegressor(
+        [tf.contrib.layers.real_valued_column("")], tmp_path, config=config
+    )
+    x = np.ones([2, 1])
+    monitor = learn.monitors.ValidationMonitor(x, -x, every_n_steps=1, early_stopping_rounds=1)
+    model.fit(x, x, steps=9, monitors=[monitor])
+    assert (monitor.early_stopped, monitor.best_step) == (True, 1)
+    assert model.get_variable_value("global_step") == 2
+
+
+def test_k_means(tmp_path):
+    def points():
+        return tf.train.limit_epochs(tf.constant([[0.0], [1], [9], [12]]), 1)
+
+    model = tf.contrib.factorization.KMeansClustering(
+        2, tmp_path, [[0.0], [1]], use_mini_batch=False
+    )
+    assert model.train(points).train(points).cluster_centers()[:, 0] == pytest.approx(
+        [0.5, 10.5], 1e-4
+    )
+    assert next(model.transform(points)) == pytest.approx([0.25, 110.25], 1e-4)
+    assert model.score(points) == pytest.approx(5, 1e-4)

@@ -37,7 +37,7 @@ def numpy_input_fn(
         if len(sizes := set(map(len, arrays))) > 1:
             raise ValueError(f"The arrays of x and y have different lengths: {sorted(sizes)}.")
         count, epochs = sizes.pop(), None if num_epochs is None else num_epochs * num_threads
-        seed = tf.get_seed(None)
+        seed: Any = tf.get_seed(None)
 
         def batches() -> Iterator[tuple[np.ndarray, ...]]:
             generator = np.random.default_rng(None if None in seed else seed) if shuffle else None

@@ -78,10 +78,8 @@ class WrappedOptimizer(Optimizer):
     def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
         return self._inner.compute_gradients(*args, **kwargs)
 
-    def apply_gradients(
-        self, grads_and_vars: Any, global_step: Any = None, name: Any = None
-    ) -> Any:
-        return self._inner.apply_gradients(grads_and_vars, global_step, name)
+    def apply_gradients(self, grads_and_vars: Any, *args: Any, **kwargs: Any) -> Any:
+        return self._inner.apply_gradients(grads_and_vars, *args, **kwargs)
 
     def get_slot(self, var: Any, name: str) -> Any:
         return self._inner.get_slot(var, name)
@@ -98,13 +96,11 @@ class _Clipped(WrappedOptimizer):
         super().__init__(optimizer)
         self._clip_norm = clip_norm
 
-    def apply_gradients(
-        self, grads_and_vars: Any, global_step: Any = None, name: Any = None
-    ) -> Any:
+    def apply_gradients(self, grads_and_vars: Any, *args: Any, **kwargs: Any) -> Any:
         gradients, variables = zip(*grads_and_vars, strict=True)
         clipped, _ = tf.clip_by_global_norm(gradients, self._clip_norm)
         pairs = list(zip(clipped, variables, strict=True))
-        return super().apply_gradients(pairs, global_step, name)
+        return super().apply_gradients(pairs, *args, **kwargs)
 
 
 def clip_gradients_by_norm(optimizer: Optimizer, clip_norm: Any) -> Optimizer:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import headrace.compat.v1 as tf
 
-_FIELDS = "features receiver_tensors receiver_tensors_alternatives"
+_Receiver = namedtuple("_Receiver", "features receiver_tensors receiver_tensors_alternatives")
 
 
 def _by_name(tensors: Any, default_name: str) -> dict[Any, Any]:
@@ -24,7 +24,7 @@ def _receivers(tensors: Any, alternatives: Any) -> tuple[Any, Any]:
     return _by_name(tensors, "input"), others
 
 
-class ServingInputReceiver(namedtuple("ServingInputReceiver", _FIELDS)):
+class ServingInputReceiver(_Receiver):
     """The placeholders that a request feeds, and the dict of features that is made from them."""
 
     def __new__(
@@ -34,7 +34,7 @@ class ServingInputReceiver(namedtuple("ServingInputReceiver", _FIELDS)):
         return super().__new__(cls, _by_name(features, "feature"), *receivers)
 
 
-class TensorServingInputReceiver(namedtuple("TensorServingInputReceiver", _FIELDS)):
+class TensorServingInputReceiver(_Receiver):
     """A ServingInputReceiver for a model function whose features are a single tensor."""
 
     def __new__(

@@ -101,7 +101,9 @@ def _predictions(new: dict[str, Any], options: Options) -> dict[str, Any]:
         scores = new["predictions"]
         return {"scores": scores[:, 0] if options.label_dimension == 1 else scores}
     classes = new["classes" if options.label_keys else "class_ids"][:, 0]
-    kept = {key: new[key] for key in ("logits", "logistic", "probabilities") if key in new}
+    kept: dict[str, Any] = {
+        key: new[key] for key in ("logits", "logistic", "probabilities") if key in new
+    }
     return {"classes": classes, **kept}
 
 

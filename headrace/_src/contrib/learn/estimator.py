@@ -11,6 +11,7 @@ import numpy as np
 
 import headrace.compat.v1 as tf
 from headrace._src.contrib.learn.inputs import input_function
+from headrace._src.contrib.learn.monitors import replace_monitors_with_hooks
 from headrace._src.contrib.learn.specs import InputFnOps, MetricSpec, ModelFnOps
 from headrace._src.core import nest
 from headrace._src.data.datasets import Dataset
@@ -62,10 +63,10 @@ class Estimator:
         monitors: Any = None,
         max_steps: int | None = None,
     ) -> Self:
-        """Trains. `monitors` are SessionRunHooks."""
+        """Trains. `monitors` are SessionRunHooks or ValidationMonitors."""
         if steps != 0:  # Programs ask for no steps just to have a model restored.
             inputs = input_function(x, y, input_fn, batch_size, is_training=True)
-            self._core.train(inputs, monitors, steps, max_steps)
+            self._core.train(inputs, replace_monitors_with_hooks(monitors, self), steps, max_steps)
         return self
 
     def partial_fit(

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from headrace._src.contrib.learn.estimator import Estimator, with_metrics
+from headrace._src.contrib.learn.monitors import replace_monitors_with_hooks
 from headrace._src.estimator.jobs import EvalSpec, TrainSpec, train_and_evaluate
 
 
@@ -35,7 +36,8 @@ class Experiment:
         self.estimator, self.train_steps, self.eval_steps = estimator, train_steps, eval_steps
         core = estimator._core if isinstance(estimator, Estimator) else estimator
         self._core = with_metrics(core, eval_metrics)
-        self._training = TrainSpec(train_input_fn, train_steps, train_monitors, saving_listeners)
+        hooks = replace_monitors_with_hooks(train_monitors, estimator)
+        self._training = TrainSpec(train_input_fn, train_steps, hooks, saving_listeners)
         # A frequency of 0 asks for few evaluations. Any other gets one at each checkpoint.
         pause = math.inf if min_eval_frequency == 0 else 0
         self._evaluation = EvalSpec(

@@ -50,7 +50,7 @@ class MultiHead(Head):
         return {key: every[key] for key in keys or every}
 
     def _metric_ops(self, labels: Any, logits: Any, features: Any) -> dict[str, Any]:
-        metrics = {}
+        metrics: dict[str, Any] = {}
         for head, own in self._shares(logits):
             metrics |= head._metric_ops(labels[head.name], own, features)
             metrics[f"loss/{head.name}"] = tf.metrics.mean(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import headrace.compat.v1 as tf
 from headrace._src.tf1.columns.entries import Entries
@@ -110,10 +110,7 @@ class CategoricalColumn(FeatureColumn):
     def compute_ids(self, features: Features) -> Entries: ...
 
 
-Column = TypeVar("Column")
-
-
-def checked_kind(column: Any, kind: type[Column], user: str) -> Column:
+def checked_kind(column: Any, kind: type, user: str) -> Any:
     if not isinstance(column, kind):
         is_sparse = kind is DenseColumn and isinstance(column, CategoricalColumn)
         advice = " Wrap it in an embedding_column or an indicator_column." if is_sparse else ""

@@ -61,7 +61,7 @@ class CrossedColumn(CategoricalColumn):
 
     @property
     def parse_example_spec(self) -> dict[str, Any]:
-        spec = {}
+        spec: dict[str, Any] = {}
         for leaf in self.leaves:
             is_raw = isinstance(leaf, str)
             spec |= {leaf: tf.VarLenFeature(tf.string)} if is_raw else leaf.parse_example_spec
