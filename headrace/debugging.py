@@ -31,5 +31,8 @@ from headrace._src.ops.unary import (
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    disable_traceback_filtering="frontend.diagnostics",
+    enable_traceback_filtering="frontend.diagnostics",
+    is_traceback_filtering_enabled="frontend.diagnostics",
     is_numeric_tensor="ops.arrays.numerics",
 )

@@ -10,7 +10,7 @@ from headrace.core.framework import types_pb2
 from headrace.python import pywrap_tensorflow
 from headrace.python.client import device_lib
 from headrace.python.eager import context
-from headrace.python.framework import ops, smart_cond, tensor_shape, tensor_util
+from headrace.python.framework import function, ops, smart_cond, tensor_shape, tensor_util
 from headrace.python.lib.io import file_io
 from headrace.python.ops import control_flow_ops, gen_nn_ops, resource_variable_ops, resources
 from headrace.python.tools import freeze_graph, inspect_checkpoint, optimize_for_inference_lib
@@ -78,6 +78,15 @@ def test_generated_ops_and_averages():
         assert control_flow_ops.with_dependencies([step], v).eval().tolist() == [0, 2]
         assert session.run([debiased, weighted]) == pytest.approx([10, 3])
         assert (slot.name, slot.eval().tolist()) == ("Variable/slot:0", [0, 0])
+
+
+def test_a_defun_may_have_its_own_gradient():
+    x = tf.constant(3.0)
+    square = function.Defun(tf.float32, noinline=True)(tf.square)
+    by_inputs = function.Defun(grad_func=lambda x, grad: grad * x)(tf.square)
+    by_op = function.Defun(python_grad_func=lambda op, grad: grad * op.outputs[0])(tf.square)
+    grads = [tf.gradients(f(x), x)[0] for f in (square, by_inputs, by_op)]
+    assert tf.Session().run([square(2), *grads]) == [4, 6, 3, 9]
 
 
 def test_deprecation_warns_once(caplog):

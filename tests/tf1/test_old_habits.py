@@ -141,3 +141,24 @@ def test_labels_and_logits_need_only_have_as_many_rows(labels, logits):
     feeds = {x: np.arange(12).reshape(*labels, 2), y: np.zeros([*logits, 2])}
     expected = np.arange(1, 24, 4).reshape(logits) * np.log(2)
     np.testing.assert_allclose(tf.Session().run(loss, feeds), expected, 1e-6)
+
+
+def test_any_of_numpys_whole_numbers_is_a_size():
+    classes = np.uint8(2) + 1
+    assert tf.truncated_normal([classes]).shape == tf.zeros([classes]).shape == [3]
+    assert tf.reshape(tf.zeros(6), np.array([3, 4]) / [1, 2]).shape == [3, 2]
+    assert tf.gather([1, 2], np.uint32([1, 0, 1])).shape == [3]
+    with pytest.raises(TypeError, match="is float64"):
+        tf.reshape(tf.zeros(6), np.array([1.5, 4]))
+
+
+def test_library_frames_can_be_kept_in_tracebacks():
+    tf.enable_eager_execution()
+    depths = []
+    for choose in ("disable", "enable"):
+        getattr(headrace.debugging, f"{choose}_traceback_filtering")()
+        with pytest.raises(ZeroDivisionError) as caught:
+            headrace.function(lambda: 1 / 0)()
+        depths.append(len(caught.traceback))
+    assert headrace.debugging.is_traceback_filtering_enabled()
+    assert depths[0] > depths[1]

@@ -102,7 +102,7 @@ def with_rank_at_least(shape: Shape, rank: int, what: str = "the input") -> Shap
 
 def normalize_axis(axis: Any, rank: int) -> int:
     """`axis` counted from the front."""
-    index = operator.index(axis)
+    index = whole(axis)
     if not -rank <= index < rank:
         raise ValueError(f"axis {index} is not in [{-rank}, {rank})")
     return index % rank

@@ -6,11 +6,13 @@ from types import TracebackType
 
 from headrace._src.core import settings, user_line
 
+filtering = True
+
 
 def hide_library_frames(error: BaseException) -> None:
     """Drops those below the frame that is handling `error`, unless HEADRACE_DEBUG is set."""
     kept: TracebackType | None = error.__traceback__
-    if settings.debug_level() > 0:
+    if not filtering or settings.debug_level() > 0:
         return
     while kept is not None:
         following = kept.tb_next

@@ -93,6 +93,10 @@ def choose_control_flow() -> None:
     """TensorFlow has two kinds, which give the same results. Here there is one."""
 
 
+def output_all_intermediates(state: Any) -> None:
+    """A gradient here keeps whatever it needs of a body's values, whichever is chosen."""
+
+
 def forward_compatible(year: int, month: int, day: int) -> bool:
     """Whether what TensorFlow added on a date may be used."""
     return datetime.date(year, month, day) < datetime.date.today()

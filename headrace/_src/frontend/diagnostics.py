@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from headrace._src.core import activity, devices
+from headrace._src.core import activity, devices, tracebacks
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.operation import Operation
@@ -28,6 +28,21 @@ def set_log_device_placement(enabled: bool) -> None:
 def get_log_device_placement() -> bool:
     """What `set_log_device_placement` last set."""
     return _log_placement in activity.listeners
+
+
+def enable_traceback_filtering() -> None:
+    """Leaves the library's own frames out of tracebacks, which is the default."""
+    tracebacks.filtering = True
+
+
+def disable_traceback_filtering() -> None:
+    """Keeps them."""
+    tracebacks.filtering = False
+
+
+def is_traceback_filtering_enabled() -> bool:
+    """Which of those was last chosen."""
+    return tracebacks.filtering
 
 
 def add_check_numerics_ops() -> Operation:

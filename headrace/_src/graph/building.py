@@ -154,6 +154,17 @@ def _to_array(value: Any, dtype: DType | None, hint: Any) -> np.ndarray:
     return conversion.to_array(value, dtype)
 
 
+def convert_index(value: Any, name: str | None = None) -> Tensor:
+    """Sizes or positions. NumPy's may be any whole numbers, such as the uint8 of some labels."""
+    if _first_tensor([value]) is not None:
+        return convert(value, name=name)
+    array = np.asarray(value)
+    if array.size == 0 or (array.dtype.kind in "iu" and array.itemsize < 4):
+        return convert(value, dtypes.int32, name)
+    is_whole = isinstance(value, np.ndarray) and array.dtype.kind == "f" and not (array % 1).any()
+    return convert(value, dtypes.int64 if is_whole or array.dtype.kind == "u" else None, name)
+
+
 def convert_all(*values: Any, names: Sequence[str] = ()) -> list[Tensor]:
     """Tensors for `values`. Those that are not tensors yet take the dtype of the first that is."""
     if set(map(type, values)) == {EagerTensor}:
@@ -294,7 +305,7 @@ def _convert_input(
         is_unfit = argument.type == "index" and getattr(first, "dtype", None) not in _INDEX_TYPES
         return convert(value, dtypes.int32 if is_unfit else None, label)
     if argument.type == "index":
-        return convert(value, dtypes.int32 if np.size(value) == 0 else None, label)
+        return convert_index(value, label)
     if len(argument.type) > 1:
         return convert(value, argument.type, label)
     return convert(value, bound[argument.type][1] if argument.type in bound else None, label)

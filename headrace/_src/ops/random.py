@@ -12,7 +12,7 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph import seeds
-from headrace._src.graph.building import apply, convert, op_scope
+from headrace._src.graph.building import apply, convert, convert_index, op_scope
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
@@ -219,8 +219,7 @@ MULTINOMIAL = define_random(
 
 
 def shape_tensor(shape: Any) -> Tensor:
-    is_empty = isinstance(shape, (list, tuple)) and not shape
-    return convert(shape, dtypes.int32 if is_empty else None, "shape")
+    return convert_index(shape, "shape")
 
 
 def _is_int(value: Any, number: int) -> bool:

@@ -237,7 +237,8 @@ def _blocks(op_type: str, inverse: str, folds: bool) -> tuple[Callable[..., Tens
     def function(
         input: Any, block_size: int, data_format: str = "NHWC", name: str | None = None
     ) -> Tensor:
-        return apply(definition, input, name=name, block_size=block_size, data_format=data_format)
+        side = shapes.whole(block_size)
+        return apply(definition, input, name=name, block_size=side, data_format=data_format)
 
     def function_v1(
         input: Any, block_size: int, name: str | None = None, data_format: str = "NHWC"
