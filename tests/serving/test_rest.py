@@ -211,6 +211,8 @@ def test_the_listing_and_the_metrics_count_requests(server):
     assert (
         f"{line} {after['requests'] - after['errors']}.0" in server.fetch("/metrics").data.decode()
     )
+    assert server.status("/v1/models/echo:predict", {"inputs": 1}) == 200
+    assert listed()["echo"]["statistics"]["p99_ms"] > 0
     assert server.status("/livez") == server.status("/readyz") == 200
 
 

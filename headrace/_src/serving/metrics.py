@@ -40,7 +40,7 @@ class _Histogram:
 
 class Metrics:
     def __init__(self) -> None:
-        self._models: Collection[str] = ()
+        self._models: set[str] = set()
         self._requests: dict[tuple[str, int], list[int]] = {}
         self._latency = _Histogram(
             "request_latency", "Microseconds", _MICROSECONDS, "model_name", "API", "entrypoint"
@@ -68,7 +68,9 @@ class Metrics:
         self, model: str, api: str, entrypoint: str, code: int, seconds: float, examples: int = 0
     ) -> None:
         """`api` is such as "Predict", `entrypoint` "REST" or "GRPC", and `code` errors.OK if OK."""
-        if model not in self._models:
+        if code == errors.OK:
+            self._models.add(model)  # It may be from a source of one's own, and not in the config.
+        elif model not in self._models:
             model = _UNKNOWN_MODEL
         count = self._requests.get((model, code)) or self._requests.setdefault((model, code), [0])
         count[0] += 1

@@ -68,7 +68,8 @@ class Lane:
         self._lock = threading.Lock()
         self._threads = self._busy = 0
         self._is_dispatch_due = self._is_delivery_due = self._is_awaited = False
-        self._usual_seconds = 0.0
+        self._slow_share = 0.0
+        """Of the latest jobs. A mean time would be thrown by one pause of the process."""
 
     def submit(self, job: Job) -> None:
         """Its `on_done` is called later, on the loop."""
@@ -93,7 +94,7 @@ class Lane:
     def _dispatch(self) -> None:
         self._is_dispatch_due = False
         with self._lock:
-            self._is_awaited = is_awaited = not self._busy and self._usual_seconds < _QUICK_SECONDS
+            self._is_awaited = is_awaited = not self._busy and self._slow_share < 0.5
             if is_awaited:
                 self._emptied.acquire(blocking=False)
                 self._call_a_thread()
@@ -145,8 +146,9 @@ class Lane:
             job = self._waiting.popleft()
         start = time.monotonic()
         result, error = job.run(start)
+        is_slow = time.monotonic() - start > _QUICK_SECONDS
         with self._lock:
-            self._usual_seconds += (time.monotonic() - start - self._usual_seconds) / 8
+            self._slow_share += (is_slow - self._slow_share) / 8
             self._finished.append((job, result, error))
             if self._is_awaited or self._is_delivery_due:
                 return True
