@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import base64
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,16 +29,17 @@ _DECADES = np.array([float(f"1e{exponent}") for exponent in range(-4, 6)])
 
 
 def rows(outputs: Mapping[str, np.ndarray]) -> bytes:
-    sizes = {name: x.shape[0] if x.ndim else None for name, x in outputs.items()}
-    if None in sizes.values() or len(set(sizes.values())) > 1:
+    if len(outputs) == 1:
+        [(name, tensor)] = outputs.items()
+        if tensor.ndim:
+            return b'{"predictions":%b}' % _text(name, tensor)
+    firsts = {x.shape[:1] for x in outputs.values()}
+    if () in firsts or len(firsts) > 1:
         shapes = {name: list(x.shape) for name, x in outputs.items()}
         raise invalid(
             f"The outputs {shapes} have no first dimension in common, so they cannot be split "
             "into rows. Send 'inputs' in place of 'instances'."
         )
-    if len(outputs) == 1:
-        [(name, tensor)] = outputs.items()
-        return b'{"predictions":%b}' % _text(name, tensor)
     return b'{"predictions":[%b]}' % b",".join(_named_rows(outputs))
 
 
@@ -74,6 +76,8 @@ def _object(tensors: Mapping[str, np.ndarray]) -> bytes:
 
 
 def _text(name: str, tensor: np.ndarray) -> bytes:
+    if 0 < tensor.size <= _FEW and (typecode := tensor.dtype.char) in _FULL_PRECISION:
+        return _template(tensor.shape) % tuple(_float_texts(tensor.ravel().tolist(), typecode))
     if tensor.size <= _PIECE:
         return encode(_nested(name, tensor))
     if step := len(tensor) * _PIECE // tensor.size:
@@ -81,6 +85,11 @@ def _text(name: str, tensor: np.ndarray) -> bytes:
     else:
         parts = [_text(name, row) for row in tensor]
     return b"[%b]" % b",".join(parts)
+
+
+@functools.lru_cache(256)
+def _template(shape: tuple[int, ...]) -> bytes:
+    return b"[%b]" % b",".join([_template(shape[1:])] * shape[0]) if shape else b"%b"
 
 
 def _nested(name: str, tensor: np.ndarray) -> Any:
@@ -95,7 +104,7 @@ def _printable(name: str, tensor: np.ndarray) -> np.ndarray:
     if kind in "OSU":
         items = _objects([_string(x, name.endswith("_bytes")) for x in tensor.ravel().tolist()])
     elif tensor.dtype.char == "d" or (tensor.dtype.char == "f" and tensor.size <= _FEW):
-        items = _objects(_floats_singly(tensor.ravel().tolist(), tensor.dtype.char))
+        items = _floats_singly(tensor.ravel())
     elif dtypes.as_dtype(tensor.dtype).is_floating:
         items = _floats_together(tensor.ravel().astype(np.float32))
     else:
@@ -118,7 +127,11 @@ def _string(value: bytes | str, is_binary: bool) -> Any:
     return {"b64": base64.b64encode(data).decode()}
 
 
-def _floats_singly(values: list[float], typecode: str) -> list[msgspec.Raw]:
+def _floats_singly(values: np.ndarray) -> np.ndarray:
+    return _objects(list(map(msgspec.Raw, _float_texts(values.tolist(), values.dtype.char))))
+
+
+def _float_texts(values: list[float], typecode: str) -> list[bytes]:
     """Six digits if they give the same value back, and otherwise all of them."""
     short = (b"%g " * len(values) % tuple(values)).split()
     full, texts = _FULL_PRECISION[typecode], []
@@ -127,7 +140,7 @@ def _floats_singly(values: list[float], typecode: str) -> list[msgspec.Raw]:
         text = text if back == value else full % value
         if _POINT not in text and _EXPONENT not in text:
             text = _SPECIALS.get(text) or text + b".0"
-        texts.append(msgspec.Raw(text))
+        texts.append(text)
     return texts
 
 
@@ -143,5 +156,5 @@ def _floats_together(values: np.ndarray) -> np.ndarray:
     scale = _POWERS_OF_TEN[-np.maximum(np.searchsorted(_DECADES, np.abs(plain), "right"), 1)]
     short, full = (np.rint(plain * factor) / factor for factor in (scale, scale * 1000))
     items = np.where(short.astype(np.float32) == plain, short, full).astype(object)
-    items[~is_plain] = _objects(_floats_singly(values[~is_plain].tolist(), "f"))
+    items[~is_plain] = _floats_singly(values[~is_plain])
     return items
