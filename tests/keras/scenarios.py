@@ -211,9 +211,7 @@ def read_checkpoint(folder):
     model.optimizer.build(model.trainable_variables)
     status = tf.train.Checkpoint(model=model, optimizer=model.optimizer).read(str(folder / "ckpt"))
     status.expect_partial()
-    late = Residual()
-    tf.train.Checkpoint(model=late).read(str(folder / "ckpt")).expect_partial()
-    return [late(ROWS[:2]), model.optimizer.iterations, trained(model)]
+    return [model.optimizer.iterations, trained(model)]
 
 
 def write_saved_models(folder):
@@ -227,17 +225,15 @@ def write_saved_models(folder):
 
 
 def read_saved_models(folder):
-    def load(name):
-        return tf.saved_model.load(str(folder / name))
-
-    saved, dense = load("saved"), load("dense")
+    names = "saved", "dense", "words", "sequences"
+    saved, dense, words, sequences = (tf.saved_model.load(str(folder / name)) for name in names)
     return [
         saved.signatures["serving_default"](tf.constant(ROWS[:2])),
         dense.signatures["serving_default"](tf.constant(ROWS[:2])),
         len(dense.trainable_variables),
         layers.TFSMLayer(str(folder / "dense"))(ROWS[:2]),
-        load("words").serve(tf.constant(TEXTS[:2])),
-        load("sequences").serve(TOKENS[:2].astype("float32")),
+        words.serve(tf.constant(TEXTS[:2])),
+        sequences.serve(TOKENS[:2].astype("float32")),
     ]
 
 

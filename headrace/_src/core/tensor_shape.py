@@ -9,6 +9,7 @@ from typing import Any
 from headrace._src.core import shapes
 from headrace._src.core.namespaces import deferred
 from headrace._src.core.settings import behavior
+from headrace._src.core.user_line import is_in_keras
 
 
 def _as_dim(value: Any) -> shapes.Dim:
@@ -107,7 +108,7 @@ def as_shape(value: Any) -> shapes.Shape:
 
 
 def _item(dim: shapes.Dim) -> Any:
-    return dim if behavior.v2_tensorshape else Dimension(dim)
+    return dim if behavior.v2_tensorshape or is_in_keras() else Dimension(dim)
 
 
 class TensorShape:

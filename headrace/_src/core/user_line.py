@@ -26,8 +26,18 @@ def is_in_library(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_LIBRARY_FILES)
 
 
-def current() -> UserLine:
-    frame: FrameType = sys._getframe(1)
+def _caller() -> FrameType:
+    frame: FrameType = sys._getframe(2)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARY_FILES):
         frame = frame.f_back
+    return frame
+
+
+def current() -> UserLine:
+    frame = _caller()
     return UserLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def is_in_keras() -> bool:
+    """Whether it is Keras that has called headrace. It expects TF2's behaviour in any program."""
+    return "keras" in sys.modules and _caller().f_globals.get("__name__", "").startswith("keras.")

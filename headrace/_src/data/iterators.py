@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 from headrace._src.core import activity, dtypes, nest, tracebacks
@@ -80,6 +81,8 @@ class Optional(Opaque):
     """An element, or none."""
 
     _SPEC = OptionalSpec
+    _unpacked: Callable[[], Any] | None = None
+    """A quick way to an eager iterator's element. Keras takes each batch from an Optional."""
 
     @property
     def _type_spec(self) -> ElementsSpec:
@@ -106,6 +109,8 @@ class Optional(Opaque):
 
     def get_value(self, name: str | None = None) -> Any:
         """The element. With none, InvalidArgumentError."""
+        if self._unpacked is not None and executing_eagerly():
+            return self._unpacked()
         return self._element_from(resources.GET_VALUE, name)
 
 
@@ -161,7 +166,6 @@ class Iterator(IteratorBase):
     """One pass over a dataset. A Checkpoint saves where it has got to."""
 
     _AS_NUMPY = False
-    _pack: Any = None
 
     @classmethod
     def _over(cls, dataset: Opaque) -> Self:
@@ -175,22 +179,36 @@ class Iterator(IteratorBase):
     def __next__(self) -> Any:
         if type(self._tensor) is not EagerTensor or not executing_eagerly():
             return self.get_next()
+        if (element := self._next_arrays()) is None:
+            raise StopIteration
+        return self._pack(iter(element))
+
+    def _next_arrays(self) -> Any:
+        reader = self._tensor.value.item()  # type: ignore[attr-defined]
         try:
-            if activity.listeners:
-                with activity.call(activity.Kind.INPUT, resources.GET_NEXT.name):
-                    element = self._tensor.value.item().next()
-            else:
-                element = self._tensor.value.item().next()
+            if not activity.listeners:
+                return reader.next()
+            with activity.call(activity.Kind.INPUT, resources.GET_NEXT.name):
+                return reader.next()
         except Exception as error:
             tracebacks.hide_library_frames(error)
             raise
-        if element is None:
-            raise StopIteration
-        if self._pack is None:
-            self._pack = structure.packer(self._element_spec, self._AS_NUMPY)
-        return self._pack(iter(element))
+
+    @cached_property
+    def _pack(self) -> Callable[[Any], Any]:
+        return structure.packer(self._element_spec, self._AS_NUMPY)
 
     next = __next__
+
+    def get_next_as_optional(self) -> Optional:
+        if type(self._tensor) is not EagerTensor or self._AS_NUMPY or not executing_eagerly():
+            return super().get_next_as_optional()
+        element = self._next_arrays()
+        variant = EagerTensor(resources.boxed(resources.Maybe(element)), resources.VARIANT)
+        optional, pack = Optional(variant, self._element_spec), self._pack
+        if element is not None:
+            optional._unpacked = lambda: pack(iter(element))
+        return optional
 
     def _graph_iterator(self) -> Self:
         """What AutoGraph loops over."""

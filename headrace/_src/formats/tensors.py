@@ -76,7 +76,7 @@ def shape_proto(shape: Iterable[int | None] | None) -> Any:
 def to_array(proto: Any) -> np.ndarray:
     """A read-only array. One value that fills a shape takes no more memory than that value."""
     dtype, shape = to_dtype(proto.dtype), to_shape(proto.tensor_shape)
-    if dtype not in _FIELDS:
+    if dtype not in _FIELDS and dtype not in dtypes.FLOAT8S:
         raise UnsupportedDTypeError(f"a {dtype.name} tensor cannot be read")
     if not shapes.is_known(shape):
         raise ValueError(f"a tensor's shape must be known, but is {shapes.describe(shape)}")

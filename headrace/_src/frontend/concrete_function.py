@@ -172,6 +172,9 @@ def _packer(structure: Any) -> Callable[[Sequence[Tensor]], Any]:
         return lambda results: results[0]
     if type(structure) in (list, tuple) and all(isinstance(x, Tensor) for x in structure):
         return type(structure)
+    if type(structure) is dict and all(isinstance(x, Tensor) for x in structure.values()):
+        keys = nest.child_keys(structure)
+        return lambda results: structure | dict(zip(keys, results, strict=True))
     parts = nest.flatten(structure, expand_composites=True)
 
     def pack(results: Sequence[Tensor]) -> Any:

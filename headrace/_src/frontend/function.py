@@ -21,7 +21,7 @@ from headrace._src.frontend import (
     variable_creation,
 )
 from headrace._src.frontend.concrete_function import Call, ConcreteFunction
-from headrace._src.frontend.function_arguments import PLAIN_TYPES, Key
+from headrace._src.frontend.function_arguments import Key
 from headrace._src.frontend.function_calls import TracedGraph
 from headrace._src.graph.building import graph_of
 from headrace._src.graph.default_graph import eager_context, outside_functions
@@ -63,7 +63,7 @@ class Function:
         self._graph_traces: tuple[Graph | None, Traces] = None, {}
         """Those for the tf.Graph that it was last used in. They keep that graph alive."""
         self._shortcuts: dict[tuple[Any, ...], ConcreteFunction] = {}
-        """For eager calls whose arguments are positional, and are tensors or plain values."""
+        """For eager calls whose arguments are positional, and hold tensors or plain values."""
         self._methods: dict[int, _Method] = {}
         self._unfinished: list[Key] = []
         self._calls = self._tracing_count = 0
@@ -103,14 +103,13 @@ class Function:
                 return self.python_function(*args, **kwargs)
             if kwargs or not executing_eagerly() or replication.current.mode.trace_key:
                 return self._call(args, kwargs)
-            shortcut, tensors = [], []
+            shortcut: list[Any] = []
+            tensors: list[Tensor] = []
             for value in args:
                 if type(value) is EagerTensor:
                     shortcut.append(value.signature)
                     tensors.append(value)
-                elif type(value) in PLAIN_TYPES:
-                    shortcut.append((type(value), value))
-                else:
+                elif not function_arguments.outline(value, shortcut, tensors):
                     return self._call(args, kwargs)
             concrete = self._shortcuts.get(tuple(shortcut))
             if concrete is None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from headrace._src.core import nest
 from headrace._src.graph.building import convert
+from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import FunctionGraph
 from headrace._src.graph.operand import TensorLike
 from headrace._src.graph.tensor import Tensor
@@ -96,6 +97,25 @@ def _describe(value: Any, tokens: list[Any], tensors: list[Any]) -> None:
             _describe(item, tokens, tensors)
     else:
         tokens.append(_python_token(value))
+
+
+def outline(value: Any, parts: list[Any], tensors: list[Any]) -> bool:
+    """Like `_describe`, but quicker and only for the commonest values. False for any other."""
+    kind = type(value)
+    if kind is EagerTensor:
+        parts.append(value.signature)
+        tensors.append(value)
+    elif kind in PLAIN_TYPES:
+        parts.append((kind, value))
+    elif kind is tuple or kind is list:
+        parts.append((kind, len(value)))
+        return all(outline(item, parts, tensors) for item in value)
+    elif kind is dict and all(type(key) is str for key in value):
+        parts.append((kind, keys := tuple(sorted(value))))
+        return all(outline(value[key], parts, tensors) for key in keys)
+    else:
+        return False
+    return True
 
 
 def _is_dense(value: Any) -> bool:

@@ -27,6 +27,7 @@ from headrace._src.graph import defaults
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.graph import Graph
+from headrace._src.graph.operand import unwrapped
 from headrace._src.graph.operation import Operation
 from headrace._src.runtime.plan import Executor
 
@@ -127,6 +128,8 @@ class Session:
                 raise TypeError(f"feed_dict must be a dict, but is a {type(feeds).__name__}.")
             if any(map(is_compound, feeds)):
                 return self.run(fetches, flatten_feeds(feeds), options, run_metadata)
+            if any(unwrapped(x) is not x for x in flat):
+                return self.run(nest.map_leaves(unwrapped, fetches), feeds, options, run_metadata)
             call = self._new_call(flat, feeds)
         if (
             options is None

@@ -12,6 +12,7 @@ from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import graph_of, op_scope
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operand import unwrapped
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Tensor
@@ -50,7 +51,7 @@ def all_variables() -> list[Variable]:
 
 def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> Operation:
     """An op that gives each of the variables its initial value."""
-    return grouping.group(*[variable.initializer for variable in var_list], name=name)
+    return grouping.group(*[unwrapped(x).initializer for x in var_list], name=name)
 
 
 def global_variables_initializer() -> Operation:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from headrace._src.core import shapes
+from headrace._src.core import shapes, user_line
 from headrace._src.frontend.variable_reads import ReadableVariable
 from headrace._src.graph.building import convert, graph_of, op_scope
 from headrace._src.graph.defaults import executing_eagerly
@@ -86,6 +86,9 @@ class WritableVariable(ReadableVariable):
         validate = self._validate_shape or not variables.is_resource(self)
         value = _fitted(self, value) if self._is_eager or not validate else value
         result = write(assignments.ASSIGN, self, value, name=name, validate_shape=validate)
+        if not self._is_eager and user_line.is_in_keras():
+            # Keras drops the result, so nothing in a TF1 graph would run its layers' updates.
+            graph_of(self).run_before_rest_of_scope(_op_of(result))
         return result if read_value else _op_of(result)
 
     def assign_add(

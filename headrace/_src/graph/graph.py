@@ -58,6 +58,8 @@ class Graph:
         self._unfetchable: set[Operation] = set()
         self._constants: dict[Tensor, Tensor] = {}
         self._finalized = False
+        self._leading_ops: list[tuple[str, Operation]] = []
+        """Each with a name scope, whose later ops wait for it."""
         self._scopes = _Scopes()
         self._lock = locks.new_lock(threading.RLock)
 
@@ -103,6 +105,9 @@ class Graph:
             attrs = {**attrs, "container": attrs.get("container") or self._scopes.container}
         op = Operation(self, name, definition, inputs, attrs, outputs)
         op.control_inputs = list(self._scopes.control_inputs)
+        if self._leading_ops:
+            self._leading_ops = [x for x in self._leading_ops if name.startswith(x[0])]
+            op.control_inputs += [leading for _, leading in self._leading_ops]
         op.gradient_name = self._scopes.gradient_overrides.get(op.type, op.type)
         self._assign_device(op)
         with self._lock:
@@ -116,6 +121,11 @@ class Graph:
             for recorder in recording.interested(self, op.inputs):
                 recorder.add(op)
         return op
+
+    def run_before_rest_of_scope(self, op: Operation) -> None:
+        """Makes the ops that are added from now on, until the name scope ends, wait for `op`."""
+        if self._scopes.name:
+            self._leading_ops.append((f"{self._scopes.name}/", op))
 
     def capture(self, tensor: Tensor) -> Tensor:
         """The tensor of this graph that stands for `tensor`."""

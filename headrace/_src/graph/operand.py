@@ -90,6 +90,16 @@ class Operand(TensorLike):
     experimental_ref = ref
 
 
+def is_wrapper(value: Any) -> bool:
+    """Whether it is one of Keras's variables, which holds one of ours."""
+    return getattr(type(value), "_should_act_as_resource_variable", False)
+
+
+def unwrapped(value: Any) -> Any:
+    """The variable that a wrapper holds. Anything else is itself."""
+    return value.value if is_wrapper(value) else value
+
+
 class Reference:
     def __init__(self, target: Operand) -> None:
         self._target = target

@@ -11,6 +11,7 @@ from headrace._src.frontend.variable_scope import variable_scope
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import convert, graph_of, op_scope
 from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.operand import unwrapped
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.library import slots
@@ -42,7 +43,8 @@ class ExponentialMovingAverage:
 
     def apply(self, var_list: Iterable[Any] | None = None) -> Operation:
         """An op that updates the averages, by default those of the trainable variables."""
-        values = variable_functions.trainable_variables() if var_list is None else list(var_list)
+        values = variable_functions.trainable_variables() if var_list is None else var_list
+        values = list(map(unwrapped, values))
         for value in values:
             if not value.dtype.is_floating:
                 raise TypeError(f"Cannot average {value.name!r}, which is {value.dtype.name}.")

@@ -17,6 +17,7 @@ from headrace._src.graph.default_graph import executing_eagerly_outside_function
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.graph import Graph
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operand import unwrapped
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.library import slots
@@ -336,7 +337,7 @@ def _gate(pairs: list[tuple[Any, Variable]]) -> list[Operation]:
 def _usable_pairs(pairs: list[tuple[Any, Variable]]) -> list[tuple[Any, Variable]]:
     if not pairs:
         raise ValueError("No variables provided.")
-    usable = [(grad, var) for grad, var in pairs if grad is not None]
+    usable = [(grad, unwrapped(var)) for grad, var in pairs if grad is not None]
     if not usable:
         raise ValueError(
             f"No gradients provided for any variable: the loss does not depend on "

@@ -15,6 +15,7 @@ from headrace._src.frontend.variable_protos import SaveSliceInfo
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import convert, graph_of, is_tensor
 from headrace._src.graph.graph import Graph
+from headrace._src.graph.operand import unwrapped
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import joining
 
@@ -107,6 +108,7 @@ class PartitionedVariable:
 def parts_in(structure: Any) -> list[Any]:
     """The leaves of a nest, with each partitioned variable replaced by its parts."""
     leaves = nest.leaves(list(structure) if isinstance(structure, ValuesView) else structure)
+    leaves = list(map(unwrapped, leaves))
     return [part for x in leaves for part in (x if isinstance(x, PartitionedVariable) else [x])]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace._src.core import shapes
 from headrace._src.core.settings import behavior
+from headrace._src.core.user_line import is_in_keras
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import convert, convert_all, is_tensor, op_scope
 from headrace._src.graph.default_graph import executing_eagerly_outside_functions
@@ -27,7 +28,7 @@ def _compares_elements(x: Any) -> bool:
     """In a TF1 graph, and outside its function, a tensor is equal only to itself."""
     if executing_eagerly():
         return behavior.tensor_equality and isinstance(getattr(x, "handle", x), EagerTensor)
-    return behavior.tensor_equality and executing_eagerly_outside_functions()
+    return (behavior.tensor_equality and executing_eagerly_outside_functions()) or is_in_keras()
 
 
 def _compare(compare: Function, when_unlike: bool, x: Any, y: Any) -> Any:

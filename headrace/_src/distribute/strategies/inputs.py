@@ -12,7 +12,7 @@ from typing import Any, Self
 from headrace._src.core import dtypes, errors, nest
 from headrace._src.core.namespaces import known_from
 from headrace._src.data import structure
-from headrace._src.data.cursors import INFINITE
+from headrace._src.data.cursors import INFINITE, UNKNOWN
 from headrace._src.data.datasets import Dataset
 from headrace._src.data.iterators import Iterator, Optional
 from headrace._src.data.options import AutoShardPolicy
@@ -190,6 +190,16 @@ class DistributedDataset(_Dealt):
         return DistributedIterator(self._dealing, iter(self._parts[0]))
 
     _graph_iterator = __iter__
+
+    @property
+    def cardinality(self) -> int:
+        """The number of steps, or a negative code as a dataset's. Workers may not agree on one."""
+        count, dealing = int(self._parts[0].cardinality()), self._dealing
+        if count < 0:
+            return count
+        if dealing.may_run_dry and dealing.replicas.workers:
+            return UNKNOWN
+        return -(-count // dealing.taken) if dealing.pads else count // dealing.taken
 
 
 def of_global_batches(

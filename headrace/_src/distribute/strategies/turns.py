@@ -110,11 +110,16 @@ class Turns:
             for follower in self._followers:
                 follower.end()
 
+    @property
+    def can_meet(self) -> bool:
+        """Whether the running replica is in the graph that they all started in."""
+        return not self._followers or graph_of() is self._graph
+
     def merge(self, index: int, function: Callable[[Any], Any], arguments: Any) -> Any:
         """Calls the first replica's `function` once, on all the replicas' `arguments`."""
         if not self._followers:
             return select(0, function(arguments))
-        if graph_of() is not self._graph:
+        if not self.can_meet:
             raise RuntimeError(
                 "The replicas cannot meet inside a branch, a loop or a nested tf.function. Move "
                 "the merge_call, all_reduce, apply_gradients or update of a mirrored variable out "

@@ -64,6 +64,11 @@ class MirroredVariable(DistributedVariable):
         replica = self._replica()
         if replica is None or self._replicas.count == 1:
             return super()._write(writer, *inputs, **attrs)
+        if self.aggregation is VariableAggregation.NONE and not replica._turns.can_meet:
+            # Only the first replica's update counts, so it need not wait for the others.
+            if replica._index:
+                writer, inputs, attrs = assignments.ASSIGN, (self.read_value(),), {}
+            return super()._write(writer, *inputs, **attrs)
 
         def write_once(strategy: Any, *given: Any) -> Any:
             return self._write(writer, *self._one_update(writer, given), **attrs)

@@ -19,6 +19,7 @@ from headrace._src.formats.checkpoints.source import decoding
 from headrace._src.formats.checkpoints.stored import Reader
 from headrace._src.frontend import tracking
 from headrace._src.frontend.variables import Variable
+from headrace._src.graph.operand import unwrapped
 from headrace._src.saving.checkpoints import containers, saveables
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -51,12 +52,6 @@ def unescape(name: str) -> str:
     return re.sub(r"\.[.S]", lambda found: "/" if found[0] == ".S" else ".", name)
 
 
-def variable_in(value: Any) -> Any:
-    """The variable that one of Keras's holds. Anything else is itself."""
-    is_wrapper = getattr(type(value), "_should_act_as_resource_variable", False)
-    return value.value if is_wrapper else value
-
-
 def traverse(root: Any, children: Children = containers.children) -> list[Node]:
     """The objects, breadth first, and then the slots of the optimizers among them."""
     nodes: list[Node] = []
@@ -74,7 +69,7 @@ def traverse(root: Any, children: Children = containers.children) -> list[Node]:
         for name, child in children(node.value).items():
             node.children[name] = number(child, start + escape(name))
     for mapping in (node.value for node in nodes if isinstance(node.value, dict)):
-        containers.check_keys(mapping, lambda x: id(x) in numbers or id(variable_in(x)) in numbers)
+        containers.check_keys(mapping, lambda x: id(x) in numbers or id(unwrapped(x)) in numbers)
     _add_slots(list(nodes), number)
     return nodes
 

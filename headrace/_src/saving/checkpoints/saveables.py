@@ -14,6 +14,7 @@ from headrace._src.frontend.tracking import VARIABLE_VALUE
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph.building import apply, constant_of, convert
 from headrace._src.graph.eager_tensor import eager_tensor
+from headrace._src.graph.operand import is_wrapper
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec
 from headrace._src.graph.tensor import Tensor
@@ -97,6 +98,9 @@ def _content(handle: Tensor) -> Spec:
 
 
 def _restore(saveable: Saveable, values: Mapping[str, Tensor], reshape: bool) -> Any:
+    if _is_unborn(saveable.owner):
+        saveable.owner._initializer = lambda shape, dtype: values[VARIABLE_VALUE]
+        return grouping.group()
     if (handle := saveable.handle) is None:
         done = nest.flatten(saveable.owner._restore_from_tensors(dict(values)))
         return grouping.group(*[x for x in done if x is not None])
@@ -107,6 +111,11 @@ def _restore(saveable: Saveable, values: Mapping[str, Tensor], reshape: bool) ->
         value = sources.identity(value)
     assigned = assignments.ASSIGN(handle, value, validate_shape=shapes.is_known(shape))
     return getattr(assigned, "op", assigned)
+
+
+def _is_unborn(owner: Any) -> bool:
+    """Whether it is a Keras variable that gets its first value only when its model is built."""
+    return is_wrapper(owner) and owner._value is None
 
 
 def _current_shape(saveable: Saveable) -> Tensor:

@@ -10,6 +10,7 @@ from headrace._src.core import nest
 from headrace._src.frontend.function import Function, function
 from headrace._src.frontend.module import Module
 from headrace._src.frontend.tracking import AutoTrackable, Trackable
+from headrace._src.graph.operand import unwrapped
 from headrace._src.library.resources import TrackableResource
 from headrace._src.saving.checkpoints import containers, object_graph
 from headrace._src.saving.checkpoints.object_graph import Node
@@ -60,7 +61,7 @@ class View:
             if isinstance(each, Function):
                 traces.concrete_functions(each)
         found = containers.children(value, "savedmodel") | functions
-        found = {name: as_function(x) or object_graph.variable_in(x) for name, x in found.items()}
+        found = {name: as_function(x) or unwrapped(x) for name, x in found.items()}
         return found | self._resource_methods(value) if is_resource(value) else found
 
     def _resource_methods(self, resource: TrackableResource) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -144,9 +145,11 @@ def assert_like_rnncell(cell_name: str, cell: Any) -> None:
 
 
 def first_state(cell: Any, batch_size: Any, dtype: Any) -> Any:
-    if hasattr(cell, "get_initial_state"):
-        return cell.get_initial_state(inputs=None, batch_size=batch_size, dtype=dtype)
-    return cell.zero_state(batch_size, dtype)
+    if not hasattr(cell, "get_initial_state"):
+        return cell.zero_state(batch_size, dtype)
+    if list(inspect.signature(cell.get_initial_state).parameters) == ["batch_size"]:
+        return cell.get_initial_state(batch_size)  # A cell of Keras 3 has a dtype of its own.
+    return cell.get_initial_state(inputs=None, batch_size=batch_size, dtype=dtype)
 
 
 def size_of(x: Tensor, axis: int) -> Any:

@@ -1,0 +1,86 @@
+"""Keras on headrace. Each test has a process of its own, as Keras needs the `tensorflow` alias."""
+
+import importlib.util
+
+import pytest
+
+from tests.processes import run_code
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("keras"), reason="needs Keras")
+
+START = """
+        import sys
+
+        # Keras imports these if it can, which takes seconds.
+        sys.modules.update(dict.fromkeys(["matplotlib", "pandas", "scipy", "sklearn"]))
+        import numpy as np
+        import headrace
+"""
+
+
+def test_a_model_trains_in_one_native_stage_and_is_restored_and_exported(tmp_path):
+    code = f"""{START}
+        import headrace as tf
+        from headrace.keras.layers import Dense
+        from headrace._src.runtime import tiers
+
+        import keras, tensorflow.keras.backend as K
+        assert tf.keras.Model is keras.Model and tf.optimizers.SGD is keras.optimizers.SGD
+        assert float(K.mean(tf.constant([1.0, 3.0]))) == 2
+
+        class Line(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.parts = [Dense(1)]
+
+            def call(self, x):
+                return self.parts[0](x)
+
+        x = np.linspace(-1, 1, 8, dtype="float32")[:, None]
+        model = Line()
+        model.compile(tf.optimizers.SGD(0.5), "mse")
+        data = tf.data.Dataset.from_tensor_slices((x, 3 * x + 1)).batch(8).repeat(30)
+        stages, make_stages = [], tiers.make_stages
+        tiers.make_stages = lambda *given: stages.append(make_stages(*given)) or stages[-1]
+        model.fit(data, shuffle=False, verbose=0)
+        assert [stage.native for stage in stages[-1]] == [True]
+
+        path = tf.train.Checkpoint(model=model).write("{tmp_path}/ckpt")
+        late = Line()
+        tf.train.Checkpoint(model=late).read(path).expect_partial()
+        model.export("{tmp_path}/model", verbose=False)
+        loaded = tf.saved_model.load("{tmp_path}/model")
+        for function in (model.predict_on_batch, late, loaded.serve):
+            np.testing.assert_allclose(function(x), 3 * x + 1, atol=1e-4)
+    """
+    assert run_code(code) == ""
+
+
+def test_layers_work_in_a_session():
+    code = f"""{START}
+        headrace.install_as_tensorflow(v1=True)
+        import tensorflow as tf
+        from keras import layers
+
+        assert sys.modules["tensorflow"] is tf is headrace.compat.v1
+        x = tf.placeholder(tf.float32, [None, 2, 16])
+        assert isinstance(x.shape[1], tf.Dimension)
+        normalize, cell = layers.BatchNormalization(momentum=0.5), layers.GRUCell(2)
+        normalized, dropped = normalize(x, training=True), layers.Dropout(0.5)(x, training=True)
+        inferred = normalize(x)
+        loss = tf.reduce_sum(tf.square(tf.nn.dynamic_rnn(cell, x, dtype=tf.float32)[0] - 0.5))
+        train = tf.train.GradientDescentOptimizer(0.01).minimize(loss, var_list=cell.weights)
+        start = tf.keras.initializers.Constant(2.0)
+        variable = tf.get_variable("v", [1], initializer=start)
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            feeds = {{x: np.ones([1, 2, 16])}}
+            assert session.run(variable) == [2]
+            for fetch, mean in (inferred, 0), (normalized, 0.5), (normalized, 0.75):
+                session.run(fetch, feeds)
+                assert session.run(normalize.weights)[2][0] == mean
+            assert (session.run(dropped, feeds) != session.run(dropped, feeds)).any()
+            losses = [session.run([loss, train], feeds)[0] for _ in range(3)]
+            assert losses[2] < losses[0]
+    """
+    assert run_code(code) == ""
