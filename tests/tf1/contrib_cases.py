@@ -90,6 +90,7 @@ CASES = [
     "C.image.compose_transforms(skew, C.image.angles_to_projective_transforms(1.0, 4.0, 5.0))",
     "C.image.dense_image_warp(image, 2 * image), C.resampler.resampler(image, 4 * image)",
     "C.nn.scaled_softplus(m, 0.3, 0.5), C.nn.nth_element(m, 1), C.sparsemax.sparsemax(m)",
+    "counted()",
     "clustered()",
     "clustered(distance_metric='cosine')",
     "operated(tf.linalg.LinearOperatorLowerTriangular(L + L.T))",
@@ -138,6 +139,18 @@ def names(tf):
         for op in (tf.global_variables_initializer(), graph[4], graph[5], graph[5]):
             tf.get_default_session().run(op)
         return [graph[:4], tf.global_variables()]
+
+    def counted():
+        filters, weights = tf.Variable(np.ones([2, 2, 2, 3], "f")), tf.Variable(m)
+        pooled = tf.nn.max_pool(tf.nn.conv2d(image, filters, 1, "SAME"), 2, 2, "VALID")
+        logits = tf.matmul(tf.reshape(pooled, [-1, 3]), weights, transpose_b=True)
+        tf.reduce_mean(tf.nn.softmax(logits - 1))
+        builder = tf.profiler.ProfileOptionBuilder
+        quiet = builder(builder.float_operation()).with_empty_output().build()
+        flops = tf.profiler.profile(tf.get_default_graph(), cmd="op", options=quiet).total_float_ops
+        return tf.constant(flops), tf.constant(
+            tf.profiler.profile(tf.get_default_graph()).total_parameters
+        )
 
     def operated(operator):
         dense = [operator.to_dense(), operator.trace(), operator.log_abs_determinant()]

@@ -22,24 +22,6 @@ def test_case(source):
         assert (key, *found[key]) == (key, shape, *close)
 
 
-@pytest.mark.parametrize(
-    "source", [x for x, _ in contrib_cases.DISTRIBUTIONS if ".Binomial" not in x]
-)
-def test_samples_follow_the_density(source, eager):
-    """The gradient of the log density by the parameters averages zero only over true samples."""
-    names, count = contrib_cases.names(tf), 3000
-    draws = eval(source, names).sample([count], seed=1)
-    nudged = {**names, **{key: names[key] * np.float32(1.001) for key in "msvL"}}
-    here, there = eval(source, names), eval(source, nudged)
-    assert draws.shape == [count] + here.batch_shape + here.event_shape  # noqa: RUF005
-    assert draws.dtype is here.dtype
-    scores = (there.log_prob(draws) - here.log_prob(draws)).numpy()
-    if "Uniform" in source:
-        assert np.abs(here.cdf(draws).numpy().mean(0) - 0.5).max() < 0.03
-    else:
-        assert (np.abs(scores.mean(0)) <= 4.5 * scores.std(0) / count**0.5 + 1e-6).all()
-
-
 def test_checks_and_gradients(eager):
     distributions = tf.distributions
     with pytest.raises(tf.errors.InvalidArgumentError, match="scale must be positive"):

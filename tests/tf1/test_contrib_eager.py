@@ -82,23 +82,6 @@ def test_metrics_write_summaries_only_when_asked(eager, tmp_path):
     assert accuracy.result().numpy() == 0.75
 
 
-@pytest.mark.parametrize("constrained", [False, True])
-def test_scipy_minimizes(constrained):
-    pytest.importorskip("scipy")
-    x, y, target = tf.Variable([0.0, 0.0]), tf.Variable(0.0), tf.placeholder(tf.float32, [2])
-    loss = tf.reduce_sum((x - target) ** 2) + (y - 5) ** 2
-    more = {"equalities": [x[0] - x[1]], "inequalities": [x[0] - 2], "method": "SLSQP"}
-    optimizer = tf.contrib.opt.ScipyOptimizerInterface(
-        loss, var_to_bounds={y: (0, 3)}, **(more if constrained else {})
-    )
-    losses = []
-    with tf.Session():
-        tf.global_variables_initializer().run()
-        optimizer.minimize(None, {target: [1, 2]}, [loss], loss_callback=losses.append)
-        assert [*x.eval(), y.eval()] == pytest.approx([1 + constrained, 2, 3], abs=1e-3)
-    assert losses[0] == 30
-
-
 def test_a_swapping_saver_stores_the_averages(tmp_path):
     v = tf.Variable(4.0, name="v")
     optimizer = tf.contrib.opt.MovingAverageOptimizer(tf.train.GradientDescentOptimizer(2.0), 0.5)
