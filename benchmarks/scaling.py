@@ -3,7 +3,9 @@
     python benchmarks/scaling.py [--workers 2] [--steps 100] [--rounds 3]
 
 Worker n is pinned to the nth core. It is timed with the workload's batch on each worker, and with
-that batch shared out among them. Everything listens on loopback alone.
+that batch shared out among them. Workers that train apart, and exchange nothing, show the most that
+the machine allows, since its cores may share a cache or arithmetic units. Everything listens on
+loopback alone.
 """
 
 import argparse
@@ -65,12 +67,12 @@ def work(core, steps, batches):
     print(json.dumps(seconds))
 
 
-def measure(count, steps, batches):
+def measure(count, steps, batches, apart=False):
     cluster, workers = {"worker": [free_address() for _ in range(count)]}, []
     for index in range(count):
         config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
         command = [sys.executable, __file__, "--work", json.dumps([index, steps, batches])]
-        environment = os.environ | {"TF_CONFIG": json.dumps(config)}
+        environment = os.environ | {"TF_CONFIG": json.dumps({} if apart else config)}
         workers.append(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE))
     outputs = [worker.communicate()[0] for worker in workers]
     if any(worker.returncode for worker in workers):
@@ -90,19 +92,26 @@ def main():
     count, batch = options.workers, len(specs.cnn()[1][1])
     if not 2 <= count <= len(os.sched_getaffinity(0)):
         parser.error("--workers must be from 2 to the number of cores")
-    runs = [(1, batch), (count, batch), (count, batch // count)]
+    runs = [
+        (1, batch, ""),
+        (count, batch, ""),
+        (count, batch // count, ""),
+        (count, batch, " apart"),
+    ]
     rounds = [
-        measure(1, options.steps, [batch]) + measure(count, options.steps, [batch, batch // count])
+        measure(1, options.steps, [batch])
+        + measure(count, options.steps, [batch, batch // count])
+        + measure(count, options.steps, [batch], apart=True)
         for _ in range(options.rounds)
     ]
     medians = list(map(statistics.median, zip(*rounds, strict=True)))
     print(
         "| Workers | Batch on each | Step (ms) | Examples a second | Speed |\n|---|---|---|---|---|"
     )
-    for (workers, rows), seconds in zip(runs, medians, strict=True):
+    for (workers, rows, how), seconds in zip(runs, medians, strict=True):
         rate = workers * rows / seconds
         speed = rate * medians[0] / batch
-        print(f"| {workers} | {rows} | {seconds * 1e3:.1f} | {rate:,.0f} | {speed:.2f} |")
+        print(f"| {workers}{how} | {rows} | {seconds * 1e3:.1f} | {rate:,.0f} | {speed:.2f} |")
 
 
 if __name__ == "__main__":
