@@ -23,7 +23,7 @@ Sends = list[list[Any]]
 
 
 class Reading(NamedTuple):
-    count: int
+    calls: int
     sends: Sends | None
     """None if the client asked only for the count."""
 
@@ -73,7 +73,7 @@ class KeptReading:
             reading = self._readings.pop()
         except IndexError:
             reading = None
-        self.is_wanted = reading is not None and reading.count == self._count.item()
+        self.is_wanted = reading is not None and reading.calls == self._count.item()
         return reading.sends if reading is not None and self.is_wanted else None
 
 
