@@ -64,7 +64,7 @@ class ExternalOptimizerInterface:
     def _feeds(self, vector: np.ndarray) -> dict[Tensor, np.ndarray]:
         ends = np.cumsum([x.shape.num_elements() for x in self._values])
         pairs = zip(self._values, np.split(vector, ends[:-1]), strict=True)
-        return {x: part.reshape(x.shape.as_list()) for x, part in pairs}
+        return {x: part.reshape(tuple(map(int, x.shape))) for x, part in pairs}
 
     def minimize(
         self,

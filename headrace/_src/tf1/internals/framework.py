@@ -182,7 +182,7 @@ def _kind_of_variable(name: str, is_resource: bool) -> type:
             return isinstance(value, Variable) and variables.is_resource(value) == is_resource
 
         def __call__(cls, *args: Any, **kwargs: Any) -> Variable:
-            return VariableV1(*args, **kwargs, use_resource=is_resource)
+            return VariableV1(*args, **{**kwargs, "use_resource": is_resource})
 
     def refuse_subclass(cls: type) -> None:
         raise NotImplementedError(f"{name} cannot be subclassed. Subclass tf.Variable.")
