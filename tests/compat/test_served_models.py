@@ -25,6 +25,14 @@ def cases(tmp_path_factory):
     return folder / "savedmodel"
 
 
+def stored(arrays, name):
+    """NumPy drops the NULs that end a string."""
+    if f"{name}.lengths" not in arrays:
+        return arrays[name]
+    pairs = zip(arrays[name].ravel(), arrays[f"{name}.lengths"].ravel(), strict=True)
+    return np.array([bytes(x).ljust(n, b"\0") for x, n in pairs], object).reshape(arrays[name].shape)
+
+
 def test_every_public_model_answers_as_tensorflow_did(cases):
     paths = sorted(cases.glob("*/case.json"))
     assert len(paths) > 10
@@ -33,7 +41,7 @@ def test_every_public_model_answers_as_tensorflow_did(cases):
         model = serving.SavedModelLoader(path.parent / case["dir"], case["tags"]).load()
         with np.load(path.with_name("expected.npz")) as arrays:
             for run in (case, *case.get("more_runs", ())):
-                inputs = {key: arrays[name] for key, name in run["feeds"].items()}
+                inputs = {key: stored(arrays, name) for key, name in run["feeds"].items()}
                 outputs = model.predict(inputs, run["signature"])
                 for key, expected in ((key, arrays[name]) for key, name in run["fetches"].items()):
                     if expected.dtype.kind == "f":
