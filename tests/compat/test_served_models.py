@@ -30,7 +30,9 @@ def stored(arrays, name):
     if f"{name}.lengths" not in arrays:
         return arrays[name]
     pairs = zip(arrays[name].ravel(), arrays[f"{name}.lengths"].ravel(), strict=True)
-    return np.array([bytes(x).ljust(n, b"\0") for x, n in pairs], object).reshape(arrays[name].shape)
+    return np.array([bytes(x).ljust(n, b"\0") for x, n in pairs], object).reshape(
+        arrays[name].shape
+    )
 
 
 def test_every_public_model_answers_as_tensorflow_did(cases):

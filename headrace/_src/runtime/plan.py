@@ -148,6 +148,12 @@ class Executor:
         """Cancels the steps that are waiting."""
         self._closing.cancel("The Session was closed.")
 
+    def free(self) -> None:
+        """Drops the variables' values, one by one, so that other threads get turns between."""
+        self._arenas.idle.clear()
+        for cell in list(self._cells.values()):
+            cell.value = cell.layout = None
+
     def bind(self, variable: Operation, cell: Cell) -> None:
         """Makes a variable op mean a cell that exists already."""
         self._cells[variable] = cell

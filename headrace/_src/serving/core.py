@@ -27,6 +27,8 @@ from headrace._src.serving.servables import (
 )
 from headrace._src.serving.versions import Handle
 
+_LOAD_THREADS = 4
+"""More than one, so that a load which is slow, or never ends, does not hold up the others."""
 _POLICIES = {
     "availability_preserving": AvailabilityPreserving,
     "resource_preserving": ResourcePreserving,
@@ -69,7 +71,7 @@ class ServerCore:
             memory_budget=options.total_model_memory_limit_bytes or None,
             max_num_load_retries=options.max_num_load_retries,
             load_retry_seconds=options.load_retry_interval_micros / 1e6,
-            num_load_threads=options.num_load_threads,
+            num_load_threads=options.num_load_threads or _LOAD_THREADS,
             num_unload_threads=options.num_unload_threads,
         )
 

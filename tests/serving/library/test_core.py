@@ -1,5 +1,6 @@
 import codecs
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -132,6 +133,17 @@ def test_a_broken_version_leaves_the_old_one_serving(adders, tmp_path, policy):
         shutil.rmtree(tmp_path / "m/1")
         with pytest.raises(errors.DataLossError, match="Version 2 of n did not load"):
             core.reload_config(config(n=tmp_path / "m"))
+
+
+def test_a_slow_load_of_another_platform_holds_up_no_other_model(adders):
+    gate = threading.Event()
+    platforms = {"slow": lambda path: serving.FunctionLoader(lambda: gate.wait(30) and path)}
+    models = config(a=(adders, 'model_platform: "slow"'), m=adders)
+    options = serving.ServerOptions(model_config=models, enable_model_warmup=False)
+    with serving.ServerCore(options, platforms) as core:
+        assert core.manager.wait_until_available("m", timeout=20) and not core.ready
+        gate.set()
+        assert core.wait_until_ready(30) and core.handle("a").servable == str(adders / "3")
 
 
 def test_a_model_that_cannot_load_is_reported_at_the_start(adders):

@@ -1,5 +1,6 @@
 import itertools
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -55,6 +56,14 @@ def test_only_so_many_filters_keep_a_plan(tmp_path):
 
 def test_warm_up_compiles_from_the_signature(tmp_path):
     assert compiled_shapes(load(save_adder(tmp_path / "m", 1), warm_up=True)) == [(1,)]
+
+
+def test_closing_frees_the_weights_and_the_code_of_a_model_that_is_still_referred_to(tmp_path):
+    model = load(save_adder(tmp_path / "m", 1), warm_up=True)
+    held = [weakref.ref(cell.value) for cell in model._executor._cells.values()]
+    held += [weakref.ref(x.compiled) for x in runner_of(model).variants.values()]
+    model.close()
+    assert [reference() for reference in held] == [None, None]
 
 
 def test_warm_up_replays_and_checks_its_file(tmp_path):
@@ -202,11 +211,12 @@ def save_with_asset(folder):
     return save(folder / "m", build, lambda: tf.group(tf.get_collection("init")))
 
 
-def test_an_asset_may_not_be_a_link_out_of_the_model(tmp_path):
+@pytest.mark.parametrize("name", ["assets/words", "variables/variables.data-00000-of-00001"])
+def test_a_file_may_not_be_a_link_out_of_the_model(tmp_path, name):
     (tmp_path / "linked").symlink_to(save_with_asset(tmp_path))
     assert load(tmp_path / "linked").predict({"x": 0})["y"] == b"words"
-    (tmp_path / "m/assets/words").unlink()
-    (tmp_path / "m/assets/words").symlink_to(tmp_path / "words")
+    (tmp_path / "m" / name).rename(tmp_path / "outside")
+    (tmp_path / "m" / name).symlink_to(tmp_path / "outside")
     with pytest.raises(errors.PermissionDeniedError, match="link"):
         load(tmp_path / "m")
 

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.backends.cpu.target import usable_cores
+from headrace._src.core import confinement, dtypes, shapes
 from headrace._src.formats.checkpoints.slices import Slice
 from headrace._src.formats.checkpoints.stored import Reader
 from headrace._src.graph import cells
@@ -88,7 +89,9 @@ def loading(reader: Reader, targets: Sequence[Target]) -> Iterator[None]:
 
 
 def _run_all(step: Callable[[_Transfer], None], transfers: Sequence[_Transfer]) -> None:
-    with ThreadPoolExecutor(_THREADS) as pool:
+    is_served = confinement.sealed.seal is not None  # If so, requests need half of the cores.
+    threads = min(max(usable_cores() // 2, 1), _THREADS) if is_served else _THREADS
+    with ThreadPoolExecutor(threads) as pool:
         shared = pool.map(step, [x for x in transfers if x.size >= _SHARED_BYTES])
         for transfer in transfers:
             if transfer.size < _SHARED_BYTES:

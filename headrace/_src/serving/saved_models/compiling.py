@@ -8,6 +8,7 @@ often the next must recur, so compiling grows only with the logarithm of the num
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -34,9 +35,11 @@ class Compiler:
         self.is_warming_up = self._is_closed = False
         self.has_fixed_variables = False
         self._busy = threading.Lock()
+        self._runners: weakref.WeakSet[ServedRunner] = weakref.WeakSet()
 
     def runner(self, stage: Stage, environment: Environment) -> ServedRunner:
-        return ServedRunner(stage, environment, self)
+        self._runners.add(runner := ServedRunner(stage, environment, self))
+        return runner
 
     def offer(self, job: Callable[[], None]) -> None:
         """Starts `job` unless it is busy. A shape that matters will come again."""
@@ -44,10 +47,11 @@ class Compiler:
             threading.Thread(None, self._run, "serving compiler", [job], daemon=True).start()
 
     def close(self) -> None:
-        """Waits for the job in hand, and takes no more."""
+        """Waits for the job in hand, takes no more, and frees the code."""
         self._is_closed = True
         with self._busy:
-            pass
+            for runner in list(self._runners):
+                runner.forget_code()
 
     def _run(self, job: Callable[[], None]) -> None:
         try:
@@ -63,6 +67,10 @@ class ServedRunner(TieredRunner):
         self.compiles = 0
         self._compiler = compiler
         self._compiled: list[Variant] = []
+
+    def forget_code(self) -> None:
+        while self._compiled:
+            self._compiled.pop().compiled = None
 
     @property
     def _is_urgent(self) -> bool:

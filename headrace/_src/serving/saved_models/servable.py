@@ -148,6 +148,7 @@ class SavedModel(Model):
     def close(self) -> None:
         self._executor.close()
         self._compiler.close()
+        self._executor.free()
 
 
 def _tensor(info: Any, key: str, find: Callable[[str], Any]) -> Tensor:
