@@ -134,7 +134,9 @@ def loading(folder: Path) -> None:
 
 
 def resident_mb() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    """Without libraries' pages, since an unload drops some of those, which could hide a leak."""
+    _, resident, of_files, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    return (resident - of_files) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def memory(folder: Path) -> None:

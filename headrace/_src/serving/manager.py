@@ -6,7 +6,6 @@ One thread decides what happens next, and others call the loaders. A request tak
 from __future__ import annotations
 
 import contextlib
-import gc
 import logging
 import math
 import queue
@@ -253,9 +252,9 @@ class Manager:
                 state = job(version)
             except BaseException as failure:
                 error = as_op_error(failure)
-            if state is State.END or (error and version.estimate is not None):
-                gc.collect()  # A graph is full of cycles.
-            background.trim_heap()
+            if error and version.estimate is not None:
+                with background.returning_memory():
+                    pass  # What the load had built is garbage by now.
         with self._changed:
             self._idle[lane] += 1
             version.is_busy = False
@@ -280,12 +279,14 @@ class Manager:
 
     def _load(self, version: Version) -> State:
         version.servable = version.loader.load()
+        background.trim_heap()
         return State.AVAILABLE
 
     def _unload(self, version: Version) -> State:
-        try:
-            version.loader.unload(version.servable)
-        except Exception:
-            log.exception("Version %d of %s did not unload cleanly.", version.number, version.name)
-        version.servable = None
+        with background.returning_memory():
+            try:
+                version.loader.unload(version.servable)
+            except Exception:
+                log.exception("Version %d of %s did not unload well.", version.number, version.name)
+            version.servable = None
         return State.END

@@ -24,7 +24,7 @@ _HELP = {
     "total_model_memory_limit_bytes": "what loaded versions may take together, or 0 for any amount",
     "max_num_load_retries": "how often a failed load is tried again, or -1 for ever",
     "load_retry_interval_micros": "the wait between those tries",
-    "num_load_threads": "how many versions load at once, where 0 is one",
+    "num_load_threads": "how many versions load at once, where 0 is four",
     "num_unload_threads": "how many versions unload at once, where 0 is one",
     "enable_model_warmup": "replay a version's warm-up requests before it goes live",
     "num_request_iterations_for_warmup": "how often each of those is replayed",
