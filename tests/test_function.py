@@ -445,4 +445,5 @@ def test_printed_signatures():
     double = tf.function(lambda x: x * 2)
     double(tf.ones(2)), double(1)
     first, second = double.pretty_printed_concrete_signatures().split("\n\n")
-    assert first.endswith(f"-> {tf.TensorSpec([2])}") and second.startswith("<lambda>(x: 1)")
+    assert first.endswith(f"gives\n  {tf.TensorSpec([2])}")
+    assert second.startswith("<lambda> takes\n  x: 1")

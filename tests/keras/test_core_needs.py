@@ -165,6 +165,7 @@ def test_replicas_reduce_what_comes_from_a_variable_and_update_one_in_a_branch()
     totals = tf.function(lambda: strategy.run(step))()
     assert_array_equal(strategy.experimental_local_results(totals), [18, 18])
     assert steps.numpy() == 1
+    assert strategy.reduce("SUM", totals, axis=0).numpy() == 36
 
 
 def test_options(monkeypatch):

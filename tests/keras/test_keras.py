@@ -21,6 +21,7 @@ START = """
 def test_a_model_trains_in_one_native_stage_and_is_restored_and_exported(tmp_path):
     code = f"""{START}
         import headrace as tf
+        from headrace import serving
         from headrace.keras.layers import Dense
         from headrace._src.runtime import tiers
 
@@ -50,8 +51,11 @@ def test_a_model_trains_in_one_native_stage_and_is_restored_and_exported(tmp_pat
         tf.train.Checkpoint(model=late).read(path).expect_partial()
         model.export("{tmp_path}/model", verbose=False)
         loaded = tf.saved_model.load("{tmp_path}/model")
-        for function in (model.predict_on_batch, late, loaded.serve):
-            np.testing.assert_allclose(function(x), 3 * x + 1, atol=1e-4)
+        served = serving.SavedModelLoader("{tmp_path}/model").load()
+        (key,) = loaded.signatures["serving_default"].structured_input_signature[1]
+        answers = [model.predict_on_batch(x), late(x), loaded.serve(x)]
+        for answer in (*answers, *served.predict({{key: x}}, "serving_default").values()):
+            np.testing.assert_allclose(answer, 3 * x + 1, atol=1e-4)
     """
     assert run_code(code) == ""
 

@@ -157,7 +157,11 @@ class ConcreteFunction:
             lambda x: x if x is None or isinstance(x, TypeSpec) else type_spec_from_value(x),
             self.structured_outputs,
         )
-        return f"{self.name}({parameters})" + (f" -> {results}" if verbose else "")
+        if not verbose:
+            return f"{self.name}({parameters})"
+        # Keras shows an export's endpoints by all the lines but the first.
+        lines = [f"{name}: {value}" for name, value in self._templates.items()]
+        return "\n  ".join([f"{self.name} takes", *lines]) + f"\nand gives\n  {results}"
 
     def _repr_svg_(self) -> str:
         return self.graph._repr_svg_()

@@ -65,6 +65,8 @@ class Strategy:
             self.extended._replicas,
             nest.flatten(value),
         )
+        if axis == 0 and all(map(_is_scalar, flat)):
+            axis = None  # Keras reduces its workers' metrics along an axis that they lack.
         if axis is not None:
             return nest.pack_sequence_as(value, _reduce_along(replicas, reduce_op, flat, axis))
         is_plain = not all(isinstance(x, DistributedValues) for x in flat)
@@ -104,6 +106,11 @@ class Strategy:
         return inputs.of_function(self.extended._replicas, dataset_fn, options)
 
     experimental_distribute_datasets_from_function = distribute_datasets_from_function
+
+
+def _is_scalar(value: Any) -> bool:
+    first = value.values[0] if isinstance(value, PerReplica) else value
+    return convert(first).spec.shape == ()
 
 
 def _reduce_along(replicas: Replicas, reduce_op: ReduceOp, flat: list[Any], axis: Any) -> list[Any]:
