@@ -166,3 +166,16 @@ def test_an_id_out_of_range():
 def test_mistakes(action, words):
     with pytest.raises(ValueError, match=words):
         action()
+
+
+def test_blocks_of_ids_and_empty_batches():
+    column, ids = fc.indicator_column(IDS), tf.placeholder(tf.int32)
+    counts = fc.input_layer({"i": ids}, [column])
+    with tf.Session():
+        assert counts.eval({ids: [[[0, 0], [1, -1]], [[2, 2], [2, 2]]]}).tolist() == [
+            [2, 1, 0],
+            [0, 0, 4],
+        ]
+        assert counts.eval({ids: [2]}).tolist() == [[0, 0, 1]]
+        assert counts.eval({ids: np.zeros([2, 0])}).tolist() == [[0, 0, 0]] * 2
+        assert counts.eval({ids: np.zeros([0, 2])}).shape == (0, 3)

@@ -31,6 +31,8 @@ class Features:
         if tensor.shape.rank not in (1, None):
             return tensor
         is_sparse = isinstance(tensor, tf.SparseTensor)
+        if tensor.shape.rank == 1 and not is_sparse:
+            return tf.expand_dims(tensor, 1)
         shape = tensor.dense_shape if is_sparse else tf.shape(tensor)
         shape = tf.concat([shape, tf.ones([tf.maximum(2 - tf.size(shape), 0)], shape.dtype)], 0)
         return tf.sparse.reshape(tensor, shape) if is_sparse else tf.reshape(tensor, shape)

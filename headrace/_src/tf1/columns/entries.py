@@ -28,14 +28,16 @@ class Entries(NamedTuple):
     def of(tensor: Any, blank: Any = None) -> Entries:
         """From a batch of rank 2 or more. In a dense one, `blank` stands for no value."""
         if isinstance(tensor, tf.SparseTensor):
-            indices, shape = tensor.indices, tensor.dense_shape
-            return Entries(tensor.values, indices[:, 0], indices[:, 1], shape[0], shape[1])
+            rows, steps = (tf.gather(tensor.indices, axis, axis=1) for axis in (0, 1))
+            return Entries(tensor.values, rows, steps, *tf.unstack(tensor.dense_shape[:2], 2))
         shape, values = tf.shape(tensor, out_type=tf.int64), tf.reshape(tensor, [-1])
-        box = tf.stack([shape[0], shape[1], tf.reduce_prod(shape[2:])])
-        rows = tf.reshape(tf.broadcast_to(tf.range(shape[0])[:, None, None], box), [-1])
-        steps = tf.reshape(tf.broadcast_to(tf.range(shape[1])[:, None], box), [-1])
+        places = tf.range(tf.size(values, out_type=tf.int64))
+        if tensor.shape.rank != 2:
+            shape, places = shape[:2], places // tf.reduce_prod(shape[2:])
+        row_count, step_count = tf.unstack(shape, 2)
+        rows, steps = places // step_count, places % step_count
         present = tf.ones_like(rows, tf.bool) if blank is None else tf.not_equal(values, blank)
-        return Entries(values, rows, steps, shape[0], shape[1], present)
+        return Entries(values, rows, steps, row_count, step_count, present)
 
     def with_ids(self, ids: Any) -> Entries:
         """The same entries with these values. A blank gets -1, which every lookup skips."""

@@ -41,8 +41,11 @@ def _flat(column: DenseColumn, features: Features, weights: Weights, is_sequence
         user = "sequence_input_layer takes" if is_sequence else "Only sequence_input_layer takes"
         raise ValueError(f"{user} sequence columns, and so {column.name!r} does not fit here.")
     tensor = column.dense(features, weights)
+    size = column.variable_shape.num_elements()
+    if tensor.shape.rank == 2 + is_sequence and tensor.shape.as_list()[-1] == size:
+        return tensor
     outer = [tf.shape(tensor)[axis] for axis in range(1 + is_sequence)]
-    return tf.reshape(tensor, [*outer, column.variable_shape.num_elements()])
+    return tf.reshape(tensor, [*outer, size])
 
 
 def dense_parts(
