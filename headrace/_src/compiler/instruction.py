@@ -39,6 +39,7 @@ class Instruction:
         self._arguments = definition.arguments_for(len(inputs) - self._hidden)
         pairs = list(zip(self._arguments, inputs[self._hidden :], strict=True))
         self.static_inputs = tuple(slot for argument, slot in pairs if argument.is_static)
+        self._static_positions = [n for n, x in enumerate(self._arguments) if x.is_static]
         variables = (slot for argument, slot in pairs if argument.is_variable)
         self.states = (*inputs[: self._hidden], *variables)
         writes = definition.writes or definition.effect is Effect.RANDOM
@@ -56,13 +57,14 @@ class Instruction:
         return _foreign_dtype(self.op) if self.definition.compiles else "it runs only on the host"
 
     def run(self, values: Sequence[Any]) -> list[Any]:
-        outputs = self._check(values[self._hidden :])
+        outputs = self.check(values[self._hidden :])
         return run_kernel(self.definition, values, self.attrs, outputs)
 
-    def _check(self, values: Sequence[Any]) -> Sequence[Spec]:
+    def check(self, values: Sequence[Any]) -> Sequence[Spec]:
         """Runs the op's shape rule on the actual inputs, unless they are as they were last time."""
-        pairs = list(zip(self._arguments, values, strict=True))
-        key = [(value.shape, a.is_static and value.tolist()) for a, value in pairs]
+        key = [value.shape for value in values]
+        for position in self._static_positions:
+            key.append(values[position].tolist())
         last_key, outputs = self._checked
         if key != last_key:
             inputs = [self._spec(position, value) for position, value in enumerate(values)]

@@ -137,6 +137,9 @@ class Cell:
 def call_locked(values: Iterable[Any], function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls `function` while holding the lock of each Cell among `values`."""
     cells = {value for value in values if type(value) is Cell}
+    if len(cells) == 1:
+        with cells.pop().lock:
+            return function(*arguments)
     return _call_holding(sorted(cells, key=attrgetter("rank")), function, arguments)
 
 

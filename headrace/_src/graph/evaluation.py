@@ -47,7 +47,7 @@ def run_kernel(
         inputs = [_widened(value) for value in inputs]
     results = definition.kernel(*inputs, **attrs)
     if len(outputs) == 1 and not isinstance(results, (list, tuple)):
-        results = (results,)
+        return [_as_dtype(results, outputs[0].dtype.numpy)]
     pairs = zip(results if outputs else (), outputs, strict=True)
     return [_as_dtype(result, spec.dtype.numpy) for result, spec in pairs]
 

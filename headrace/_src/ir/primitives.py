@@ -68,6 +68,8 @@ def report(show: Callable[..., None], *values: Array) -> None:
 
 def require_in_range(indices: Array, limit: int, what: str = "indices") -> None:
     """Fails the op unless every index is in [0, limit)."""
+    if type(indices) is np.ndarray and not indices.ndim and 0 <= indices.item() < limit:
+        return
 
     def explain(values: np.ndarray) -> str:
         at = np.argwhere((values < 0) | (values >= limit))[0].tolist()

@@ -6,6 +6,7 @@ The gradient of a list is a list, in which an item that was never set stands for
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -84,8 +85,13 @@ def read(items: TensorList, index: Array, element: Spec) -> Any:
         item = _blank(element.dtype, other.shape)
     if item is None:
         raise ValueError(f"item {index} was never written, and its shape is not known")
-    shapes.merge(element.shape, item.shape, "the shapes of the list's items and the one read")
+    _check_read(element.shape, item.shape)
     return item
+
+
+@functools.lru_cache(1024)
+def _check_read(declared: shapes.Shape, found: shapes.Shape) -> None:
+    shapes.merge(declared, found, "the shapes of the list's items and the one read")
 
 
 def _get_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:

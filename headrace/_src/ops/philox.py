@@ -22,7 +22,7 @@ from headrace._src.ir.tracer import is_traced
 _ROUNDS = 10
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _KEY_OFFSETS = [(n * 0x9E3779B9 % 2**32, n * 0xBB67AE85 % 2**32) for n in range(_ROUNDS)]
-_FEW_COUNTERS = 256
+_FEW_COUNTERS = 160
 """Up to this many, the calls to NumPy would take longer than the arithmetic."""
 _SMALLEST_UNIFORM = 1e-7
 """Keeps the logarithm in the Box-Muller transform finite."""
@@ -51,8 +51,8 @@ def _halves(x: Array) -> tuple[Array, Array]:
 
 def words_at(stream: Array, offsets: Array) -> list[Array]:
     """The four words of each counter that is `offsets` past the stream's next."""
-    if not is_traced(stream, offsets) and len(offsets) <= _FEW_COUNTERS:
-        return _packed_words_at(stream, offsets)
+    if not is_traced(stream, offsets):
+        return (_packed_words_at if len(offsets) <= _FEW_COUNTERS else _paired)(stream, offsets)
     if offsets.dtype == np.uint32:
         low, high = _halves(stream[0:1])
         a = low + offsets
@@ -78,6 +78,22 @@ def _packed_words_at(stream: np.ndarray, offsets: np.ndarray) -> list[Array]:
     keys = [((key + i) % 2**32 * ones, ((key >> 32) + j) % 2**32 * ones) for i, j in _KEY_OFFSETS]
     words = _rounds((*halves(low), *halves(high * ones)), keys, lambda x, by: halves(x * by))
     return [np.frombuffer(x.to_bytes(8 * len(offsets), "little"), "<u4")[::2] for x in words]
+
+
+def _paired(stream: np.ndarray, offsets: np.ndarray) -> list[Array]:
+    """The same in few calls to NumPy: the two words that a round multiplies share an array."""
+
+    def halves(x: np.ndarray) -> np.ndarray:
+        return x.astype("<u8", copy=False).view("<u4").reshape(*x.shape, 2)
+
+    counter = np.empty((2, len(offsets)), "<u8")
+    counter[0], counter[1] = stream[0:1] + offsets, stream[1]
+    multiplied, others = np.moveaxis(halves(counter), 2, 0)
+    factors = np.array(_MULTIPLIERS, np.uint64)[:, None]
+    for keys in (np.array(_KEY_OFFSETS, np.uint32) + halves(stream[2:3]))[:, :, None]:
+        products = halves(multiplied * factors)[::-1]
+        multiplied, others = products[..., 1] ^ others ^ keys, products[..., 0]
+    return [multiplied[0], others[0], multiplied[1], others[1]]
 
 
 def _rounds(counter: Sequence[Any], keys: Sequence[Any], times: Callable[..., Any]) -> list[Any]:

@@ -3,27 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from headrace._src.compiler.instruction import ControlInstruction, Instruction
 from headrace._src.ir import nodes
 
-_INTERPRETING_AN_OP = 6
-_CALLING_NUMPY = 1
-_INTERPRETING_AN_ELEMENT = 1e-3
+_INTERPRETING_AN_OP = 4
+_CALLING_NUMPY = 0.3
+_INTERPRETING_AN_ELEMENT = 5e-4
 _INTERPRETING_A_MULTIPLY = 5e-5
 _COMPILING_A_STAGE = 20_000
-_COMPILING_A_NODE = 500
+_COMPILING_A_NODE = 1000
 _ASSUMED_ITERATIONS = 32
 
 
-def break_even(program: nodes.Program, op_count: int) -> float:
+def break_even(program: nodes.Program, instructions: Sequence[Instruction]) -> float:
     """How many interpreted runs cost as much as compiling."""
     work = list(_work(program, 1))
-    ops = op_count + sum(times - 1 for _, times in work)
-    interpreting = _INTERPRETING_AN_OP * ops + sum(
+    interpreting = _INTERPRETING_AN_OP * _ops_run(instructions) + sum(
         times * (_CALLING_NUMPY + _cost(node)) for node, times in work
     )
     return (_COMPILING_A_STAGE + _COMPILING_A_NODE * len(work)) / interpreting
+
+
+def _ops_run(instructions: Sequence[Instruction]) -> int:
+    return len(instructions) + sum(
+        _ops_run(body.schedule.instructions) * (_ASSUMED_ITERATIONS if i.repeats else 1)
+        for i in instructions
+        if isinstance(i, ControlInstruction)
+        for body in i.subroutines
+    )
 
 
 def _work(program: nodes.Program, times: int) -> Iterator[tuple[nodes.Node, int]]:

@@ -15,8 +15,10 @@ from headrace._src.core import activity, waiting
 from headrace._src.core.activity import Kind, Subject
 from headrace._src.graph.cells import call_locked
 from headrace._src.graph.evaluation import KERNEL_ERRORS
-from headrace._src.runtime import control
+from headrace._src.runtime import control, replay
 from headrace._src.runtime.measurements import InterpretedOp
+
+_KEPT_RECORDINGS = 256
 
 
 def check_deadline(deadline: float | None) -> None:
@@ -33,6 +35,9 @@ class Interpreter:
         reason: Callable[[Instruction], str],
     ) -> None:
         """`reason` tells a profile why an instruction is not compiled."""
+        self._stage = stage
+        self._recordings: dict[tuple[Any, ...], replay.Recording | None] = {}
+        """By input shapes. None for those that have come once."""
         self._reason = reason
         self._bodies = bodies
         self._closing = closing
@@ -47,16 +52,72 @@ class Interpreter:
             self._program[last_use[slot]].append(slot)
 
     def run(self, slots: list[Any], deadline: float | None) -> None:
-        run = self._run_timed if activity.listeners else self._run_one
         with np.errstate(all="ignore"):
-            for instruction, finished in self._program.items():
+            if activity.listeners:
+                return self._run_all(self._program, slots, deadline)
+            key = replay.key_of(self._stage, slots)
+            if recording := self._recordings.get(key):
+                return self._replay(recording, slots, deadline)
+            # Shapes that come only once are not worth recording.
+            recorder = replay.Recorder(self._stage, slots) if key in self._recordings else None
+            self._run_all(self._program, slots, deadline, recorder)
+            if len(self._recordings) >= _KEPT_RECORDINGS:
+                self._recordings = {}
+            self._recordings[key] = recorder.recording if recorder else None
+
+    def _run_all(
+        self,
+        program: Mapping[Instruction, list[int]],
+        slots: list[Any],
+        deadline: float | None,
+        recorder: replay.Recorder | None = None,
+    ) -> None:
+        run = self._run_timed if activity.listeners else self._run_one
+        for instruction, finished in program.items():
+            check_deadline(deadline)
+            inputs = [slots[slot] for slot in instruction.inputs]
+            results = run(instruction, inputs, deadline)
+            _store(slots, instruction.outputs, results)
+            if recorder:
+                recorder.add(instruction, inputs, results, finished)
+            del inputs, results  # A variable's value that is held must be copied to be updated.
+            for slot in finished:
+                slots[slot] = None
+
+    def _replay(
+        self, recording: replay.Recording, slots: list[Any], deadline: float | None
+    ) -> None:
+        for slot, value in recording.known.items():
+            slots[slot] = value
+        get = slots.__getitem__
+        for instruction, inputs, call, dtype, expected, finished in recording.steps:
+            if deadline is not None:
                 check_deadline(deadline)
-                inputs = [slots[slot] for slot in instruction.inputs]
-                results = run(instruction, inputs, deadline)
+            if call is None:
+                results = self._run_one(instruction, [*map(get, inputs)], deadline)
+            else:
+                try:
+                    results = call(*map(get, inputs))
+                except KERNEL_ERRORS as error:
+                    raise instruction.failure(error) from error.__cause__
+            if dtype is not None:
+                only = results[0] if type(results) in (list, tuple) else results
+                slots[instruction.outputs[0]] = np.asarray(only, dtype)
+            else:
                 _store(slots, instruction.outputs, results)
-                del inputs, results  # A variable's value that is held must be copied to be updated.
-                for slot in finished:
-                    slots[slot] = None
+                if expected and [x.shape for x in results] != expected:
+                    del results
+                    return self._run_after(instruction, slots, deadline)
+            results = only = None
+            for slot in finished:
+                slots[slot] = None
+
+    def _run_after(self, last: Instruction, slots: list[Any], deadline: float | None) -> None:
+        """Goes on in full, from an instruction whose results' shapes were not as recorded."""
+        for slot in self._program[last]:
+            slots[slot] = None
+        rest = self._stage.instructions[self._stage.instructions.index(last) + 1 :]
+        self._run_all({i: self._program[i] for i in rest}, slots, deadline)
 
     def _run_one(
         self, instruction: Instruction, inputs: list[Any], deadline: float | None
@@ -88,7 +149,7 @@ class Interpreter:
 
 
 def _store(slots: list[Any], places: Sequence[int], values: Sequence[Any]) -> None:
-    for slot, value in zip(places, values, strict=True):
+    for slot, value in zip(places, values):  # noqa: B905 (The keyword makes it much slower.)
         slots[slot] = value
 
 

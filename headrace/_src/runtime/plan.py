@@ -35,6 +35,7 @@ class Plan:
         closing: waiting.Cancellation,
         guard: Callable[[Stage, Run], Run] = unguarded,
         make_runner: MakeRunner | None = None,
+        is_loop_body: bool = False,
     ) -> None:
         shared = threads, arenas, closing
         make_plan = partial(Plan, make_runner=make_runner)
@@ -45,7 +46,12 @@ class Plan:
         self.instructions, self._fetches = schedule.instructions, schedule.fetches
         bodies: dict[Instruction, list[Body]] = {
             instruction: [
-                make_plan(body.schedule, _cells_of(body, instruction, cells), *shared).compute
+                make_plan(
+                    body.schedule,
+                    _cells_of(body, instruction, cells),
+                    *shared,
+                    is_loop_body=is_loop_body or instruction.repeats,
+                ).compute
                 for body in instruction.subroutines
             ]
             for instruction in schedule.instructions
@@ -53,7 +59,7 @@ class Plan:
         }
         jit = settings.jit_mode()
         environment = Environment(
-            schedule, bodies, threads, arenas, jit, closing, guard, make_runner
+            schedule, bodies, threads, arenas, jit, closing, guard, make_runner, is_loop_body
         )
         self._stages = side_by_side.stages_of(environment)
         self.stages, self.runners = self._stages.stages, self._stages.runners

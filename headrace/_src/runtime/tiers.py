@@ -17,7 +17,7 @@ from typing import Any
 
 from headrace._src.backends.cpu import executable
 from headrace._src.compiler import tracing
-from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule
+from headrace._src.compiler.instruction import Instruction, Schedule
 from headrace._src.compiler.staging import Stage, make_stages, why_on_host
 from headrace._src.core import activity, locks, settings, waiting
 from headrace._src.graph.cells import Cell
@@ -25,6 +25,7 @@ from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.runtime import control, costs
 from headrace._src.runtime.compiled import Arenas, CompiledStage, StaleError
 from headrace._src.runtime.interpreter import Interpreter, check_deadline
+from headrace._src.runtime.loops import Loops
 from headrace._src.runtime.variation import Variation
 
 _KEPT_VARIANTS = 64
@@ -36,6 +37,7 @@ _EAGERNESS = 4
 """Otherwise, what has run for a while will probably run for longer."""
 _LARGE_INPUT = 50_000
 """With this many elements coming in, even a first run may be worth compiling."""
+_OVERWRITING = ("Assign", "AssignVariableOp")
 _OFTEN = "its shapes change too often to repay compiling"
 _KEPT_BACK = "its shapes vary, and a synchronous job must always round alike"
 _TOO_MANY_SHAPES = (
@@ -67,6 +69,7 @@ class Environment:
     """What may put something around a stage."""
     make_runner: MakeRunner | None = None
     """A model server has its own rule for when to compile."""
+    is_loop_body: bool = False
     held_outside: frozenset[int] = frozenset()
     """If the schedule is one stage cut up, the states that the step's other stages use."""
 
@@ -141,7 +144,11 @@ class TieredRunner:
         self._variation = Variation(stage.instructions)
         self._fallbacks: dict[Instruction, Stages] = {}
         self._misses: Counter[Hashable] = Counter()
-        self._has_loop = any(map(_has_loop, stage.instructions))
+        self._loops = Loops(stage, environment.schedule)
+        readers = (i for i in stage.instructions if i.definition.name not in _OVERWRITING)
+        self._read_states = {slot for instruction in readers for slot in instruction.states}
+        self._estimate: tuple[float, int] | None = None
+        """The last variant to be traced: its break-even, and how many elements came in."""
         self._lock = locks.new_lock()
 
     def run(self, slots: list[Any], deadline: float | None) -> None:
@@ -211,10 +218,8 @@ class TieredRunner:
             is_asked and self._environment.jit == "auto" and len(self.variants) <= _PINNED_VARIANTS
         )
 
-    @property
-    def _is_urgent(self) -> bool:
-        """Nothing bounds the time that a loop's first run may take."""
-        has_steady_loop = self._has_loop and self._is_steady
+    def _is_urgent(self, slots: list[Any]) -> bool:
+        has_steady_loop = self._is_steady and self._loops.cannot_wait(slots)
         return self._environment.jit == "always" or self._is_pinned or has_steady_loop
 
     def _why_not_yet(self, instruction: Instruction) -> str:
@@ -225,16 +230,31 @@ class TieredRunner:
     def _is_due(self, variant: Variant, slots: list[Any]) -> bool:
         if variant.compile_at is not None:
             return variant.runs >= variant.compile_at
-        cells = (slots[slot] for slot in self._stage.states)
+        if self._is_urgent(slots):
+            return True
+        elements = self._elements(slots)
+        if self._estimate and variant.runs < self._soonest(*self._estimate, elements):
+            return False  # Tracing is itself a fair part of compiling.
+        return variant.runs > 2 or (elements >= _LARGE_INPUT and self._is_steady)
+
+    def _elements(self, slots: list[Any]) -> int:
+        cells = (slots[slot] for slot in self._read_states)
         elements = sum(cell.value.size for cell in cells if cell.initialized)
-        elements += sum(slots[slot].size for slot in self._stage.inputs)
-        return self._is_urgent or variant.runs > 2 or (elements >= _LARGE_INPUT and self._is_steady)
+        return elements + sum(slots[slot].size for slot in self._stage.inputs)
+
+    def _soonest(self, runs: float, elements_then: int = 1, elements_now: int = 1) -> float:
+        """The run at which to compile, from a break-even found for perhaps fewer elements."""
+        runs *= min(1, (elements_then + 1) / (elements_now + 1))
+        # A loop's body runs in bursts, which say little of what is to come.
+        is_eager = self._is_steady and not self._environment.is_loop_body
+        return runs / _EAGERNESS if is_eager else runs
 
     def _consider(self, variant: Variant, slots: list[Any]) -> None:
         environment = self._environment
         trace = tracing.trace(self._stage, environment.schedule.constants, slots, self._misses)
-        runs = costs.break_even(trace.program, len(self._stage.instructions))
-        variant.compile_at = 0 if self._is_urgent else runs / (_EAGERNESS if self._is_steady else 1)
+        runs = costs.break_even(trace.program, self._stage.instructions)
+        self._estimate = runs, self._elements(slots)
+        variant.compile_at = 0 if self._is_urgent(slots) else self._soonest(runs)
         if variant.runs >= variant.compile_at:
             if not executable.is_available():
                 raise NotTraceableError("no code can be run")
@@ -286,10 +306,3 @@ class TieredRunner:
             environment, schedule=part, guard=unguarded, held_outside=self._states_used_outside()
         )
         return Stages(inner, dict.fromkeys(on_host, reason))
-
-
-def _has_loop(instruction: Instruction) -> bool:
-    if not isinstance(instruction, ControlInstruction):
-        return False
-    inside = (i for body in instruction.subroutines for i in body.schedule.instructions)
-    return instruction.repeats or any(map(_has_loop, inside))

@@ -72,8 +72,7 @@ class ServedRunner(TieredRunner):
         while self._compiled:
             self._compiled.pop().compiled = None
 
-    @property
-    def _is_urgent(self) -> bool:
+    def _is_urgent(self, slots: list[Any]) -> bool:
         return True  # By the time that it is asked, the shape has earned its turn.
 
     def _count_run(self, key: tuple[Any, ...], slots: list[Any]) -> Variant:
