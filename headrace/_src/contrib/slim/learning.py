@@ -54,6 +54,10 @@ def clip_gradient_norms(gradients_to_variables: Pairs, max_norm: Any) -> Pairs:
     return [(_with_values(gradient, clip), target) for gradient, target in gradients_to_variables]
 
 
+def clip_gradient_norms_fn(max_norm: Any) -> Callable[[Pairs], Pairs]:
+    return partial(clip_gradient_norms, max_norm=max_norm)
+
+
 def multiply_gradients(grads_and_vars: Pairs, gradient_multipliers: dict[Any, Any]) -> Pairs:
     """Multiplies the gradients of the variables that are keys, as objects or by name."""
     if not isinstance(gradient_multipliers, dict) or not gradient_multipliers:
@@ -94,6 +98,30 @@ def create_train_op(
     check_numerics: bool = True,
 ) -> Tensor:
     """The loss, as a tensor that takes a training step when it is run."""
+
+    def transform(pairs: Pairs) -> Pairs:
+        pairs = multiply_gradients(pairs, gradient_multipliers) if gradient_multipliers else pairs
+        return clip_gradient_norms(pairs, clip_gradient_norm) if clip_gradient_norm > 0 else pairs
+
+    given = total_loss, optimizer, global_step, update_ops, variables_to_train, transform
+    options = summarize_gradients, gate_gradients, aggregation_method, colocate_gradients_with_ops
+    return transformed_train_op(*given, *options, check_numerics)
+
+
+def transformed_train_op(
+    total_loss: Any,
+    optimizer: Any,
+    global_step: Any = _DEFAULT,
+    update_ops: Any = None,
+    variables_to_train: Any = None,
+    transform_grads_fn: Callable[[Pairs], Pairs] | None = None,
+    summarize_gradients: bool = False,
+    gate_gradients: int = 1,
+    aggregation_method: Any = None,
+    colocate_gradients_with_ops: bool = False,
+    check_numerics: bool = True,
+) -> Tensor:
+    """The same, with any change to the pairs of gradients and variables."""
     global_step = get_or_create_global_step() if _is_default(global_step) else global_step
     if updates := get_collection(GraphKeys.UPDATE_OPS) if update_ops is None else update_ops:
         total_loss = with_dependencies(list(updates), total_loss)
@@ -104,10 +132,8 @@ def create_train_op(
         aggregation_method=aggregation_method,
         colocate_gradients_with_ops=colocate_gradients_with_ops,
     )
-    if gradient_multipliers:
-        pairs = multiply_gradients(pairs, gradient_multipliers)
-    if clip_gradient_norm > 0:
-        pairs = clip_gradient_norms(pairs, clip_gradient_norm)
+    if transform_grads_fn is not None:
+        pairs = transform_grads_fn(pairs)
     if summarize_gradients:
         with name_scope_v1("summarize_grads"):
             add_gradients_summaries(pairs)
