@@ -115,7 +115,10 @@ def _is_cheap(value: Any) -> bool:
 
 
 def _frozen(value: np.ndarray) -> np.ndarray:
-    kept = value.copy() if any(value.strides) or not value.ndim else value.view()
+    """A copy, since the value may be a view of a feed."""
+    if value.size > _KEPT_ELEMENTS:
+        return np.broadcast_to(value.flat[:1], value.shape)
+    kept = value.copy()
     kept.flags.writeable = False
     return kept
 
