@@ -84,8 +84,7 @@ def reasons(sums):
 # What is measured
 
 
-def test_profiling_changes_no_result_and_no_choice_of_tier(monkeypatch):
-    monkeypatch.setattr("headrace._src.runtime.costs._COMPILING_A_NODE", 200)
+def test_profiling_changes_no_result_and_no_choice_of_tier():
     x, feeds = fed(32, 64)
     w = tf.Variable(tf.random.normal([64, 16], seed=1))
     loss = tf.reduce_mean(tf.tanh(x @ w) * tf.random.uniform([16], seed=2))

@@ -33,7 +33,7 @@ _STEADY_VARIANTS = 4
 """A stage that has had more sets of shapes than this is compiled only where that has paid."""
 _PINNED_VARIANTS = 32
 """A pinned stage with more sets of shapes than this would spend its time compiling."""
-_EAGERNESS = 4
+_EAGERNESS = 12
 """Otherwise, what has run for a while will probably run for longer."""
 _LARGE_INPUT = 50_000
 """With this many elements coming in, even a first run may be worth compiling."""
