@@ -185,3 +185,15 @@ def test_operations_and_tensors_describe_themselves():
         np.asarray(x)
     with pytest.raises(ValueError):
         x.set_shape([3, 3])
+
+
+def test_each_export_of_a_finalized_graph_is_its_callers_own():
+    graph = tf.constant(1, name="one").graph
+    graph.finalize()
+    graph.as_graph_def().node[0].name = "changed"
+    assert [node.name for node in graph.as_graph_def().node] == ["one"]
+    assert "_output_shapes" in graph.as_graph_def(add_shapes=True).node[0].attr
+    graph._unsafe_unfinalize()
+    tf.constant(2, name="two")
+    graph.finalize()
+    assert len(graph.as_graph_def(add_shapes=True).node) == 2

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from headrace._src.formats import attr_values, framework
 from headrace._src.graph.function_graph import FunctionGraph
@@ -13,6 +15,9 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.saving import graph_edits, translation
 from headrace._src.saving.exporting.sink import Ref, Sink
 from headrace._src.saving.exporting.writer import Writer
+
+_finalized: WeakKeyDictionary[Graph, tuple[tuple[int, ...], Any]] = WeakKeyDictionary()
+"""The last export of each. A monitored session writes its graph again with every checkpoint."""
 
 
 def versions() -> Any:
@@ -31,6 +36,15 @@ def finish(result: Any, writer: Writer) -> None:
 
 
 def graph_def(graph: Graph, from_version: int = 0, add_shapes: bool = False) -> Any:
+    if not graph.finalized:
+        return _export(graph, from_version, add_shapes)
+    key, kept = (graph.version, from_version, add_shapes), _finalized.get(graph)
+    if kept is None or kept[0] != key:
+        kept = _finalized[graph] = key, _export(graph, from_version, add_shapes)
+    return copy.deepcopy(kept[1])
+
+
+def _export(graph: Graph, from_version: int, add_shapes: bool) -> Any:
     result, ops = framework.GraphDef(), graph.get_operations()
     writer = new_writer(result, (op.name for op in ops))
     writer.adds_shapes = add_shapes
