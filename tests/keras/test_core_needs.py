@@ -116,8 +116,17 @@ def test_conversions():
     assert_array_equal(tf.square(Wrapper()), [4])
     assert tf.convert_to_tensor([tf.constant(1), 2], tf.int64).dtype == tf.int64
     assert tf.reshape(tf.zeros(4), [tf.constant(2.0), 2]).shape == (2, 2)
+    assert_array_equal(tf.bitwise.left_shift(tf.constant([3]), True), [6])
+    assert tf.function(lambda: int(tf.rank([1, 2]) + 1), autograph=False)() == 2
     chosen = tf.experimental.numpy.select([[True, False, False], [True, True, False]], [1, 2.5], 9)
     assert_array_equal(chosen, [1, 2.5, 9])
+
+
+def test_a_blank_among_padded_labels_counts_as_a_label():
+    logits = [[[0.1, 0.6, 0.3], [0.5, 0.2, 0.3], [0.2, 0.2, 0.6]]]
+    loss = tf.nn.ctc_loss([[1, 0]], np.log(logits), [2], [3], logits_time_major=False)
+    # With B for the blank and 0 for the label: 1 0 0, 1 0 B, 1 B 0, 1 1 0 and B 1 0.
+    assert_allclose(np.exp(-loss), [(3 * 0.6 * 0.5 + 0.6 * 0.2 + 0.1 * 0.2) * 0.2])
 
 
 def test_float8_is_cast_and_stored():

@@ -104,7 +104,7 @@ class Function:
             if kwargs or not executing_eagerly() or replication.current.mode.trace_key:
                 return self._call(args, kwargs)
             shortcut: list[Any] = []
-            tensors: list[Tensor] = []
+            tensors: list[EagerTensor] = []
             for value in args:
                 if type(value) is EagerTensor:
                     shortcut.append(value.signature)

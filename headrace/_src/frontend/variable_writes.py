@@ -88,7 +88,7 @@ class WritableVariable(ReadableVariable):
         result = write(assignments.ASSIGN, self, value, name=name, validate_shape=validate)
         if not self._is_eager and user_line.is_in_keras():
             # Keras drops the result, so nothing in a TF1 graph would run its layers' updates.
-            graph_of(self).run_before_rest_of_scope(_op_of(result))
+            graph_of(self).run_before_rest_of_scope(result.op)
         return result if read_value else _op_of(result)
 
     def assign_add(

@@ -275,6 +275,8 @@ def _eager_input(
     if not argument.is_variable:
         kind = type(value)
         # Zeros are left out because 0.0 equals -0.0.
+        if kind is bool and like in dtypes.INTEGERS:
+            return _literal(argument, int(value), like)
         if kind is int or kind is bool or (kind is float and value):
             return _literal(argument, value, like)
         if kind in (list, tuple) and len(value) <= _SHORT_LIST:

@@ -97,6 +97,13 @@ class Tensor(Operand):
     def __bool__(self) -> NoReturn:
         self._no_value("used as a Python bool", errors.OperatorNotAllowedInGraphError)
 
+    def __int__(self) -> int:
+        """Keras takes `int` of whatever has a static value, which more tensors have here."""
+        if self.spec.constant is None:
+            self._no_value("used as a Python int", TypeError)
+        self.graph.prevent_feeding(self)
+        return int(self.spec.constant)
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         if (box := self._as_object_array(dtype)) is not None:
             return box

@@ -8,7 +8,7 @@ from headrace._src.core import dtypes
 from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.sparse.tensor import SparseTensor
-from headrace._src.ops import filling, gathering, joining, logic, shaping
+from headrace._src.ops import filling, gathering, joining, logic, reductions, shaping
 from headrace._src.ops.casts import cast
 from headrace._src.ops.ctc import decoding, loss
 
@@ -96,17 +96,30 @@ def ctc_loss(
     The blank is class 0 for padded labels, unless it is given. `unique` changes no result.
     """
     with op_scope(name, "ctc_loss", labels, logits, logit_length):
-        if not isinstance(labels, SparseTensor):
-            labels = _as_sparse(convert(labels), convert(label_length))
-        elif blank_index is None:
+        if isinstance(labels, SparseTensor) and blank_index is None:
             raise ValueError("Sparse labels need a blank_index.")
-        logits, values = convert(logits, name="logits"), cast(labels.values, dtypes.int32)
+        logits, lengths = convert(logits, name="logits"), cast(logit_length, dtypes.int32)
+        logits = logits if logits_time_major else shaping.transpose(logits, [1, 0, 2])
         blank = convert(0 if blank_index is None else blank_index, dtypes.int32)
         blank = logic.where(blank < 0, blank + shaping.shape(logits)[2], blank)
+        if not isinstance(labels, SparseTensor):
+            labels = _as_sparse(cast(labels, dtypes.int32), convert(label_length))
+            return _loss_of_any_labels(labels, logits, lengths, blank)
+        values = cast(labels.values, dtypes.int32)
         parts = [logits[:, :, :blank], logits[:, :, blank + 1 :], logits[:, :, blank, None]]
-        return ctc_loss_v1(
-            labels.with_values(logic.where(values < blank, values, values - 1)),
-            joining.concat(parts, 2),
-            cast(logit_length, dtypes.int32),
-            time_major=logits_time_major,
-        )
+        shifted = labels.with_values(logic.where(values < blank, values, values - 1))
+        return ctc_loss_v1(shifted, joining.concat(parts, 2), lengths)
+
+
+def _loss_of_any_labels(
+    labels: SparseTensor, logits: Tensor, lengths: Tensor, blank: Tensor
+) -> Tensor:
+    """The blank may be among padded labels, as Keras's are, and then counts as a label does.
+
+    A copy of its class serves as the op's blank. That changes only what each frame is divided by.
+    """
+    extended = joining.concat([logits, logits[:, :, blank, None]], 2)
+    excess = reductions.reduce_logsumexp(extended, 2) - reductions.reduce_logsumexp(logits, 2)
+    counts = filling.range(shaping.shape(logits)[0])[:, None] < lengths
+    total_excess = reductions.reduce_sum(logic.where(counts, excess, filling.zeros_like(excess)), 0)
+    return ctc_loss_v1(labels, extended, lengths) - total_excess

@@ -8,6 +8,7 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import convert, graph_of, is_tensor, op_scope
+from headrace._src.graph.operand import unwrapped
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import clipping
 from headrace._src.library.partitioned_variables import PartitionedVariable
@@ -35,7 +36,7 @@ def embedding_lookup_v1(
     if params is None or not shards:
         raise ValueError(f"embedding_lookup needs a table, but params is {params}.")
     with op_scope(name, "embedding_lookup", shards, ids) as scope:
-        shards = [shard if is_tensor(shard) else convert(shard, name="params") for shard in shards]
+        shards = [unwrapped(x) if is_tensor(x) else convert(x, name="params") for x in shards]
         ids = convert(ids, name="ids")
         if len(shards) == 1:
             rows = _gather_beside(shards[0], ids, scope)
