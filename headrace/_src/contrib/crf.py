@@ -33,7 +33,7 @@ class CrfForwardRnnCell(RNNCell):
     def _paths(self, state: Tensor) -> Tensor:
         return state[:, :, None] + self._transition_params
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         totals = inputs + reductions.reduce_logsumexp(self._paths(state), 1)
         return totals, totals
 
@@ -41,7 +41,7 @@ class CrfForwardRnnCell(RNNCell):
 class CrfDecodeForwardRnnCell(CrfForwardRnnCell):
     """Its state is the best score of a path to each tag, and its output that path's last tag."""
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         paths = self._paths(state)
         return reductions.argmax(paths, 1, dtypes.int32), inputs + reductions.reduce_max(paths, 1)
 
@@ -54,7 +54,7 @@ class CrfDecodeBackwardRnnCell(RNNCell):
     def __init__(self, num_tags: int) -> None:
         super().__init__()
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         tags = gathering.gather(inputs, state, batch_dims=1)
         return tags, tags
 

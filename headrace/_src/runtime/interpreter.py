@@ -90,6 +90,7 @@ class Interpreter:
         for slot, value in recording.known.items():
             slots[slot] = value
         get = slots.__getitem__
+        results: Any
         for instruction, inputs, call, dtype, expected, finished in recording.steps:
             if deadline is not None:
                 check_deadline(deadline)

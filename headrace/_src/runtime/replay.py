@@ -82,7 +82,8 @@ class Recorder:
             if steps:
                 steps[-1].finished.extend(self._unknown.intersection(finished))
             return
-        used, call, dtype = instruction.inputs, None, None
+        used, dtype = instruction.inputs, None
+        call: Callable[..., Any] | None = None
         if _is_stateless(instruction) and self._unknown.isdisjoint(instruction.static_inputs):
             specs = instruction.check(inputs)
             call = partial(_unchecked, instruction, specs)

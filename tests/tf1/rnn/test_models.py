@@ -1,6 +1,7 @@
 """Each model has the variables, and gives the values, that were recorded from TensorFlow 1.15."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,13 @@ RECORDED = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+# These are slow, and differ little from others. tests/compat has them all.
+LEFT_OUT = re.compile(
+    r"beam_[0-4]|greedy|crf_one|cell_.*_(flat|named|off|projected|shared)|.*chosen"
+)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if not LEFT_OUT.match(name)])
 def test_model(name, monkeypatch):
     monkeypatch.setenv("HEADRACE_JIT", "never")
     outputs = tf.nest.flatten(MODELS[name](tf))

@@ -59,7 +59,7 @@ class NASCell(MemoryCell):
 class UGRNNCell(UnitsCell):
     """A plain cell with one gate, for its update (Collins and others, 2017)."""
 
-    __call__ = RNNCell.__call__  # type: ignore[assignment]
+    __call__ = RNNCell.__call__
 
     def __init__(
         self,

@@ -109,7 +109,8 @@ class _CudnnRNN(Layer):
     ) -> Step:
         """The outputs, and the last state: `(h, c)` for an LSTM, and otherwise `(h,)`."""
         axis = 0 if time_major else 1
-        starts, ends = self._starts(initial_state, axis), []
+        starts = self._starts(initial_state, axis)
+        ends: list[list[Tensor]] = []
         options = {"sequence_length": sequence_lengths, "time_major": time_major}
         rate = self._dropout * (
             casts.cast(training, self.dtype) if is_tensor(training) else training

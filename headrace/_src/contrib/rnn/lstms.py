@@ -23,7 +23,7 @@ _GATES = "input", "transform", "forget", "output"
 class _ScopedCell(MemoryCell):
     """One that makes its variables in its first step."""
 
-    __call__ = RNNCell.__call__  # type: ignore[assignment]
+    __call__ = RNNCell.__call__
 
 
 class LayerNormBasicLSTMCell(_ScopedCell):
@@ -241,10 +241,10 @@ class ConvLSTMCell(RNNCell):
         super().__init__(name=name)
         if conv_ndims != len(input_shape) - 1:
             raise ValueError(f"input_shape must have {conv_ndims + 1} items, but is {input_shape}.")
-        *self._extent, channels = TensorShape(input_shape).as_list()
+        self._extent = TensorShape(input_shape).as_list()[:-1]
         self._output_channels, self._kernel_shape = output_channels, list(kernel_shape)
         self._use_bias, self._forget_bias = use_bias, forget_bias
-        self._skipped_channels = channels if skip_connection else 0
+        self._skipped_channels = width_of(input_shape) if skip_connection else 0
 
     @property
     def output_size(self) -> TensorShape:

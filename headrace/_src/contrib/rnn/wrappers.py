@@ -111,7 +111,7 @@ class HighwayWrapper(Wrapper):
             return x * carry + y * (1 - carry)
         return x * carry + y * self._gate("transform", x, -self._carry_bias_init)
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         outputs, state = self._cell(inputs, state, scope=scope)
         return nest.map_structure(self._mixed, inputs, outputs), state
 

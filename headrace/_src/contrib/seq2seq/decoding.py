@@ -108,9 +108,10 @@ def _step_count(decoder: Any, limit: Any) -> Tensor | None:
 
     The outputs' shapes then do not wait for the loop, so it compiles along with its gradient.
     """
-    if type(decoder) is not BasicDecoder or type(decoder._helper) not in _TEACHING:
+    helper: Any = getattr(decoder, "_helper", None)
+    if type(decoder) is not BasicDecoder or type(helper) not in _TEACHING:
         return None
-    count = casts.cast(reductions.reduce_max(decoder._helper._sequence_length), dtypes.int32)
+    count = casts.cast(reductions.reduce_max(helper.sequence_length), dtypes.int32)
     return binary.maximum(count if limit is None else binary.minimum(count, limit), 0)
 
 

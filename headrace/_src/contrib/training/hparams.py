@@ -37,7 +37,7 @@ def _parsed(name: str, kind: Any, text: str) -> Any:
 
 def parse_values(values: str, type_map: Mapping[str, Any], ignore_unknown: bool = False) -> Any:
     """A dict of text such as "a=1,b=[2,3],c[0]=4". One with indices gives a dict of its own."""
-    found: dict[str, Any] = {}
+    found: dict[Any, Any] = {}
     for match in _assignments(values):
         name, index, items, item = match.group("name", "index", "items", "item")
         if name not in type_map and ignore_unknown:
@@ -67,7 +67,7 @@ def _as_kind(name: str, kind: type, value: Any) -> Any:
         raise ValueError(f"The hyperparameter {name} is a {kind.__name__}: got {value!r}.")
     if kind is str and isinstance(value, bytes):
         return value.decode()
-    return value if isinstance(value, kind) else kind(value)  # type: ignore[call-arg]
+    return value if isinstance(value, kind) else kind(value)
 
 
 class HParams:

@@ -58,7 +58,7 @@ class RNNCell(Layer):
         """The shape of each output, less the batch's axis."""
         raise NotImplementedError(f"{type(self).__name__} does not define output_size.")
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         """One step. Whatever `call` gets from `get_variable` counts among the cell's weights."""
         if self.built:
             return super().__call__(inputs, state)
@@ -101,7 +101,7 @@ class RNNCell(Layer):
 class LayerRNNCell(RNNCell):
     """A cell that makes its variables in `build`, and whose `call` may take more arguments."""
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self, inputs: Any, state: Any, scope: Any = None, *args: Any, **kwargs: Any
     ) -> Step:
         return Layer.__call__(self, inputs, state, *args, scope=scope, **kwargs)

@@ -82,7 +82,7 @@ class DeviceWrapper(_Transparent):
         with scopes.device_v1(self._device):
             return super().zero_state(batch_size, dtype)
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         with scopes.device_v1(self._device):
             return self._inner(inputs, state, scope)
 
@@ -93,7 +93,7 @@ class CompiledWrapper(_Transparent):
     def __init__(self, cell: Any, compile_stateful: bool = False) -> None:
         super().__init__(cell)
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         return self._inner(inputs, state, scope)
 
 
@@ -104,7 +104,7 @@ class ResidualWrapper(_Transparent):
         super().__init__(cell, **kwargs)
         self._residual_fn = residual_fn
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         outputs, state = self._inner(inputs, state, scope)
         if self._residual_fn is not None:
             return self._residual_fn(inputs, outputs), state
@@ -194,7 +194,7 @@ class DropoutWrapper(_Transparent):
                 leaves[n] = dropout.dropout(x, 1 - keep, seed=self._seed_of(part, n))
         return nest.pack_sequence_as(values, leaves)
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Step:
         everything = itertools.repeat(True)
         if _drops(self._input_keep_prob):
             inputs = self._dropped("input", inputs, self._input_keep_prob, everything)
