@@ -9,7 +9,7 @@ import headrace.compat.v1 as tf
 from headrace import errors, serving
 from headrace._src.formats.serving_apis import PredictionLog
 from headrace._src.serving import plain_files, warmup
-from headrace._src.serving.saved_models import compiling, rows
+from headrace._src.serving.saved_models import any_shape, compiling, rows
 from tests.serving.library.building import eventually, save, save_adder, save_function
 
 
@@ -41,6 +41,39 @@ def test_a_request_is_checked(tmp_path):
     ]:
         with pytest.raises(kind, match=problem):
             model.predict(*arguments)
+
+
+def by_width(x):
+    """A branch captures what is known to be constant, as the declared width is."""
+    width = tf.cast(tf.shape(x)[-1], tf.float32)
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [10.0]), 0.0)
+    amount = tf.Variable(100.0, use_resource=False) + table.lookup(tf.constant("a"))
+    return tf.cond(tf.reduce_sum(x) > 0, lambda: width + amount, lambda: -width)
+
+
+def test_no_declared_size_is_used_for_an_input_of_another(tmp_path, monkeypatch):
+    def build():
+        x = tf.placeholder(tf.float32, [None, 4])
+        return {"x": x}, {"y": by_width(x)}
+
+    with monkeypatch.context() as patch:  # TensorFlow leaves the op in the graph.
+        patch.setattr(tf, "shape", lambda x: tf.raw_ops.Shape(input=x))
+        model = load(save(tmp_path / "m", build, tf.tables_initializer))
+    for shape in (1, 4), (1, 6), (2, 3), (1, 4):
+        assert model.predict({"x": np.ones(shape, "f")})["y"] == 110 + shape[-1]
+    monkeypatch.setattr(any_shape, "MAX_GRAPH_BYTES", 0)
+    with pytest.raises(errors.InvalidArgumentError, match=r"shape \(3,\), not \(None, 4\)"):
+        load(tmp_path / "m").predict({"x": np.ones(3, "f")})
+
+
+def test_a_sparse_signature_is_refused_when_it_is_called_not_loaded(tmp_path):
+    def build():
+        x = tf.sparse_placeholder(tf.float32)
+        return {"x": x}, {"y": x.values}
+
+    model = load(save(tmp_path / "m", build), warm_up=True)
+    with pytest.raises(errors.UnimplementedError, match="sparse"):
+        model.predict({"x": [1.0]})
 
 
 def test_only_so_many_filters_keep_a_plan(tmp_path):

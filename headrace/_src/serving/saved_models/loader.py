@@ -17,6 +17,7 @@ from headrace._src.saving.saved_models import constants, folders, loader
 from headrace._src.serving import warmup
 from headrace._src.serving.file_source import folder_contents
 from headrace._src.serving.plain_files import PlainFiles
+from headrace._src.serving.saved_models.any_shape import AnyShape
 from headrace._src.serving.saved_models.servable import SavedModel
 from headrace._src.serving.servables import Loader
 
@@ -57,7 +58,9 @@ class SavedModelLoader(Loader):
         self._assets = PlainFiles(self._asset_paths(meta))
         own = constants.ASSETS_DIRECTORY, constants.VARIABLES_DIRECTORY
         seal = confinement.Seal(*(os.path.join(self._path, name) for name in own))
-        model = confinement.call_sealed(seal, self._restore, meta, folders.model_file(self._path))
+        model_file = folders.model_file(self._path) or self._path
+        size = files.status(model_file).length
+        model = confinement.call_sealed(seal, self._restore, meta, model_file, size)
         if self._warms_up:
             warmup.warm_up(model, self._path)
         self._assets.settle(seal.used)
@@ -66,7 +69,7 @@ class SavedModelLoader(Loader):
     def is_outdated(self) -> bool:
         return self._assets.have_grown()
 
-    def _restore(self, meta: Any, model_file: str) -> SavedModel:
+    def _restore(self, meta: Any, model_file: str, file_bytes: int) -> SavedModel:
         config = ConfigProto(
             intra_op_parallelism_threads=self._threads,
             allow_soft_placement=True,
@@ -82,8 +85,9 @@ class SavedModelLoader(Loader):
             restore_collections_predicate=lambda key: not has_saver,
         )
         assert session._executor is not None
-        find = imported.nodes.element
-        return SavedModel(meta.signature_def, session._executor, find, self._checks_methods)
+        executor, find = session._executor, imported.nodes.element
+        any_shape = AnyShape(meta, file_bytes, session.graph, executor)
+        return SavedModel(meta.signature_def, executor, find, any_shape, self._checks_methods)
 
     def _whole_meta_graph(self) -> Any:
         if folders.model_file(self._path) is None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.compiler.instruction import Instruction, Schedule
-from headrace._src.core import confinement, dtypes, errors
+from headrace._src.core import confinement, dtypes, errors, shapes
 from headrace._src.formats.meta_graph import SignatureDef
 from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
@@ -20,8 +20,9 @@ from headrace._src.runtime.plan import Executor, Plan
 from headrace._src.saving.saved_models import constants
 from headrace._src.serving.models import DEFAULT_SIGNATURE, Model
 from headrace._src.serving.saved_models import rows
+from headrace._src.serving.saved_models.any_shape import AnyShape
 from headrace._src.serving.saved_models.compiling import Compiler
-from headrace._src.serving.servables import as_op_error
+from headrace._src.serving.servables import as_op_error, invalid
 from headrace._src.serving.signatures import Arrays, Port, Signature
 
 _NO_FILES = confinement.Seal()
@@ -32,9 +33,20 @@ _PREPARING_SECONDS = 10
 
 
 class GraphSignature(Signature):
-    def __init__(self, definition: Any, executor: Executor, find: Callable[[str], Any]) -> None:
+    def __init__(
+        self,
+        definition: Any,
+        executor: Executor,
+        find: Callable[[str], Any],
+        any_shape: AnyShape | None,
+    ) -> None:
+        """`any_shape` is None if the graph was told no shapes."""
         super().__init__(definition)
-        self._executor = executor
+        self._executor, self._any_shape = executor, any_shape
+        self._for_any_shape: GraphSignature | errors.OpError | None = None
+        self._importing = threading.Lock()
+        self._shapes: dict[str, shapes.Shape] = {}
+        """Those that the graph was built for."""
         self._plans: dict[tuple[str, ...], Plan] = {}
         self._lock = threading.Lock()
         self._row_shapes: list[Any] | None = None
@@ -45,6 +57,7 @@ class GraphSignature(Signature):
         self._fetches: dict[str, Tensor] | None = None
         try:
             self._feeds = [_tensor(definition.inputs[key], key, find) for key in self.inputs]
+            self._shapes = {k: x.spec.shape for k, x in zip(self.inputs, self._feeds, strict=True)}
             self._fetches = {x: _tensor(definition.outputs[x], x, find) for x in self.outputs}
             self._examine(self._plan(tuple(self.outputs)))
         except (errors.OpError, LookupError, TypeError, ValueError) as error:
@@ -62,6 +75,9 @@ class GraphSignature(Signature):
             self._row_shapes = [x.shape.as_list()[1:] for x in feeds]
 
     def run(self, inputs: Arrays, outputs: tuple[str, ...], deadline: float | None) -> Arrays:
+        for key, shape in self._shapes.items():
+            if not shapes.compatible(shape, inputs[key].shape):
+                return self._loosened(key, inputs[key]).run(inputs, outputs, deadline)
         plan = self._plans.get(outputs) or self._plan(outputs)
         if plan is None:
             every = self.run(inputs, tuple(self.outputs), deadline)
@@ -76,6 +92,25 @@ class GraphSignature(Signature):
         except MemoryError as error:
             raise as_op_error(error) from None
         return dict(zip(outputs, [x[:count] for x in results] if count else results))  # noqa: B905
+
+    def _loosened(self, key: str, given: np.ndarray) -> GraphSignature:
+        with self._importing:
+            if self._for_any_shape is None:
+                self._for_any_shape = self._import_again()
+        if isinstance(self._for_any_shape, GraphSignature):
+            return self._for_any_shape
+        problem = f"The input {key!r} has the shape {given.shape}, not {self._shapes[key]}"
+        raise invalid(f"{problem}. {self._for_any_shape.message.rstrip('.')}.")
+
+    def _import_again(self) -> GraphSignature | errors.OpError:
+        assert self._any_shape is not None and self._feeds is not None
+        names = [self.definition.inputs[key].name for key in self.inputs]
+        try:
+            imported = self._any_shape.imported(names, [x.dtype for x in self._feeds])
+        except (errors.OpError, ValueError) as error:
+            return as_op_error(error)
+        signature = GraphSignature(self.definition, self._executor, imported.element, None)
+        return signature.fault or signature
 
     def _count_to_pad(self, feeds: list[np.ndarray]) -> int:
         """How many rows there are, if they are to be given more, and otherwise 0."""
@@ -100,12 +135,12 @@ class GraphSignature(Signature):
 
     def prepare(self, rows: int) -> None:
         """Runs on zeros and empty strings, if that would change nothing."""
-        shapes = [_likely_shape(port.shape, rows) for port in self.inputs.values()]
-        if not self.is_batchable or sum(map(math.prod, shapes)) > _PREPARED_ELEMENTS:
+        sizes = [_likely_shape(port.shape, rows) for port in self.inputs.values()]
+        if not self.is_batchable or sum(map(math.prod, sizes)) > _PREPARED_ELEMENTS:
             return
         inputs = {
             key: np.full(shape, b"" if port.dtype is dtypes.string else 0, port.dtype.numpy)
-            for (key, port), shape in zip(self.inputs.items(), shapes, strict=True)
+            for (key, port), shape in zip(self.inputs.items(), sizes, strict=True)
         }
         with suppress(errors.OpError):  # Nothing says that these are valid inputs.
             self.run(inputs, tuple(self.outputs), time.monotonic() + _PREPARING_SECONDS)
@@ -118,6 +153,7 @@ class SavedModel(Model):
         definitions: Mapping[str, Any],
         executor: Executor,
         find: Callable[[str], Any],
+        any_shape: AnyShape,
         checks_methods: bool,
     ) -> None:
         """Raises if it has signatures, but the default one or all of them cannot be run."""
@@ -128,11 +164,12 @@ class SavedModel(Model):
             name: SignatureDef.FromString(x.SerializeToString()) for name, x in definitions.items()
         }
         names = sorted(own.keys() - {constants.INIT_OP_SIGNATURE_KEY})
-        signatures = {name: GraphSignature(own[name], executor, find) for name in names}
+        signatures = {x: GraphSignature(own[x], executor, find, any_shape) for x in names}
         super().__init__(signatures, checks_methods)
         self.signature_defs = own
         self._compiler.has_fixed_variables = all(x.is_batchable for x in signatures.values())
-        needed = [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in signatures else names
+        dense = [name for name in names if _is_dense(own[name])]
+        needed = [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in dense else dense
         faults = [signatures[name].fault for name in needed]
         if faults and all(faults):
             raise as_op_error(faults[0])  # type: ignore[arg-type]
@@ -149,6 +186,11 @@ class SavedModel(Model):
         self._executor.close()
         self._compiler.close()
         self._executor.free()
+
+
+def _is_dense(definition: Any) -> bool:
+    """No server can run one that is not, so it does not show that a version is broken."""
+    return all(info.name for info in (*definition.inputs.values(), *definition.outputs.values()))
 
 
 def _tensor(info: Any, key: str, find: Callable[[str], Any]) -> Tensor:
