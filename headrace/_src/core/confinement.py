@@ -29,8 +29,10 @@ _granted = _Granted()
 class Seal:
     """The folders that a thread may read, and the paths in them that it has used."""
 
-    def __init__(self, *folders: str) -> None:
+    def __init__(self, *folders: str, link_targets: Iterable[str] = ()) -> None:
+        """A link in `folders` may also lead to anywhere under `link_targets`."""
         self.folders = folders
+        self.link_targets = [os.path.join(os.path.realpath(x), "") for x in link_targets]
         self.used: set[str] = set()
 
 
@@ -55,12 +57,22 @@ def check_reading(path: str) -> None:
     if (seal := sealed.seal) is None:
         return
     if not any(_is_under(folder, path) for folder in seal.folders):
-        problem = (
-            f"a served model may not use {path!r:.200}. It may only read its assets and "
-            "variables, while it loads, and not through a link that leaves its folder"
-        )
-        raise errors.PermissionDeniedError(None, None, problem)
+        problem = f"a served model may not use {path!r:.200}"
+        if not _is_named_under(seal.folders, path):
+            problem += ". It may only read its assets and variables, while it loads"
+            raise errors.PermissionDeniedError(None, None, problem)
+        target = os.path.realpath(path.removeprefix("file://"))
+        if not f"{target}/".startswith(tuple(seal.link_targets)):
+            problem += ", a link that leaves its folders, without --follow_model_links"
+            raise errors.PermissionDeniedError(None, None, problem)
     seal.used.add(path)
+
+
+def _is_named_under(folders: Iterable[str], path: str) -> bool:
+    """Whether a local path is spelled as one in a folder, wherever its links lead."""
+    inner = [path[len(x) :] for x in folders if f"{path}/".startswith(f"{x}/")]
+    is_local = "://" not in path.removeprefix("file://")
+    return is_local and any(".." not in rest.split("/") for rest in inner)
 
 
 def _is_under(folder: str, path: str) -> bool:

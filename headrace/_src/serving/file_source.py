@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headrace._src.core import errors
@@ -188,10 +189,14 @@ def version_paths(base_path: str) -> dict[int, str]:
 
 
 def folder_contents(path: str) -> dict[str, tuple[int, int]]:
-    """The size and the time of change of each file under a folder. Empty while they move."""
+    """The size and the time of change of each file that is under a folder now."""
     try:
-        found = (os.path.join(top, name) for top, _, names in gfile.walk(path) for name in names)
-        statuses = {each: files.status(each) for each in found}
+        found = [os.path.join(top, name) for top, _, names in gfile.walk(path) for name in names]
     except (errors.OpError, OSError):
         return {}
-    return {each: (status.length, status.mtime_nsec) for each, status in statuses.items()}
+    contents = {}
+    for each in found:
+        with suppress(errors.OpError, OSError):  # It has just moved, or is a link to nothing.
+            status = files.status(each)
+            contents[each] = status.length, status.mtime_nsec
+    return contents

@@ -40,6 +40,7 @@ class Hosting:
             threads=options.tensorflow_session_parallelism
             or options.tensorflow_intra_op_parallelism,
             warm_up=False,
+            follows_links=options.follow_model_links,
             checks_methods=options.enable_signature_method_name_check,
         )
         self.platforms: dict[str, Callable[[str], Loader]] = {

@@ -19,6 +19,7 @@ class ServerOptions:
     saved_model_tags: str = "serve"
     """Separated by commas."""
     allow_version_labels_for_unavailable_models: bool = False
+    follow_model_links: bool = False
 
     version_transition_policy: str = "availability_preserving"
     """Or "resource_preserving"."""

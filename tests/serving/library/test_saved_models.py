@@ -244,14 +244,45 @@ def save_with_asset(folder):
     return save(folder / "m", build, lambda: tf.group(tf.get_collection("init")))
 
 
+def move_behind_link(path, target):
+    path.rename(target)
+    path.symlink_to(target)
+
+
 @pytest.mark.parametrize("name", ["assets/words", "variables/variables.data-00000-of-00001"])
 def test_a_file_may_not_be_a_link_out_of_the_model(tmp_path, name):
     (tmp_path / "linked").symlink_to(save_with_asset(tmp_path))
     assert load(tmp_path / "linked").predict({"x": 0})["y"] == b"words"
-    (tmp_path / "m" / name).rename(tmp_path / "outside")
-    (tmp_path / "m" / name).symlink_to(tmp_path / "outside")
-    with pytest.raises(errors.PermissionDeniedError, match="link"):
+    move_behind_link(tmp_path / "m" / name, tmp_path / "outside")
+    with pytest.raises(errors.PermissionDeniedError, match="follow_model_links"):
         load(tmp_path / "m")
+    model = serving.SavedModelLoader(tmp_path / "m", warm_up=False, follows_links=True).load()
+    assert model.predict({"x": 0})["y"] == b"words"
+
+
+@pytest.mark.parametrize(
+    ("names", "store"),
+    [
+        ("assets variables saved_model.pb", "base/1/..data"),
+        ("assets/* variables/* saved_model.pb", "blobs"),
+        ("assets variables", "base/shared"),
+        ("variables", "weights"),
+    ],
+)
+def test_links_may_lead_to_the_models_own_folders(tmp_path, names, store):
+    (tmp_path / "base").mkdir()
+    version = save_with_asset(tmp_path).rename(tmp_path / "base/1")
+    (tmp_path / store).mkdir()
+    for path in [x for name in names.split() for x in version.glob(name)]:
+        move_behind_link(path, tmp_path / store / path.name)
+    assert load(version).predict({"x": 0})["y"] == b"words"
+
+
+def test_a_link_to_nothing_hides_no_other_file(tmp_path):
+    path = save_adder(tmp_path / "m", 1)
+    before = serving.SavedModelLoader(path).estimate_memory()
+    (path / "stale").symlink_to(tmp_path / "nothing")
+    assert serving.SavedModelLoader(path).estimate_memory() == before > 0
 
 
 def test_an_asset_that_is_being_written_does_not_load(tmp_path, monkeypatch):

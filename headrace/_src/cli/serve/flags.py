@@ -20,6 +20,7 @@ _HELP = {
     "file_system_poll_wait_seconds": "how often to look for new versions, or 0 for once",
     "saved_model_tags": "the tags of the graph to serve, separated by commas",
     "allow_version_labels_for_unavailable_models": "let a new label name a version not yet loaded",
+    "follow_model_links": "let links among a model's assets and variables lead anywhere",
     "version_transition_policy": "availability_preserving or resource_preserving",
     "total_model_memory_limit_bytes": "what loaded versions may take together, or 0 for any amount",
     "max_num_load_retries": "how often a failed load is tried again, or -1 for ever",

@@ -37,9 +37,11 @@ class SavedModelLoader(Loader):
         threads: int = 0,
         warm_up: bool = True,
         checks_methods: bool = False,
+        follows_links: bool = False,
     ) -> None:
         self._path, self._tags = files.as_path(path).rstrip("/"), list(tags)
         self._threads, self._warms_up, self._checks_methods = threads, warm_up, checks_methods
+        self._follows_links = follows_links
         self._assets = PlainFiles()
         self._checked: Any = None
         """What the folder held when it was last found whole."""
@@ -56,9 +58,10 @@ class SavedModelLoader(Loader):
     def load(self) -> SavedModel:
         meta = self._whole_meta_graph()
         self._assets = PlainFiles(self._asset_paths(meta))
-        own = constants.ASSETS_DIRECTORY, constants.VARIABLES_DIRECTORY
-        seal = confinement.Seal(*(os.path.join(self._path, name) for name in own))
         model_file = folders.model_file(self._path) or self._path
+        own = constants.ASSETS_DIRECTORY, constants.VARIABLES_DIRECTORY
+        readable = (os.path.join(self._path, name) for name in own)
+        seal = confinement.Seal(*readable, link_targets=self._link_targets(model_file))
         size = files.status(model_file).length
         model = confinement.call_sealed(seal, self._restore, meta, model_file, size)
         if self._warms_up:
@@ -68,6 +71,16 @@ class SavedModelLoader(Loader):
 
     def is_outdated(self) -> bool:
         return self._assets.have_grown()
+
+    def _link_targets(self, model_file: str) -> list[str]:
+        """The folders that show themselves to be this model's. An archive can hold any link."""
+        if self._follows_links:
+            return ["/"]
+        path = self._path.removeprefix("file://")
+        parsed = model_file.removeprefix("file://"), f"{folders.variables_prefix(path)}.index"
+        found = [os.path.dirname(os.path.realpath(x)) for x in parsed if os.path.isfile(x)]
+        base, name = os.path.split(os.path.abspath(path))
+        return [path, *found, *([base] if name.isdigit() else [])]
 
     def _restore(self, meta: Any, model_file: str, file_bytes: int) -> SavedModel:
         config = ConfigProto(
