@@ -13,6 +13,8 @@ from headrace._src.saving.importing.ops import STRUCTURAL_TYPES
 
 PAGE = Path(__file__).parent.parent / "docs" / "compatibility.md"
 MARK = "<!-- The rest of this page is written by `make docs`. -->\n"
+NOT_LISTED = {"compat", "compiler", "core", "keras", "python", "raw_ops"}
+"""These repeat other namespaces, or are Keras's."""
 
 
 def runs(op_type):
@@ -31,13 +33,17 @@ def op_rows():
         yield letter, present, [x for x in op_types if not runs(x)]
 
 
-def names_under(module, path=""):
-    """Each namespace's own names, by its path."""
-    members = {name: getattr(module, name) for name in module.__all__}
-    inner = {name: x for name, x in members.items() if inspect.ismodule(x)}
-    found = {path: members.keys() - inner.keys()}
-    for name in inner.keys() - {"compat", "raw_ops"}:
-        found |= names_under(inner[name], f"{path}.{name}")
+def names_under(top):
+    """Each namespace's own names, by its shortest path."""
+    found, paths = {}, {top: ""}
+    for module in (queue := [top]):
+        members = {name: getattr(module, name) for name in sorted({*module.__all__} - NOT_LISTED)}
+        inner = {name: x for name, x in members.items() if inspect.ismodule(x)}
+        found[paths[module]] = members.keys() - inner.keys()
+        for name, x in inner.items():
+            if x.__name__.startswith("headrace.") and x not in paths:
+                paths[x] = f"{paths[module]}.{name}"
+                queue.append(x)
     return found
 
 

@@ -15,7 +15,7 @@ from headrace.examples.tutorials.mnist import input_data
 
 def idx(array):
     header = struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape)
-    return gzip.compress(header + array.astype(np.uint8).tobytes())
+    return gzip.compress(header + array.astype(np.uint8).tobytes(), mtime=0)
 
 
 def contents():
