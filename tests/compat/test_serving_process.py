@@ -220,7 +220,8 @@ def test_what_it_needs_has_wheels_for_arm(wheel, tmp_path, platforms):
     chosen = [f"--platform={name}" for name in platforms.split()]
     dry = "--dry-run", "--report=-", "--only-binary=:all:", f"--target={tmp_path}"
     report = json.loads(pip("install", *dry, *chosen, f"{wheel}[serving]"))
-    assert {"grpcio", "uvloop", "llvmlite"} <= {x["metadata"]["name"] for x in report["install"]}
+    names = {x["metadata"]["name"].lower() for x in report["install"]}
+    assert {"grpcio", "uvloop", "llvmlite", "pillow"} <= names
 
 
 def test_a_fresh_install_serves(wheel, tmp_path):
