@@ -8,7 +8,9 @@ import pytest
 import headrace.compat.v1 as tf
 from headrace import errors, serving
 from headrace._src.formats.serving_apis import PredictionLog
+from headrace._src.saving.saved_models import folders
 from headrace._src.serving import plain_files, warmup
+from headrace._src.serving.protocols import statuses
 from headrace._src.serving.saved_models import any_shape, compiling, rows
 from tests.serving.library.building import eventually, save, save_adder, save_function
 
@@ -43,26 +45,30 @@ def test_a_request_is_checked(tmp_path):
             model.predict(*arguments)
 
 
-def by_width(x):
-    """A branch captures what is known to be constant, as the declared width is."""
-    width = tf.cast(tf.shape(x)[-1], tf.float32)
-    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [10.0]), 0.0)
-    amount = tf.Variable(100.0, use_resource=False) + table.lookup(tf.constant("a"))
-    return tf.cond(tf.reduce_sum(x) > 0, lambda: width + amount, lambda: -width)
+def save_with_last_row_replaced(path):
+    """By InplaceUpdate, whose translation works out the last row from the shape of its input."""
+
+    def build():
+        x = tf.placeholder(tf.float32, [2])
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 0.0)
+        tf.add(tf.Variable([6.0], use_resource=False), table.lookup(tf.constant("a")), "seven")
+        tf.constant([-1], name="rows")
+        return {"x": x}, {"y": tf.identity(x, "y")}
+
+    saved = folders.read_saved_model(save(path, build, tf.tables_initializer))
+    (node,) = (x for x in saved.meta_graphs[0].graph_def.node if x.name == "y")
+    node.op = "InplaceUpdate"
+    node.input.extend(["rows", "seven"])
+    (path / "saved_model.pb").write_bytes(saved.SerializeToString())
+    return path
 
 
 def test_no_declared_size_is_used_for_an_input_of_another(tmp_path, monkeypatch):
-    def build():
-        x = tf.placeholder(tf.float32, [None, 4])
-        return {"x": x}, {"y": by_width(x)}
-
-    with monkeypatch.context() as patch:  # TensorFlow leaves the op in the graph.
-        patch.setattr(tf, "shape", lambda x: tf.raw_ops.Shape(input=x))
-        model = load(save(tmp_path / "m", build, tf.tables_initializer))
-    for shape in (1, 4), (1, 6), (2, 3), (1, 4):
-        assert model.predict({"x": np.ones(shape, "f")})["y"] == 110 + shape[-1]
+    model = load(save_with_last_row_replaced(tmp_path / "m"))
+    for size in 2, 4, 1, 2:
+        assert model.predict({"x": np.zeros(size, "f")})["y"].tolist() == [0] * (size - 1) + [7]
     monkeypatch.setattr(any_shape, "MAX_GRAPH_BYTES", 0)
-    with pytest.raises(errors.InvalidArgumentError, match=r"shape \(3,\), not \(None, 4\)"):
+    with pytest.raises(errors.InvalidArgumentError, match=r"shape \(3,\), not \(2,\)"):
         load(tmp_path / "m").predict({"x": np.ones(3, "f")})
 
 
@@ -74,6 +80,24 @@ def test_a_sparse_signature_is_refused_when_it_is_called_not_loaded(tmp_path):
     model = load(save(tmp_path / "m", build), warm_up=True)
     with pytest.raises(errors.UnimplementedError, match="sparse"):
         model.predict({"x": [1.0]})
+
+
+def test_a_filter_can_leave_out_a_sparse_output(tmp_path):
+    def build():
+        x = tf.placeholder(tf.float32, [1])
+        return {"x": x}, {"dense": x + 1, "sparse": tf.SparseTensor([[0]], x, [2])}
+
+    model = load(save(tmp_path / "m", build))
+    assert model.predict({"x": [1.0]}, output_filter=["dense"]) == {"dense": [2]}
+    with pytest.raises(errors.UnimplementedError, match="sparse"):
+        model.predict({"x": [1.0]})
+
+
+def test_a_client_is_told_an_ops_error_without_lines_of_the_server(tmp_path):
+    model = load(save_function(tmp_path / "m", lambda x: tf.gather([1], x), (), tf.int32))
+    with pytest.raises(errors.InvalidArgumentError, match="Made at") as caught:
+        model.predict({"x": 5})
+    assert statuses.brief(caught.value.message).endswith("is not in [0, 1).")
 
 
 def test_only_so_many_filters_keep_a_plan(tmp_path):

@@ -32,6 +32,6 @@ def expired() -> errors.OpError:
 
 
 def brief(message: str) -> str:
-    """The start of a message, as text that can be encoded."""
-    encoded = message.encode(errors="replace")
+    """The start of a message, as text that can be encoded, without lines of the server's code."""
+    encoded = message.partition("\n  Made at ")[0].encode(errors="replace")
     return encoded[:MAX_MESSAGE].decode(errors="ignore") + "..." * (len(encoded) > MAX_MESSAGE)

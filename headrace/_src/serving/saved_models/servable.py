@@ -54,11 +54,12 @@ class GraphSignature(Signature):
         self.fault: errors.OpError | None = None
         """Why it cannot give all of its outputs, if so."""
         self._feeds: list[Tensor] | None = None
-        self._fetches: dict[str, Tensor] | None = None
+        self._fetches: dict[str, Tensor] = {}
         try:
             self._feeds = [_tensor(definition.inputs[key], key, find) for key in self.inputs]
             self._shapes = {k: x.spec.shape for k, x in zip(self.inputs, self._feeds, strict=True)}
-            self._fetches = {x: _tensor(definition.outputs[x], x, find) for x in self.outputs}
+            for key in sorted(self.outputs, key=lambda x: not definition.outputs[x].name):
+                self._fetches[key] = _tensor(definition.outputs[key], key, find)  # Dense first.
             self._examine(self._plan(tuple(self.outputs)))
         except (errors.OpError, LookupError, TypeError, ValueError) as error:
             self.fault = as_op_error(error)
@@ -94,9 +95,9 @@ class GraphSignature(Signature):
         return dict(zip(outputs, [x[:count] for x in results] if count else results))  # noqa: B905
 
     def _loosened(self, key: str, given: np.ndarray) -> GraphSignature:
-        with self._importing:
-            if self._for_any_shape is None:
-                self._for_any_shape = self._import_again()
+        if self._for_any_shape is None:
+            with self._importing:
+                self._for_any_shape = self._for_any_shape or self._import_again()
         if isinstance(self._for_any_shape, GraphSignature):
             return self._for_any_shape
         problem = f"The input {key!r} has the shape {given.shape}, not {self._shapes[key]}"
@@ -122,7 +123,7 @@ class GraphSignature(Signature):
 
     def _plan(self, outputs: tuple[str, ...]) -> Any:
         """Clients can ask for any subset, so only so many are kept. None is to run the whole."""
-        if self._feeds is None or self._fetches is None:
+        if self._feeds is None or not self._fetches.keys() >= set(outputs):
             raise as_op_error(self.fault or errors.InternalError(None, None, "It has no tensors."))
         with self._lock:
             if outputs in self._plans:
