@@ -19,6 +19,20 @@ def drained(session, fetch, feeds=None):
     return results
 
 
+def test_shapes_may_change_in_a_loop_over_a_dataset_but_not_an_iterator(eager):
+    @tf.function
+    def joined(batches):
+        seen, before = tf.zeros([0], tf.int64), tf.zeros([0], tf.int64)
+        for batch in batches:
+            before, seen = seen, tf.concat([seen, batch], 0)
+        return before, seen
+
+    dataset = Dataset.range(5).batch(2)
+    assert [x.numpy().tolist() for x in joined(dataset)] == [[0, 1, 2, 3], [0, 1, 2, 3, 4]]
+    with pytest.raises(ValueError, match="'seen' has shape"):
+        joined(iter(dataset))
+
+
 def test_a_function_loops_over_any_dataset_with_one_trace(eager):
     @tf.function
     def total(dataset):

@@ -197,7 +197,8 @@ def for_stmt(
     """`go_on` says that no `break` or `return` has run."""
     if hasattr(items, "_graph_iterator") and not executing_eagerly():
         if hasattr(items, "cardinality"):
-            body = _unscoped(body)
+            # As in TensorFlow, shapes may change in a loop over a dataset, but not an iterator.
+            body, options = _unscoped(body), {**options, "loosen": True}
         _iterator_for(items._graph_iterator(), go_on, body, get, put, names, options)
         return
     if executing_eagerly() or not (is_tensor(items) or hasattr(items, "row_splits")):
@@ -337,6 +338,7 @@ def _build_loop(
         [None, *(invariants[n] for n in moving)],
         options.get("maximum_iterations"),
         ["the position", *(labels[n] for n in moving)],
+        loosen=options.get("loosen", False),
     )
     enter(final[1:])
 

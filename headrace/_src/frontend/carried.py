@@ -82,6 +82,17 @@ class Carried:
                 dense_shapes[position] = _loop_shape(label, leaf, invariant)
         return dataclasses.replace(self, dense_shapes=dense_shapes), specs
 
+    def loosened_for(self, returned: Any, specs: Sequence[Spec]) -> list[Spec] | None:
+        """`specs` with shapes that also fit what a loop's body `returned`. None if they do now."""
+        check_loop_structure(self.structure, returned, self.names)
+        looser, position = list(specs), 0
+        for old, value in zip(self.leaves, nest.flatten(returned), strict=True):
+            if isinstance(old, Tensor) and isinstance(new := _converted(value, old.dtype), Tensor):
+                spec = specs[position]
+                looser[position] = spec._replace(shape=shapes.common(spec.shape, new.spec.shape))
+            position += len(_tensors(old))
+        return looser if [x.shape for x in looser] != [x.shape for x in specs] else None
+
     def followed_by(self, returned: Any, specs: Sequence[Spec]) -> Carried:
         """What a loop's body `returned`, checked against these values and their `specs`."""
         check_loop_structure(self.structure, returned, self.names)

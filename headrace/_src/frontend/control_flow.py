@@ -239,8 +239,12 @@ def loop(
     maximum_iterations: Any = None,
     names: Sequence[str] = (),
     name: str | None = None,
+    loosen: bool = False,
 ) -> Any:
-    """`while_loop`, whose errors call the loop variables `names`. There may be none."""
+    """`while_loop`, whose errors call the loop variables `names`. There may be none.
+
+    With `loosen`, a body that changes a tensor's shape is traced again, knowing less of it.
+    """
     with op_scope(name, "while", loop_vars) as scope:
         limit = None if maximum_iterations is None else convert(maximum_iterations)
         if limit is not None and limit.spec.rank not in (0, None):
@@ -251,20 +255,25 @@ def loop(
         with carried.blaming(control.WHILE, scope):
             initial, specs = initial.in_loop(shape_invariants)
 
-        test = FunctionGraph(f"{scope}cond")
-        with test.as_default():
-            count, *arguments = map(test.add_argument, [control.COUNTER, *specs])
-            more = truth(cond(*initial.rebuild(arguments)), "The loop's condition")
-            if limit is not None:
-                more &= casts.cast(count, limit.dtype) < limit
+        while True:
+            test = FunctionGraph(f"{scope}cond")
+            with test.as_default():
+                count, *arguments = map(test.add_argument, [control.COUNTER, *specs])
+                more = truth(cond(*initial.rebuild(arguments)), "The loop's condition")
+                if limit is not None:
+                    more &= casts.cast(count, limit.dtype) < limit
 
-        step = FunctionGraph(f"{scope}body")
-        with step.as_default():
-            count, *arguments = map(step.add_argument, [control.COUNTER, *specs])
-            returned = _as_loop_vars(body(*initial.rebuild(arguments)), loop_vars)
-            with carried.blaming(control.WHILE, scope):
-                following = initial.followed_by(returned, specs)
-            results = control.finish(step, [count + 1, *following.tensors])
+            step = FunctionGraph(f"{scope}body")
+            with step.as_default():
+                count, *arguments = map(step.add_argument, [control.COUNTER, *specs])
+                returned = _as_loop_vars(body(*initial.rebuild(arguments)), loop_vars)
+                with carried.blaming(control.WHILE, scope):
+                    if loosen and (looser := initial.loosened_for(returned, specs)):
+                        specs = looser
+                        continue
+                    following = initial.followed_by(returned, specs)
+                results = control.finish(step, [count + 1, *following.tensors])
+                break
 
         condition = test, control.finish(test, [more])
         op = control.make_while(condition, (step, results), [0, *initial.tensors], scope)
