@@ -324,6 +324,15 @@ def test_only_a_whole_pass_is_cached(tmp_path, in_file):
             values(Dataset.range(3).cache(name))
 
 
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_pass_that_stops_at_the_last_element_is_cached(tmp_path, in_file):
+    calls, name = tf.Variable(0), tmp_path / "cache" if in_file else ""
+    dataset = Dataset.range(3).map(lambda x: calls.assign_add(1)).cache(name)
+    for iterator in map(iter, [dataset, dataset]):
+        assert [int(next(iterator)) for _ in range(3)] == [1, 2, 3]
+    assert values(dataset) == [1, 2, 3]
+
+
 def test_chunks_are_bounded_by_bytes():
     large = Dataset.range(10**9).map(lambda x: tf.fill([100_000], x)).shuffle(3)
     iterator = iter(large)

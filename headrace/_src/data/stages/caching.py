@@ -126,6 +126,7 @@ class Cache(Cursor):
         self._specs = specs
         self._parts: list[Chunk] = []
         self._size = self._count = 0
+        self._left = input_dataset.cardinality
         self._begin(files.exists(self._path) if self._path else memory.chunks is not None)
 
     def _begin(self, is_full: bool) -> None:
@@ -151,11 +152,19 @@ class Cache(Cursor):
         if self._fills:
             try:
                 self._keep(chunk)
+                if chunk is not None and self._is_last(chunk):
+                    self._keep(None)
+                    self._fills = False
             except errors.OpError:
                 self._fills, self._sink = False, None
                 self._input.unread(chunk or Chunk((), 0))
                 raise
         return chunk
+
+    def _is_last(self, chunk: Chunk) -> bool:
+        """A reader that knows the length, as Keras's `fit` does, never asks for the end."""
+        self._left -= chunk.size
+        return self._left == 0 and not self._input.fill()
 
     def _keep(self, chunk: Chunk | None) -> None:
         if self._sink is None:
