@@ -345,3 +345,13 @@ def test_uniform_draws_are_the_same_once_they_are_compiled(monkeypatch):
     interpreted = draws("never")
     assert draws("always") == interpreted
     assert interpreted[2] != interpreted[3]
+
+
+@pytest.mark.parametrize("name", ["Variable:0", "first layer", "权重", "_w"])
+def test_eager_code_may_use_names_that_a_graph_refuses(name):
+    with tf.name_scope(name):
+        variable = tf.Variable(2.0, name=name)
+        assert float(tf.function(lambda: variable * 3)()) == 6
+    assert variable.name == f"{name}/{name}:0"
+    with tf.Graph().as_default(), pytest.raises(ValueError, match="not a valid scope name"):
+        tf.name_scope(name).__enter__()

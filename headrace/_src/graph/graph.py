@@ -288,7 +288,8 @@ class Graph:
         """Prefixes new ops' names. A name that ends in "/" re-enters that very scope."""
         name = _text(name or "")
         if name and not (_INNER_NAME if self._scopes.name else _TOP_NAME).fullmatch(name):
-            raise ValueError(f"{name!r} is not a valid scope name.")
+            if not (self.is_global and executing_eagerly()):  # Eager code may use any name.
+                raise ValueError(f"{name!r} is not a valid scope name.")
         scope = name[:-1] if not name or name.endswith("/") else self.unique_name(name)
         with self._setting(name=scope):
             yield f"{scope}/" if scope else ""
