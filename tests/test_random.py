@@ -138,3 +138,11 @@ def test_bad_arguments(jit):
     limit = tf.placeholder(tf.int32, [])
     with pytest.raises(tf.errors.InvalidArgumentError, match="are 3 and 3"):
         tf.Session().run(tf.random.uniform([2], 3, limit, tf.int32), {limit: 3})
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_draw_made_in_blocks_has_the_same_numbers(monkeypatch, eager, dtype):
+    draws = tf.random.stateless_uniform, tf.random.stateless_normal
+    whole = [draw([3, 7], [1, 2], dtype=dtype) for draw in draws]
+    monkeypatch.setattr("headrace._src.ops.random._BLOCK", 8)
+    assert_array_equal([draw([3, 7], [1, 2], dtype=dtype) for draw in draws], whole)

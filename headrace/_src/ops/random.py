@@ -20,6 +20,8 @@ from headrace._src.ir.primitives import Array
 from headrace._src.ir.scalar_functions import NotTraceableError
 from headrace._src.ops import binary, philox, shaping, slicing
 
+_BLOCK = 1 << 15
+"""NumPy draws this many numbers at a time, so that its temporaries stay in the cache."""
 _TRUNCATION = 2.0
 _MOST_COMPILED_SAMPLES = 64
 _FLOAT64 = np.dtype(np.float64)
@@ -63,8 +65,19 @@ def sample(state: State, shape: np.ndarray, dtype: Any, transform: Callable[...,
     count = math.prod(dims)
     if count == 0:
         return np.zeros(dims, dtype)
-    words = philox.words(reserve(state, count), count, dtype)
-    return philox.interleaved(transform(words, dtype), dims)
+    stream = reserve(state, count)
+
+    def part(start: Array, shape: list[int]) -> Array:
+        words = philox.words(start, math.prod(shape), dtype)
+        return philox.interleaved(transform(words, dtype), shape)
+
+    if count <= _BLOCK or primitives.is_tracing():
+        return part(stream, dims)
+    result = np.empty(count, dtype)
+    for at in range(0, count, _BLOCK):
+        skipped = np.array([at // philox.per_counter(dtype), 0, 0], np.uint64)
+        result[at : at + _BLOCK] = part(stream + skipped, [min(_BLOCK, count - at)])
+    return result.reshape(dims)
 
 
 def drawn_shape(shape: Spec) -> shapes.Shape:
