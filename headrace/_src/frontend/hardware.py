@@ -108,9 +108,12 @@ def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
     return {}
 
 
+BUILD_INFO = dict.fromkeys(["is_cuda_build", "is_rocm_build", "is_tensorrt_build"], False)
+
+
 def get_build_info() -> dict[str, bool]:
     """Which libraries for accelerators headrace can use."""
-    return dict.fromkeys(["is_cuda_build", "is_rocm_build", "is_tensorrt_build"], False)
+    return dict(BUILD_INFO)
 
 
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
