@@ -16,6 +16,7 @@ TRAINING = (
     """
     sequential functional subclassed convolutional recurrent augmented several_steps_at_once
     mixed_precision other_inputs custom_loop preprocessing callbacks mirrored one_device
+    common_layers common_losses fetched_and_padded
 """.split()
     + [f"write_{kind}" for kind in FILES]
 )

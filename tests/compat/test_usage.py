@@ -43,8 +43,8 @@ def test_each_exists(symbols):
 def test_each_is_named_in_a_test(symbols):
     texts = (path.read_text("utf-8") for path in (ROOT / "tests").rglob("*.py"))
     words = {word for text in texts for word in re.findall(r"\w+", text)}
-    of_keras = r"v. keras\.|v2 (losses|optimizers)\."  # Its own suite tests those.
-    ours = {name for style, name in symbols if not re.match(of_keras, f"{style} {name}")}
+    # Keras's datasets are downloads, which it reads with NumPy alone.
+    ours = {name for _, name in symbols if not name.startswith("keras.datasets.")}
     assert sorted(name for name in ours if name.rpartition(".")[2] not in words) == []
 
 

@@ -84,6 +84,47 @@ def recurrent(folder):
     return classified(stack, TOKENS)
 
 
+def common_layers(folder):
+    images = keras.Input([8, 8, 3])
+    x = layers.MaxPool2D()(layers.LeakyReLU()(layers.Conv2D(3, 3)(layers.ZeroPadding2D()(images))))
+    x = layers.add([layers.UpSampling2D()(layers.ReLU(6.0)(x)), layers.Activation("elu")(images)])
+    x = layers.Reshape([3, 1])(layers.GlobalAveragePooling2D()(x))
+    cells = [layers.SimpleRNNCell(2), layers.GRUCell(2), layers.LSTMCell(2)]
+    x = layers.SimpleRNN(2)(layers.RNN(cells, return_sequences=True)(x))
+    x = layers.Dense(2, kernel_regularizer=keras.regularizers.l2(0.1))(x)
+    model = keras.models.Model(images, layers.Softmax()(x))
+    loss, accuracy = keras.losses.CategoricalCrossentropy(), keras.metrics.CategoricalAccuracy()
+    return trained(model, IMAGES, np.eye(2)[LABELS], "sgd", loss, [accuracy])
+
+
+def common_losses(folder):
+    logits, one_hot, losses = tf.constant(ROWS), tf.one_hot(LABELS, 4), keras.losses
+    results = []
+    for loss, truth in [
+        (losses.BinaryCrossentropy(reduction=losses.Reduction.SUM), one_hot),
+        (losses.SparseCategoricalCrossentropy(), LABELS),
+        (losses.Huber(0.3), one_hot),
+        (losses.binary_crossentropy, one_hot),
+        (losses.categorical_crossentropy, one_hot),
+        (losses.sparse_categorical_crossentropy, LABELS),
+        (tf.losses.MSE, one_hot),
+    ]:
+        with tf.GradientTape() as tape:
+            tape.watch(logits)
+            value = loss(truth, keras.activations.softmax(logits))
+        results.append([value, tape.gradient(value, logits)[:2]])
+    metrics = keras.metrics
+    results += [metrics.Mean()(ROWS), metrics.SparseCategoricalAccuracy()(LABELS, ROWS)]
+    return [results, metrics.Accuracy()(LABELS, tf.argmax(ROWS, 1))]
+
+
+def fetched_and_padded(folder):
+    (folder / "rows.json").write_text("[[1, 2, 3], [4]]")
+    path = keras.utils.get_file("rows", (folder / "rows.json").as_uri(), cache_dir=folder)
+    rows = keras.preprocessing.sequence.pad_sequences(json.loads(Path(path).read_text()))
+    return keras.models.Sequential([layers.Input([3]), layers.Embedding(5, 2)])(rows)
+
+
 def augmented(folder):
     stack = [layers.RandomFlip(), layers.RandomRotation(0.1), layers.RandomZoom(0.1)]
     return classified([*stack, layers.Resizing(4, 4), layers.Flatten()], IMAGES)

@@ -28,6 +28,7 @@ def test_a_model_trains_in_one_native_stage_and_is_restored_and_exported(tmp_pat
         import keras, tensorflow.keras.backend as K
         assert tf.keras.Model is keras.Model and tf.optimizers.SGD is keras.optimizers.SGD
         assert float(K.mean(tf.constant([1.0, 3.0]))) == 2
+        assert float(tf.keras.losses.mean_squared_error([0.0, 0.0], [1.0, 3.0])) == 5
 
         class Line(keras.Model):
             def __init__(self):
