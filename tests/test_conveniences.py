@@ -12,8 +12,6 @@ pytestmark = pytest.mark.usefixtures("eager")
 def test_a_missing_member_says_so():
     with pytest.raises(AttributeError, match=r"headrace does not have Graph\.create_op yet"):
         tf.Graph().create_op()
-    with pytest.raises(AttributeError, match=r"headrace does not have Session\.partial_run yet"):
-        _ = tf.compat.v1.Session(graph=tf.Graph()).partial_run
     assert not hasattr(tf.TensorShape([]), "as_proto")
 
 

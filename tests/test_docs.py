@@ -20,7 +20,7 @@ def test_the_tables_of_op_types_and_symbols_are_fresh():
 
 
 def test_each_link_to_a_page_leads_somewhere():
-    links = [(x, to) for x in PAGES for to in re.findall(r"\]\(([\w/]+\.md)", x.read_text())]
+    links = [(x, to) for x in PAGES for to in re.findall(r"\]\(([\w/-]+\.md)", x.read_text())]
     assert [(page.name, to) for page, to in links if not (page.parent / to).exists()] == []
     assert {(ROOT / to) for page, to in links if page.name == "README.md"} == set(PAGES[1:])
 

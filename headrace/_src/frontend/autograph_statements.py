@@ -196,7 +196,7 @@ def for_stmt(
 ) -> None:
     """`go_on` says that no `break` or `return` has run."""
     if hasattr(items, "_graph_iterator") and not executing_eagerly():
-        if hasattr(items, "cardinality"):
+        if hasattr(type(items), "cardinality"):
             # As in TensorFlow, shapes may change in a loop over a dataset, but not an iterator.
             body, options = _unscoped(body), {**options, "loosen": True}
         _iterator_for(items._graph_iterator(), go_on, body, get, put, names, options)

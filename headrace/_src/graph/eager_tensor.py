@@ -94,7 +94,7 @@ class EagerTensor(Tensor):
         array = self._array()
         return array.copy() if array.ndim else array[()]
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:  # type: ignore[override]
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         view = self._array().view()
         view.flags.writeable = False
         if 0 in view.strides and view.size > 1 and copy is not False:

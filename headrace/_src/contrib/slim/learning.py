@@ -277,9 +277,10 @@ def train(
             loss = _steps(
                 supervisor, partial(train_step_fn, session, train_op, step, train_step_kwargs)
             )
+            # The timed saver stops first, or its older checkpoint could become the latest.
+            supervisor.stop(threads, ignore_live_threads=ignore_live_threads)
             if is_chief and logdir:
                 supervisor.saver.save(session, supervisor.save_path, step)
-            supervisor.stop(threads, ignore_live_threads=ignore_live_threads)
             return loss
 
     while True:
