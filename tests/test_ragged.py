@@ -157,3 +157,11 @@ def test_softmax_deviation_and_dropout_work_row_by_row(eager):
     np.testing.assert_allclose(tf.math.reduce_variance(x), np.var(x.flat_values), 1e-6)
     dropped = tf.nn.dropout(tf.ones_like(tf.tile(x, [1, 20])), 0.5, seed=1)
     assert set(dropped[1].numpy()) == {0, 2}
+
+
+def test_gathered_rows_have_a_ragged_shape_even_if_they_were_uniform(eager):
+    whole = np.arange(24).reshape(4, 3, 2)
+    for ragged_rank, shape in (1, [2, None, 2]), (2, [2, None, None]):
+        found = tf.gather(tf.RaggedTensor.from_tensor(whole, ragged_rank=ragged_rank), [3, 1])
+        assert found.shape.as_list() == shape
+        assert found.to_list() == whole[[3, 1]].tolist()

@@ -126,7 +126,16 @@ def _gather(
             raise ValueError(f"axis {axis} must not be less than batch_dims {batch_dims}.")
         if is_tensor(table) and axis == 0:  # The gradient of a table stays sparse.
             return indices.with_flat_values(function(table, indices.flat_values))
+        if axis == 0:
+            table = _without_uniform_lengths(table)
         return indexing.gather(rt.as_ragged_or_tensor(table), indices, axis, batch_dims)
+
+
+def _without_uniform_lengths(x: Any) -> Any:
+    """Gathered rows have ragged shapes in TensorFlow, and the spec of a batch depends on that."""
+    if not isinstance(x, rt.RaggedTensor):
+        return x
+    return rt.ragged(_without_uniform_lengths(x.values), x.row_splits)
 
 
 @_overload("embedding_lookup")
