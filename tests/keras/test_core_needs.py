@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import headrace as tf
 from headrace._src.core import settings
-from headrace._src.keras import sparse_matrices
+from headrace._src.keras import internals, sparse_matrices
 from headrace._src.keras.xla import dynamic_update_slice
 
 pytestmark = pytest.mark.usefixtures("eager")
@@ -187,3 +187,14 @@ def test_options(monkeypatch):
         tf.config.optimizer.set_experimental_options({"auto_mixed_precision": True})
     with pytest.raises(NotImplementedError, match="TPUs"):
         tf.distribute.TPUStrategy()
+
+
+def test_resetting_the_context_forgets_devices_threads_and_the_seed():
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    tf.random.set_seed(1)
+    tf.config.threading.set_inter_op_parallelism_threads(3)
+    internals.reset_context()
+    assert tf.config.threading.get_inter_op_parallelism_threads() == 0
+    assert len(tf.config.list_logical_devices("CPU")) == 1
+    assert tf.compat.v1.get_seed(None) == (None, None)

@@ -21,6 +21,13 @@ class _Chosen:
 _chosen = _Chosen()
 
 
+def reset() -> None:
+    """Forgets all but the switches that TensorFlow keeps for the life of a process."""
+    global _chosen
+    _chosen = _Chosen(0, _chosen.op_determinism, _chosen.tensor_float_32)
+    settings.behavior.threads = 0
+
+
 def _thread_count(num_threads: int) -> int:
     if int(num_threads) != num_threads or num_threads < 0:
         raise ValueError(f"num_threads must be a count, or 0 for all, but is {num_threads!r}.")

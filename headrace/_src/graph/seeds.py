@@ -32,10 +32,14 @@ _eager = _EagerSeeds(None)
 
 def set_seed(seed: int | None) -> None:
     """Makes later random ops repeat from one run of the program, or session, to the next."""
-    global _eager
-    if not executing_eagerly():
+    if executing_eagerly():
+        set_eager_seed(seed)
+    else:
         get_default_graph().seed = seed
-        return
+
+
+def set_eager_seed(seed: int | None) -> None:
+    global _eager
     _eager = _EagerSeeds(seed)
     for reset in ON_RESET:
         reset()

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._src.core import nest
+from headrace._src.core import devices, nest
 from headrace._src.core.settings import behavior
+from headrace._src.frontend import options
+from headrace._src.graph import seeds
 
 
 class _CompositeClass(type):
@@ -34,6 +36,13 @@ class Context:
 
 def context() -> Context:
     return Context()
+
+
+def reset_context() -> None:
+    """Forgets eager mode's seed, and what `tf.config` has said of devices, threads and the JIT."""
+    vars(devices.local).update(vars(devices.Local()))
+    options.reset()
+    seeds.set_eager_seed(None)
 
 
 def tf2_enabled() -> bool:
