@@ -3,8 +3,8 @@
     python tools/keras_suite.py KERAS_SOURCE WORK_FOLDER --tensorflow /path/to/its/python
 
 Keras's releases have no tests, so this runs a copy of a source tree. Some of its tests import jax,
-torch or grain. TensorFlow runs only those that headrace does not pass. Results are kept in the work
-folder as they come, so the same command resumes a run that was stopped.
+torch or grain. Results are kept in the work folder as they come, so the same command resumes a run
+that was stopped. Without TensorFlow's results, every test that is not skipped counts.
 """
 
 import argparse
@@ -40,13 +40,8 @@ def record(test: str, outcome: str, reason: str = "") -> None:
 
 def pytest_collection_modifyitems(items: list) -> None:
     options = argparse.Namespace(**job())
-    ours, done = read(Path(options.work), "headrace"), read(Path(options.work), options.runner)
-
-    def is_due(test: str) -> bool:
-        wanted = options.runner == "headrace" or ours.get(test, ("passed",))[0] != "passed"
-        return wanted and test not in done and is_sampled(test, options)
-
-    items[:] = [item for item in items if is_due(item.nodeid)]
+    done = read(Path(options.work), options.runner)
+    items[:] = [x for x in items if x.nodeid not in done and is_sampled(x.nodeid, options)]
 
 
 def pytest_collectreport(report) -> None:
@@ -98,21 +93,22 @@ def cause(reason: str) -> str:
 
 
 def report(work: Path, options: argparse.Namespace) -> None:
-    theirs = read(work, "tensorflow")
+    ours, theirs = read(work, "headrace"), read(work, "tensorflow")
     counts: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
     causes = collections.defaultdict(list)
-    for test, (outcome, reason) in read(work, "headrace").items():
+    for test in sorted(ours.keys() | theirs.keys()):
         area = test.split("/")[2]
         if not test.startswith(prefixes(options)) or not is_sampled(test, options):
             continue
-        if outcome != "passed":
-            outcome = "failed" if theirs.get(test, ("passed",))[0] == "passed" else "excused"
+        outcome, reason = ours.get(test, ("failed", "not collected"))
+        expected = theirs[test][0] == "passed" if test in theirs else outcome != "skipped"
+        outcome = "excused" if not expected else "passed" if outcome == "passed" else "failed"
         counts[area][outcome] += 1
         if outcome == "failed":
             causes[cause(reason)].append(test)
     for text, tests in sorted(causes.items(), key=lambda item: len(item[1])):
         print(f"{len(tests):5}  {text}\n       {tests[0]}")
-    print(f"\n{'':12}{'passed':>8}{'failed':>8}{'share':>8}  not passed by TensorFlow either")
+    print(f"\n{'':12}{'passed':>8}{'failed':>8}{'share':>8}  not passed by TensorFlow")
     for area, count in [
         *sorted(counts.items()),
         ("all", sum(counts.values(), collections.Counter())),
@@ -197,10 +193,7 @@ def main() -> None:
         forget_failures(work, {test for test in theirs if theirs[test][0] != "passed"})
     run("headrace", [sys.executable, "-m", "headrace", "run", "--v2"], files, options)
     if options.tensorflow:
-        theirs = read(work, "tensorflow")
-        due = {x for x, (how, _) in read(work, "headrace").items() if how != "passed"} - {*theirs}
-        due_files = sorted({test.partition("::")[0] for test in due} & {*files})
-        run("tensorflow", [options.tensorflow], due_files, options)
+        run("tensorflow", [options.tensorflow], files, options)
     report(work, options)
 
 
