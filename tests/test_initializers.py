@@ -80,3 +80,10 @@ def test_fixed_values():
 def test_bad_arguments(mistake, error):
     with pytest.raises(error):
         mistake()
+
+
+@pytest.mark.parametrize("kind", [v2.random_normal_initializer, v2.random_uniform_initializer])
+def test_a_seeded_initializer_of_tf2_repeats(kind, eager):
+    seeded, unseeded = kind(seed=0), kind()
+    assert np.array_equal(seeded([3]), seeded([3]))
+    assert not np.array_equal(unseeded([3]), unseeded([3]))

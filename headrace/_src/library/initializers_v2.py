@@ -1,4 +1,7 @@
-"""TF2's initializers, which take their dtype when they are called."""
+"""TF2's initializers, which take their dtype when they are called.
+
+One that has a seed gives the same values at every call.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.initializers import Configurable, check_constant, floating
-from headrace._src.ops import filling, random, sources
+from headrace._src.ops import filling, random, sources, stateless_random
 
 
 class Initializer(Configurable):
@@ -60,7 +63,11 @@ class RandomUniform(Initializer):
         self.minval, self.maxval, self.seed = minval, maxval, seed
 
     def _make(self, shape: Any, dtype: DType) -> Tensor:
-        return random.uniform(shape, self.minval, self.maxval, dtype, self.seed)
+        if self.seed is None:
+            return random.uniform(shape, self.minval, self.maxval, dtype)
+        return stateless_random.stateless_uniform(
+            shape, [self.seed, 0], self.minval, self.maxval, dtype
+        )
 
 
 class RandomNormal(Initializer):
@@ -70,4 +77,8 @@ class RandomNormal(Initializer):
         self.mean, self.stddev, self.seed = mean, stddev, seed
 
     def _make(self, shape: Any, dtype: DType) -> Tensor:
-        return random.normal(shape, self.mean, self.stddev, floating(dtype), self.seed)
+        if self.seed is None:
+            return random.normal(shape, self.mean, self.stddev, floating(dtype))
+        return stateless_random.stateless_normal(
+            shape, [self.seed, 0], self.mean, self.stddev, floating(dtype)
+        )
