@@ -1,14 +1,18 @@
-"""Each symbol that two or more of the surveyed repositories use is here, and a test uses it."""
+"""Each symbol that two or more of the surveyed repositories use does what TensorFlow's does."""
 
 import csv
+import inspect
 import json
+import os
+import pickle
 import re
+import subprocess
+import sys
 
-import numpy as np
 import pytest
 
-import headrace
-import headrace.compat.v1 as tf
+from tests.compat import usage_cases
+from tests.compat.usage_cases import CASES
 from tests.processes import ROOT, run_code
 
 USAGE = ROOT.parent / "shared" / "api" / "usage.tsv"
@@ -40,31 +44,58 @@ def test_each_exists(symbols):
     assert json.loads(run_code(code)) == []
 
 
-def test_each_is_named_in_a_test(symbols):
-    texts = (path.read_text("utf-8") for path in (ROOT / "tests").rglob("*.py"))
-    words = {word for text in texts for word in re.findall(r"\w+", text)}
-    # Keras's datasets are downloads, which it reads with NumPy alone.
-    ours = {name for _, name in symbols if not name.startswith("keras.datasets.")}
-    assert sorted(name for name in ours if name.rpartition(".")[2] not in words) == []
+def test_each_is_used_in_a_case(symbols):
+    sources = {style: "".join(map(inspect.getsource, CASES[style])) for style in CASES}
+    helpers = usage_cases.started, usage_cases.write_example, usage_cases.early_eager
+    shared = "".join(map(inspect.getsource, helpers))
+    keras = (ROOT / "tests" / "keras" / "scenarios.py").read_text("utf-8")
+
+    def is_used(style, name):
+        if name == "keras.losses.mean_squared_error":
+            style = "v1"  # TensorFlow 2.22 has dropped the name.
+        spelled = re.sub(r'imported\("tensorflow([\w.]*)"\)', r"tf\1", sources[style] + shared)
+        if re.search(rf"tf\.{name}\b", spelled):
+            return True
+        if style == "v2" and name.startswith(("keras.", "losses.", "optimizers.")):
+            # Keras's datasets are downloads, which it reads with NumPy alone.
+            return ".datasets." in name or re.search(rf"\b{name.rpartition('.')[2]}\b", keras)
+        return name == "train.Server"  # It needs Ray, and tests/on_ray has it.
+
+    assert [pair for pair in symbols if not is_used(*pair)] == []
 
 
-def test_names_that_other_tests_know_by_another(tmp_path):
-    matrix = [[2.0, 1.0], [1.0, 2.0]]
-    start = tf.truncated_normal_initializer(5.0, 0.01)([100])
-    queue = tf.FIFOQueue(1, tf.int32)
-    runner = tf.train.QueueRunner(queue, [queue.enqueue(7)])
-    with tf.Session() as session:
-        coordinator = tf.train.Coordinator()
-        threads = runner.create_threads(session, coordinator, start=True)
-        assert queue.dequeue().eval() == 7
-        coordinator.request_stop()
-        coordinator.join(threads)
-        assert tf.matrix_determinant(matrix).eval() == pytest.approx(3)
-        assert tf.self_adjoint_eig(matrix)[0].eval() == pytest.approx([1, 3])
-        assert np.abs(start.eval() - 5).max() <= 0.02001
-    assert start[headrace.newaxis].shape == [1, 100]
-    assert (headrace.is_tensor(start), headrace.is_tensor(matrix)) == (True, False)
-    assert headrace.train.BytesList(value=[b"a"]).SerializeToString() == b"\n\x01a"
-    assert tf.contrib.training.HParams(depth=1).parse("depth=2").depth == 2
-    tf.gfile.MakeDirs(tmp_path / "a" / "b")
-    assert (tmp_path / "a" / "b").is_dir()
+@pytest.fixture(scope="module")
+def v1(tmp_path_factory):
+    return on_both(tmp_path_factory, "--v1", "TENSORFLOW_1_PYTHON")
+
+
+@pytest.fixture(scope="module")
+def v2(tmp_path_factory):
+    return on_both(tmp_path_factory, "--v2", "TENSORFLOW_PYTHON")
+
+
+def on_both(folders, flag, variable):
+    def results(*python):
+        folder = folders.mktemp("usage")
+        command = [*python, usage_cases.__file__, "results"]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=folder, timeout=600)
+        assert done.returncode == 0, done.stderr[-4000:]
+        return pickle.loads((folder / "results").read_bytes())
+
+    if not (theirs := os.environ.get(variable)):
+        pytest.skip(f"Set {variable} to a Python that has that TensorFlow.")
+    return results(sys.executable, "-m", "headrace", "run", flag), results(theirs)
+
+
+@pytest.mark.parametrize(
+    ("style", "name"),
+    [(style, x.__name__) for style in CASES for x in CASES[style]] + [("v1", "early_eager")],
+)
+def test_a_case_gives_what_tensorflow_does(request, style, name):
+    ours, theirs = (each[name] for each in request.getfixturevalue(style))
+    for result in (ours, theirs):
+        assert not isinstance(result, str), result
+    for (*kind, items), (*expected_kind, expected) in zip(ours, theirs, strict=True):
+        assert kind == expected_kind
+        is_float = kind[0].startswith("float")
+        assert items == (pytest.approx(expected, 1e-4, 1e-5) if is_float else expected)
