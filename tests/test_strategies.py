@@ -29,6 +29,31 @@ def each(value):
     return [np.asarray(x).tolist() for x in value.values]
 
 
+def test_a_variable_prints_each_replicas_value(strategy):
+    with strategy.scope():
+        variables = tf.Variable(1, name="v"), tf.Variable(1, name="v", **ON_READ, **SUM)
+    for v, kind in zip(variables, ("Mirrored", "SyncOnRead"), strict=True):
+        first = "<tf.Variable 'v:0' shape=() dtype=int32, numpy=1>"
+        assert str(v).startswith(f"{kind}Variable:{{\n  0: {first},\n  1: <tf.Variable ")
+        assert repr(v).endswith("numpy=1>\n}")
+
+
+def test_central_storage(eager):
+    assert distribute.experimental.CentralStorageStrategy().num_replicas_in_sync == 1
+    strategy = distribute.experimental.CentralStorageStrategy(["CPU:0", "CPU:1"], "CPU:0")
+    with strategy.scope():
+        v = tf.Variable(0.0, **SUM)
+    strategy.run(lambda: v.assign_add(own_id() + 1))
+    assert v.numpy() == 3
+
+
+def test_looking_for_a_tpu_fails_as_programs_expect():
+    resolver = distribute.cluster_resolver.TPUClusterResolver
+    for look in (resolver, resolver.connect):
+        with pytest.raises(ValueError, match="does not run on TPUs"):
+            look()
+
+
 def test_virtual_cpus(eager):
     assert tf.config.get_logical_device_configuration(CPU) is None
     experimental = tf.config.experimental

@@ -17,7 +17,7 @@ from headrace._src.graph.building import apply, convert, is_tensor
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.graph.type_specs import TensorSpec, TypeSpec, type_spec_from_value
+from headrace._src.graph.type_specs import ContainerSpec, TensorSpec, TypeSpec, type_spec_from_value
 from headrace._src.library.composite_specs import RaggedTensorSpec, SparseTensorSpec
 from headrace._src.library.ragged.tensor import as_ragged_or_tensor
 from headrace._src.library.ragged.values import RaggedTensorValue
@@ -37,7 +37,7 @@ class NoneTensorSpec(TypeSpec):
         return "NoneTensorSpec()"
 
 
-class ElementsSpec(TypeSpec):
+class ElementsSpec(ContainerSpec):
     """The type of something that gives elements, and is one opaque tensor."""
 
     value_type: Any
@@ -51,18 +51,8 @@ class ElementsSpec(TypeSpec):
         """The types of the elements' parts."""
         return self._element_spec
 
-    def _pairs(self, other: Any) -> Any:
-        return zip(nest.flatten(self._element_spec), nest.flatten(other._element_spec), strict=True)
-
-    def is_compatible_with(self, spec_or_value: Any) -> bool:
-        other = spec_or_value
-        other = other if isinstance(other, TypeSpec) else type_spec_from_value(other)
-        alike = super().is_compatible_with(other)
-        return alike and all(a.is_compatible_with(b) for a, b in self._pairs(other))
-
-    def is_subtype_of(self, other: Any) -> bool:
-        alike = super().is_subtype_of(other)
-        return alike and all(a.is_subtype_of(b) for a, b in self._pairs(other))
+    def _inner(self) -> Sequence[TypeSpec]:
+        return nest.flatten(self._element_spec)
 
     def most_specific_common_supertype(self, others: Sequence[Any]) -> Self | None:
         wider = super().most_specific_common_supertype(others)

@@ -84,6 +84,26 @@ class TypeSpec:
         return f"{type(self).__name__}({', '.join(map(repr, (self.shape, *self._kind[1:])))})"
 
 
+class ContainerSpec(TypeSpec):
+    """The type of something that holds values of other types, which must fit too."""
+
+    def _inner(self) -> Sequence[TypeSpec]:
+        raise NotImplementedError
+
+    def _pairs(self, other: Any) -> Any:
+        return zip(self._inner(), other._inner(), strict=True)
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        other = spec_or_value
+        other = other if isinstance(other, TypeSpec) else type_spec_from_value(other)
+        alike = super().is_compatible_with(other)
+        return alike and all(a.is_compatible_with(b) for a, b in self._pairs(other))
+
+    def is_subtype_of(self, other: Any) -> bool:
+        alike = super().is_subtype_of(other)
+        return alike and all(a.is_subtype_of(b) for a, b in self._pairs(other))
+
+
 class TensorSpec(TypeSpec):
     """The type of a dense tensor."""
 

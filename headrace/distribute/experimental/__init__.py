@@ -6,6 +6,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     __name__,
     "coordinator",
     "partitioners",
+    CentralStorageStrategy="distribute.strategies.strategy",
     ParameterServerStrategy="distribute.strategies.parameter_server",
     CollectiveCommunication="distribute.strategies.options:CommunicationImplementation",
     CommunicationImplementation="distribute.strategies.options",

@@ -123,3 +123,29 @@ def _check(config: Any) -> None:
         raise TypeError(f"the task's type must be a string, but is {task['type']!r}")
     if not str(task.get("index", 0)).isdecimal():
         raise ValueError(f"the task's index must be a whole number, but is {task['index']!r}")
+
+
+class _NoTPUError(ValueError, NotImplementedError):
+    """Programs that look for a TPU catch ValueError, and go on without one."""
+
+
+class TPUClusterResolver(ClusterResolver):
+    """None can be made, since there is no TPU to find."""
+
+    def __init__(
+        self,
+        tpu: Any = None,
+        zone: Any = None,
+        project: Any = None,
+        job_name: Any = "worker",
+        coordinator_name: Any = None,
+        coordinator_address: Any = None,
+        credentials: Any = "default",
+        service: Any = None,
+        discovery_url: Any = None,
+    ) -> None:
+        raise _NoTPUError("headrace does not run on TPUs, which TPUClusterResolver asks for.")
+
+    @staticmethod
+    def connect(tpu: Any = None, zone: Any = None, project: Any = None) -> TPUClusterResolver:
+        return TPUClusterResolver(tpu, zone, project)

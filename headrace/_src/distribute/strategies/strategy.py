@@ -174,6 +174,15 @@ class MirroredStrategy(Strategy):
         self.extended._mirrors = True
 
 
+class CentralStorageStrategy(Strategy):
+    """Replicas that share one copy of each variable, as a MirroredStrategy's do here."""
+
+    def __init__(self, compute_devices: Any = None, parameter_device: Any = None) -> None:
+        super().__init__(_on_devices(self, compute_devices or [device_names.LOCAL_CPU]))
+        _whole_name(parameter_device or device_names.LOCAL_CPU)
+        self.extended._mirrors = self.num_replicas_in_sync > 1
+
+
 class TPUStrategy(Strategy):
     """Libraries ask whether a strategy is one of these. None can be made."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NoReturn, Self
 
 from headrace._src.core import dtypes, nest
@@ -12,7 +12,7 @@ from headrace._src.graph.building import convert
 from headrace._src.graph.operand import Operand
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.graph.type_specs import SPEC_OF, TypeSpec, type_spec_from_value
+from headrace._src.graph.type_specs import SPEC_OF, ContainerSpec, TypeSpec, type_spec_from_value
 from headrace._src.ops.sources import identity
 
 
@@ -53,8 +53,13 @@ class PerReplica(DistributedValues):
         )
 
     def __repr__(self) -> str:
-        lines = ",\n".join(f"  {index}: {value!r}" for index, value in enumerate(self._values))
-        return f"{type(self).__name__}:{{\n{lines}\n}}"
+        return by_replica(self, map(repr, self._values))
+
+
+def by_replica(whole: Any, texts: Iterable[str]) -> str:
+    """How a distributed value is printed."""
+    lines = ",\n".join(f"  {index}: {text}" for index, text in enumerate(texts))
+    return f"{type(whole).__name__}:{{\n{lines}\n}}"
 
 
 class Mirrored(PerReplica, Operand):
@@ -78,7 +83,7 @@ class Mirrored(PerReplica, Operand):
         return self._values[0].shape
 
 
-class PerReplicaSpec(TypeSpec):
+class PerReplicaSpec(ContainerSpec):
     """The type of a PerReplica."""
 
     value_type = PerReplica
@@ -87,18 +92,8 @@ class PerReplicaSpec(TypeSpec):
         super().__init__(None, dtypes.variant, *(spec._kind for spec in value_specs))
         self._value_specs = value_specs
 
-    def _pairs(self, other: Any) -> Any:
-        return zip(self._value_specs, other._value_specs, strict=True)
-
-    def is_compatible_with(self, spec_or_value: Any) -> bool:
-        other = spec_or_value
-        other = other if isinstance(other, TypeSpec) else type_spec_from_value(other)
-        alike = super().is_compatible_with(other)
-        return alike and all(a.is_compatible_with(b) for a, b in self._pairs(other))
-
-    def is_subtype_of(self, other: Any) -> bool:
-        alike = super().is_subtype_of(other)
-        return alike and all(a.is_subtype_of(b) for a, b in self._pairs(other))
+    def _inner(self) -> Sequence[TypeSpec]:
+        return self._value_specs
 
     def most_specific_common_supertype(self, others: Sequence[Any]) -> Self | None:
         if super().most_specific_common_supertype(others) is None:

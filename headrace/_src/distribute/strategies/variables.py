@@ -12,7 +12,7 @@ from typing import Any
 
 from headrace._src.distribute.strategies.options import ReduceOp
 from headrace._src.distribute.strategies.replicas import Replicas
-from headrace._src.distribute.strategies.values import DistributedValues, PerReplica
+from headrace._src.distribute.strategies.values import DistributedValues, PerReplica, by_replica
 from headrace._src.frontend import initial_values, replication
 from headrace._src.frontend.tracking import VARIABLE_VALUE
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
@@ -30,6 +30,9 @@ _ADDING_ROWS = (assignments.SCATTER_ADD, assignments.SCATTER_SUB)
 
 
 class DistributedVariable(Variable, DistributedValues):
+    def __repr__(self) -> str:
+        return by_replica(self, map(Variable.__repr__, self.values))
+
     @property
     def distribute_strategy(self) -> Any:
         return self._distribute_strategy
@@ -128,9 +131,6 @@ class SyncOnReadVariable(DistributedVariable):
 
     def _now(self) -> Any:
         return self.read_value() if self._is_eager and executing_eagerly() else super()._now()
-
-    def __repr__(self) -> str:
-        return f"SyncOnReadVariable{self._copies!r}"  # Its value would need the other workers.
 
     def _write(self, writer: Writer, *inputs: Any, **attrs: Any) -> Any:
         if (own := self._own_copy()) is not None:
