@@ -80,6 +80,44 @@ def test_generated_ops_and_averages():
         assert (slot.name, slot.eval().tolist()) == ("Variable/slot:0", [0, 0])
 
 
+def selected(x, choice, functions):
+    sides = [control_flow_ops.switch(x, tf.equal(choice, n))[1] for n in range(len(functions))]
+    return [function(side) for function, side in zip(functions, sides, strict=True)]
+
+
+def test_a_merge_gives_the_branch_that_its_switches_took():
+    x, choice = tf.constant(3.0), tf.placeholder(tf.int32, [])
+
+    def nested(y):
+        return control_flow_ops.merge(selected(y, choice - 1, [tf.square, tf.exp]))[0]
+
+    branches = selected(x, choice, [tf.negative, nested])
+    y, index = control_flow_ops.merge(branches)
+    fetches = [y, index, *tf.gradients(y, x)]
+    with tf.Session() as session:
+        assert [session.run(fetches, {choice: n}) for n in (0, 1)] == [[-3, 0, -1], [9, 1, 6]]
+        for fetch, problem in ((branches[0], "was not taken"), (y, "No input")):
+            with pytest.raises(tf.errors.InvalidArgumentError, match=problem):
+                session.run(fetch, {choice: 2})
+    with pytest.raises(NotImplementedError, match="has an effect"):
+        control_flow_ops.merge(selected(x, choice, [tf.Variable(0.0).assign]))
+
+
+def test_two_merges_of_a_branch_share_its_random_numbers():
+    branches = selected([4], 1, [tf.ones, tf.random_uniform])
+    first, second = (control_flow_ops.merge([x * n for x in branches])[0] for n in (1, 2))
+    np.testing.assert_array_equal(*tf.Session().run([first * 2, second]))
+
+
+def test_the_old_profiler_counts_parameters(capsys):
+    analyzer = tf.contrib.tfprof.model_analyzer
+    tf.layers.dense(tf.ones([1, 3]), 2)
+    options = analyzer.TRAINABLE_VARS_PARAMS_STAT_OPTIONS
+    totals = analyzer.print_model_analysis(tf.get_default_graph(), tfprof_options=options)
+    assert totals.total_parameters == 8
+    assert "dense/kernel" in capsys.readouterr().out
+
+
 def test_a_defun_may_have_its_own_gradient():
     x = tf.constant(3.0)
     square = function.Defun(tf.float32, noinline=True)(tf.square)

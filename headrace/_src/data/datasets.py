@@ -622,7 +622,8 @@ class Dataset(Opaque, Trackable, DatasetV2):
         if not (executing_eagerly() or get_default_graph().building_function):
             raise RuntimeError(
                 "A dataset can be looped over only in eager mode or in a tf.function. "
-                "In a graph, use tf.compat.v1.data.make_one_shot_iterator."
+                "In a graph, use tf.compat.v1.data.make_one_shot_iterator. For Keras's fit or "
+                "predict, start the program with tf.compat.v1.enable_eager_execution()."
             )
         return Iterator._over(self)
 

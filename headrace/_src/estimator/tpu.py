@@ -16,11 +16,6 @@ def _refuse(what: str) -> NoReturn:
     raise NotImplementedError(f"headrace does not run on TPUs, which {what} asks for.")
 
 
-def TPUClusterResolver(*args: Any, **kwargs: Any) -> NoReturn:  # noqa: N802
-    """Raises, since there is no TPU to find."""
-    _refuse("TPUClusterResolver")
-
-
 class InputPipelineConfig:
     PER_SHARD_V1 = 1
     PER_HOST_V1 = 2

@@ -119,6 +119,21 @@ def profile(
     return Totals("_TFProfRoot", *(counts[kind].total() for kind in _COUNTS))
 
 
+TRAINABLE_VARS_PARAMS_STAT_OPTIONS = ProfileOptionBuilder.trainable_variables_parameter()
+FLOAT_OPS_OPTIONS = ProfileOptionBuilder.float_operation()
+
+
+def print_model_analysis(
+    graph: Any,
+    run_meta: Any = None,
+    op_log: Any = None,
+    tfprof_cmd: str = "scope",
+    tfprof_options: Any = 0,
+) -> Totals:
+    """`profile`, as `tf.contrib.tfprof` spelled it."""
+    return profile(graph, run_meta, op_log, tfprof_cmd, tfprof_options)
+
+
 def _report(counts: dict[str, Counter[str]], output: str) -> None:
     lines = [
         f"{count:>15,}  {name}\n"
