@@ -23,5 +23,5 @@ def run_compiled(function, *arrays, threads=0):
     constants = [np.asarray(node.value, order="C") for node in executable.step.constants]
     # Ones in every bit are NaN, so that reading what was never written shows.
     arena = np.full(executable.step.arena_bytes, 255, np.uint8)
-    assert executable((*dense, *outputs, *constants, arena)) == 0
+    assert executable.run((*dense, *outputs, *constants, arena)) == 0
     return outputs

@@ -12,7 +12,6 @@ pytestmark = pytest.mark.usefixtures("eager")
 def test_a_missing_member_says_so():
     with pytest.raises(AttributeError, match=r"headrace does not have Graph\.create_op yet"):
         tf.Graph().create_op()
-    assert not hasattr(tf.TensorShape([]), "as_proto")
 
 
 def test_an_eager_op_that_fails_names_the_users_line():

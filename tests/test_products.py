@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
-from headrace._src.backends.cpu import products
-from headrace._src.backends.cpu.assembly import Function
+from headrace._src.backends.cpu.product_plans import ProductPlan
 from headrace._src.backends.cpu.target import Target
 from headrace._src.compiler import pipeline
 from headrace._src.compiler.tiling import Registers
@@ -99,12 +98,14 @@ def test_the_sizes_reach_every_path():
         rows = program.outputs[0].shape[0]
         tasks = pipeline.lower(program, Registers(16, 32)).tasks
         for kernel in (task for task in tasks if task.product):
-            product, blocks = kernel.product, products._choose_blocks(kernel.product)
-            emitter = products._ProductEmitter(Function(Target("x86_64", "", "+avx")), kernel, {})
+            plan = ProductPlan(kernel, Target("x86_64", "", "+avx"))
+            product, blocks = kernel.product, plan.blocks
             paths = {
-                "sliced": emitter._is_sliced,
+                "sliced": plan.is_sliced,
                 "blocks down": blocks.down > 1,
                 "blocks across": blocks.across > 1,
+                "turned": plan.turns,
+                "part of a vector": product.width % 8 > 0,
                 "split": product.batch.extent > 1,
                 "swapped": product.row.extent != rows,
                 "packed": product.b.buffer not in program.inputs,

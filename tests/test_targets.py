@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from headrace._src.backends.cpu import codegen, jit, support, transcendental
+from headrace._src.backends.cpu import codegen, drivers, jit, support, transcendental
 from headrace._src.backends.cpu.target import Target
 from headrace._src.compiler import pipeline
 from headrace._src.compiler.tiling import Registers
@@ -58,7 +58,7 @@ PRODUCTS = {
 def modules_for(target, function, *arrays):
     step = pipeline.lower(traced(function, *arrays), target.registers)
     kernels, launches = codegen.emit_kernels(step, target)
-    return [*kernels.values(), codegen.emit_driver(step, launches, target, timed=False)]
+    return [*kernels.values(), drivers.emit_driver(step, launches, target, timed=False)]
 
 
 def assembly(target, function, *arrays):

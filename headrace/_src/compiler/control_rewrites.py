@@ -62,11 +62,16 @@ def accumulate_in_place(node: Node) -> Node:
 
 
 def hoist_invariants(node: Node) -> Node:
-    """Moves out of a loop the packing, products and reductions that never change."""
-    if not (isinstance(node, nodes.Control) and node.repeats):
+    """Moves out of a loop or a sweep the packing, products and reductions that never change."""
+    if isinstance(node, nodes.Sweep):
+        inputs = enumerate(node.bodies[0].inputs)
+        fixed = [n for n, x in inputs if isinstance(x, nodes.Input) and x.invariant]
+    elif isinstance(node, nodes.Control) and node.repeats:
+        fixed = [n for n in range(len(node.inputs)) if n not in node.bodies[0].updates]
+    else:
         return node
     (body,) = node.bodies
-    outside = {x: node.inputs[n] for n, x in enumerate(body.inputs) if n not in body.updates}
+    outside = {body.inputs[n]: node.inputs[n] for n in fixed}
     invariant, worthwhile = set(outside), []
     for inner in body.nodes():
         if isinstance(inner, (nodes.Input, nodes.Check, nodes.Commit, nodes.Control, nodes.Empty)):
@@ -85,4 +90,4 @@ def hoist_invariants(node: Node) -> Node:
     opened = control.OpenBody(body.updates, body.checks)
     closed = control.close(node.inputs, body.inputs, [opened], set(worthwhile).__contains__, True)
     hoisted = (outside[x] for x in closed.inputs[len(node.inputs) :])
-    return dataclasses.replace(closed, inputs=(*node.inputs, *hoisted))
+    return dataclasses.replace(node, inputs=(*node.inputs, *hoisted), bodies=closed.bodies)

@@ -21,7 +21,7 @@ from headrace._src.ir.nodes import Extents, Node, Program
 
 _LARGEST_GROUP = 400
 """LLVM's time grows faster than the length of a loop's body."""
-_MOST_PIECES = 8
+_MOST_PIECES = 36
 _MOST_OVERFLOWS = 32
 _MOST_RECOMPUTED = 16
 

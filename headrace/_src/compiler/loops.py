@@ -7,7 +7,7 @@ whose value it holds, and is always dense and row-major.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -112,6 +112,8 @@ class Kernel:
     ordered: list[Var] = field(default_factory=list)
     """Loops, outside the others, that must run one iteration after another."""
     product: Product | None = None
+    is_alone: bool = False
+    """Whether one thread does all of it, as in a sweep."""
     nodes: list[Node] = field(default_factory=list)
     """What it computes, for profiles. They have no bearing on its code."""
 
@@ -155,7 +157,7 @@ class Kernel:
                     return key([*vars(value).values()])
             return value.tobytes() if isinstance(value, np.generic) else value
 
-        parts = self.parallel, self.stores, self.reduced, self.ordered, self.product
+        parts = self.parallel, self.stores, self.reduced, self.ordered, self.product, self.is_alone
         return key([*parts, *([type(e), *vars(e).values()] for e in numbers)])
 
     def __str__(self) -> str:
@@ -170,11 +172,11 @@ def looked_up(indices: Sequence[Index]) -> list[Expr]:
     return [atom.load for index in indices for atom in index.atoms() if isinstance(atom, Lookup)]
 
 
-def in_order(roots: Sequence[Expr]) -> list[Expr]:
+def in_order(roots: Sequence[Expr], known: Container[Expr] = ()) -> list[Expr]:
     done: dict[Expr, None] = {}
-    pending = list(reversed(roots))
+    pending = [root for root in reversed(roots) if root not in known]
     while pending:
-        missing = [e for e in pending[-1].dependencies() if e not in done]
+        missing = [e for e in pending[-1].dependencies() if e not in done and e not in known]
         if missing:
             pending += reversed(missing)
         else:

@@ -25,23 +25,47 @@ ALIGNMENT = 64
 class Call:
     """A Control node, with its bodies lowered."""
 
-    repeats: bool
+    node: nodes.Control
     bodies: list[NativeStep]
     operands: list[Node]
+    threads: int = 1
+    """How many run its body at once, each with an arena of its own."""
 
     def __post_init__(self) -> None:
-        size = max(body.arena_bytes for body in self.bodies)
+        size = max(body.arena_bytes for body in self.bodies) * self.threads
         scratch = nodes.Empty((), (size,), np.dtype(np.uint8))
         self.arguments = [[*self.operands, *body.constants, scratch] for body in self.bodies]
         """The buffers that each body's arguments are."""
 
+    def strides(self, body: NativeStep) -> list[Strides]:
+        """How each of the arguments of a sweep's body moves."""
+        sweep = self.node
+        assert isinstance(sweep, nodes.Sweep)
+        moving = []
+        for position, part in enumerate(sweep.bodies[0].inputs):
+            assert isinstance(part, nodes.Input)
+            size = 0 if part.invariant else part.size * part.dtype.itemsize
+            moving.append(Strides(share=size) if position in sweep.sums else Strides(block=size))
+        return [*moving, *[Strides()] * len(body.constants), Strides(thread=body.arena_bytes)]
+
     def __str__(self) -> str:
         bodies = ("\n".join(map(str, body.tasks)) for body in self.bodies)
         text = "\nelse\n".join(textwrap.indent(body, "    ") for body in bodies)
-        return f"{'while' if self.repeats else 'case'} {self.operands}\n{text}"
+        word = "while" if self.node.repeats else "case"
+        if isinstance(self.node, nodes.Sweep):
+            word = f"for each of {self.node.blocks} blocks of"
+        return f"{word} {self.operands}\n{text}"
 
 
 Task = Kernel | nodes.Check | Call
+
+
+class Strides(NamedTuple):
+    """The bytes by which an address moves with each of a sweep's counters."""
+
+    block: int = 0
+    share: int = 0
+    thread: int = 0
 
 
 class Address(NamedTuple):
@@ -49,6 +73,7 @@ class Address(NamedTuple):
 
     argument: int
     offset: int = 0
+    strides: Strides = Strides()
 
 
 @dataclass
@@ -65,9 +90,12 @@ class NativeStep:
         placed = []
         for body, arguments in zip(call.bodies, call.arguments, strict=True):
             bases = [self.addresses[argument] for argument in arguments]
+            if isinstance(call.node, nodes.Sweep):  # No sweep is inside another.
+                moving = zip(bases, call.strides(body), strict=True)
+                bases = [base._replace(strides=strides) for base, strides in moving]
             addresses = {
-                node: Address(bases[argument].argument, bases[argument].offset + offset)
-                for node, (argument, offset) in body.addresses.items()
+                node: Address(bases[n].argument, bases[n].offset + offset, bases[n].strides)
+                for node, (n, offset, _) in body.addresses.items()
             }
             placed.append(dataclasses.replace(body, addresses=addresses))
         return placed
@@ -151,7 +179,7 @@ def _versions(final: Node) -> list[Node]:
     while isinstance(chain[-1], (nodes.Scatter, nodes.Result)):
         chain.append(views.overwritten(chain[-1]))
     # What the first scatter starts from is not the variable's, unless it was written there.
-    if not isinstance(chain[-1], nodes.Commit):
+    if len(chain) > 1 and not isinstance(chain[-1], nodes.Commit):
         chain.pop()
     return chain[::-1]
 

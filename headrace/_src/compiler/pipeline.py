@@ -13,10 +13,14 @@ from headrace._src.compiler import (
     control_rewrites,
     fusion,
     kernels,
+    loop_sums,
     memory,
+    narrowing,
     rewrites,
+    sweeps,
     tiling,
     views,
+    winograd,
 )
 from headrace._src.core import settings
 from headrace._src.ir import build, nodes
@@ -25,8 +29,12 @@ from headrace._src.ir.nodes import Node, Program
 OPTIONAL_PASSES = (
     "drop_identities",
     "share_duplicates",
+    "use_winograd",
     "accumulate_in_place",
     "drop_unused_results",
+    "narrow_products",
+    "sum_after_loops",
+    "sweep_in_blocks",
     "split_deep_contractions",
     "tile_contractions",
     "split_long_reductions",
@@ -36,7 +44,8 @@ OPTIONAL_PASSES = (
 )
 
 
-def lower(program: Program, registers: tiling.Registers) -> memory.NativeStep:
+def lower(program: Program, registers: tiling.Registers, threads: int = 1) -> memory.NativeStep:
+    """The threads have a bearing on the memory that it takes, and never on its results."""
     disabled = settings.disabled_passes()
     if unknown := disabled.difference(OPTIONAL_PASSES):
         known = ", ".join(OPTIONAL_PASSES)
@@ -44,7 +53,7 @@ def lower(program: Program, registers: tiling.Registers) -> memory.NativeStep:
     for name, run in _passes(registers):
         if name not in disabled:
             program = run(program)
-    return _plan(program, disabled)
+    return _plan(program, disabled, threads)
 
 
 def _passes(registers: tiling.Registers) -> list[tuple[str, Callable[[Program], Program]]]:
@@ -54,8 +63,13 @@ def _passes(registers: tiling.Registers) -> list[tuple[str, Callable[[Program], 
     return [
         ("drop_identities", everywhere(rewrites.drop_identities)),
         ("share_duplicates", everywhere(rewrites.share_duplicates())),
+        # After sharing, since a gradient does better to transform an image again than to keep it.
+        ("use_winograd", everywhere(winograd.use_winograd)),
         ("accumulate_in_place", everywhere(control_rewrites.accumulate_in_place)),
         ("drop_unused_results", control_rewrites.drop_unused_results),
+        ("narrow_products", partial(rewrites.in_every_body, run=narrowing.narrow_products)),
+        ("sum_after_loops", everywhere(loop_sums.sum_after_loops())),
+        ("sweep_in_blocks", partial(rewrites.in_every_body, run=sweeps.sweep_in_blocks)),
         ("split_deep_contractions", everywhere(tiling.split_deep_contractions)),
         ("tile_contractions", everywhere(partial(tiling.tile_contractions, registers=registers))),
         ("expand_other_contractions", everywhere(_expand_contraction)),
@@ -64,15 +78,19 @@ def _passes(registers: tiling.Registers) -> list[tuple[str, Callable[[Program], 
     ]
 
 
-def _plan(program: Program, disabled: frozenset[str]) -> memory.NativeStep:
+def _plan(program: Program, disabled: frozenset[str], threads: int) -> memory.NativeStep:
     program = _with_distinct_outputs(_with_distinct_updates(program))
     fused = fusion.fuse(program, "fuse" not in disabled)
     nests = kernels.make_kernels(fused)
     tasks: list[memory.Task] = []
     for group in fused.groups:
         if isinstance(group.anchor, nodes.Control):
-            bodies = [_plan(body, disabled) for body in group.anchor.bodies]
-            tasks.append(memory.Call(group.anchor.repeats, bodies, group.operands))
+            bodies = [_plan(body, disabled, threads) for body in group.anchor.bodies]
+            at_once = threads if _runs_shares_at_once(group.anchor, threads) else 1
+            if isinstance(group.anchor, nodes.Sweep) and at_once == threads:
+                for kernel, _ in bodies[0].kernels():
+                    kernel.is_alone = True
+            tasks.append(memory.Call(group.anchor, bodies, group.operands, at_once))
         elif isinstance(group.anchor, nodes.Check):
             tasks.append(group.anchor)
         elif group in nests:
@@ -80,13 +98,25 @@ def _plan(program: Program, disabled: frozenset[str]) -> memory.NativeStep:
     return memory.plan_memory(program, tasks, "update_in_place" not in disabled)
 
 
+def _runs_shares_at_once(node: nodes.Control, threads: int) -> bool:
+    """If a sweep would leave most threads idle, they share each kernel. A loop's are too small."""
+    if not isinstance(node, nodes.Sweep):
+        return False
+    has_loop = any(isinstance(x, nodes.Control) for x in node.bodies[0].nodes())
+    return has_loop or threads <= 2 * node.shares
+
+
 def _with_distinct_updates(program: Program) -> Program:
     """Every new value is a write, and only one input's."""
     updates: dict[int, Node] = {}
     taken: set[Node] = set()
+    read = set(program.inputs_read())
     for position, value in program.updates.items():
         node = views.without_reshapes(value)
-        if node in taken or not isinstance(node, (nodes.Commit, nodes.Scatter, nodes.Result)):
+        is_write = isinstance(node, (nodes.Commit, nodes.Scatter, nodes.Result))
+        # What no one reads can be overwritten at any time, by the kernel that makes its value.
+        is_write |= bool(node.inputs) and node.size > 1 and position not in read
+        if node in taken or not is_write:
             # A loop's counters and its condition are updated by one kernel.
             update = -1 - position * (value.size > 1)
             node = nodes.Commit((value,), value.shape, value.dtype, update, origin=value.origin)

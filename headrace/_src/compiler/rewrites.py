@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from headrace._src.ir import build, nodes
 from headrace._src.ir.nodes import Node, Program
 
+T = TypeVar("T")
 Rule = Callable[[Node], Node]
 Inputs = tuple[Node, ...]
 
@@ -30,10 +31,35 @@ def rewrite(program: Program, rule: Rule) -> Program:
     return _rebuild(program, apply, {})
 
 
+def in_every_body(program: Program, run: Callable[[Program], Program]) -> Program:
+    """Runs a pass on the program, and then on the bodies of its loops and branches."""
+    program = run(program)
+    changed: dict[Node, Node] = {
+        node: dataclasses.replace(node, bodies=tuple(in_every_body(x, run) for x in node.bodies))
+        for node in program.nodes()
+        if type(node) is nodes.Control
+    }
+    return replace(program, changed) if changed else program
+
+
 def replace(program: Program, substitutes: Mapping[Node, Node]) -> Program:
     return _rebuild(
         program, lambda node, inputs: dataclasses.replace(node, inputs=inputs), substitutes
     )
+
+
+def rewrite_some(
+    program: Program, chosen: Mapping[Node, T], rule: Callable[[Node, T], Node]
+) -> Program:
+    """Replaces the chosen nodes by what `rule` makes of each, and of its entry."""
+
+    def apply(node: Node, inputs: Inputs) -> Node:
+        fresh = dataclasses.replace(node, inputs=inputs)
+        return (
+            nodes.on_behalf_of(node.origin, rule, fresh, chosen[node]) if node in chosen else fresh
+        )
+
+    return _rebuild(program, apply, {})
 
 
 def _rebuild(

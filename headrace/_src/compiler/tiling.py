@@ -108,8 +108,9 @@ def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
             step += vectors / 3 + height / 16  # `b` streams from the second cache.
             width = vectors * lanes
             # Whole panels can be read in place, and straddle no cache line.
-            step *= 1 if columns % width == 0 else 1.1
-            tiles.append(_Tile(step * -(-rows // height) * -(-columns // width), height, width))
+            step *= 1 if columns % width == 0 or columns < width else 1.1
+            count = -(-rows // height) * -(-columns // width)
+            tiles.append(_Tile(step * count, height, min(width, columns)))
     return min(tiles)
 
 
@@ -140,8 +141,7 @@ def _tiled(node: nodes.Contract, registers: Registers) -> Node:
     b = build.reshape(b, (*batch, *depth, (columns + spare) // tile.width, tile.width))
     if spare or _last_stride(b) != 1 or _worth_packing(b, math.prod(rows), columns):
         b = _packed(b, len(batch))
-    a = build.copy(node.inputs[0]) if _worth_turning(node.inputs[0], columns) else node.inputs[0]
-    inputs, shape = (a, b), (*batch, *rows, columns)
+    inputs, shape = (node.inputs[0], b), (*batch, *rows, columns)
     product = nodes.TiledContract(inputs, shape, node.dtype, len(batch), len(depth), tile.height)
     return build.reshape(product, node.shape)
 
@@ -149,12 +149,6 @@ def _tiled(node: nodes.Contract, registers: Registers) -> Node:
 def _worth_packing(b: Node, rows: int, columns: int) -> bool:
     """Far-apart rows of a panel crowd the same cache sets, which matters if it is much reused."""
     return _packs_once(b) or (columns * b.dtype.itemsize > 256 and rows > 48)
-
-
-def _worth_turning(a: Node, columns: int) -> bool:
-    """The same holds of a transposed `a`, whose depth runs down its columns."""
-    stride = abs(_last_stride(a)) * a.dtype.itemsize
-    return columns >= 512 and stride >= 2048 and stride % 1024 == 0
 
 
 def _packed(b: Node, batch_rank: int) -> Node:

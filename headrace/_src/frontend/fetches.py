@@ -7,6 +7,7 @@ from those of its components, and `_fed(value)` gives theirs from its own.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,10 @@ class Fetches:
 
     def results(self, values: list[Any]) -> list[Any]:
         """One result for each fetch, from one value for each of `tensors`."""
-        return [pick(values) for pick in self._pickers]
+        results = []
+        for pick in self._pickers:
+            results.append(pick(values))
+        return results
 
     def _picker(self, fetch: Any) -> Callable[[list[Any]], Any]:
         if _has_value(fetch):
@@ -46,7 +50,7 @@ class Fetches:
             self.targets.append(element)
             return _nothing
         position = self.tensors.setdefault(element, len(self.tensors))
-        return lambda values: values[position]
+        return itemgetter(position)
 
 
 def _nothing(values: list[Any]) -> None:
@@ -69,9 +73,13 @@ class Feed:
         if not graph.is_feedable(self.tensor):
             raise ValueError(f"Tensor {self.tensor.name!r} may not be fed.")
         self._dtype = self.tensor.dtype
+        self._ready_dtype = None if self._dtype.numpy.hasobject else self._dtype.numpy
         self._accepted_shape: tuple[int, ...] | None = None
 
     def array(self, value: Any) -> np.ndarray:
+        if type(value) is np.ndarray and value.dtype is self._ready_dtype:
+            if value.shape == self._accepted_shape and value.flags.carray:
+                return value
         if isinstance(value, Operand):
             raise TypeError(f"Cannot feed {self.tensor.name!r} with {value!r}, which has no value.")
         try:

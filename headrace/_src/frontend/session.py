@@ -121,6 +121,12 @@ class Session:
         replaces the value of any tensor. Only the ops that are needed run.
         """
         feeds = feed_dict or {}
+        is_plain = options is run_metadata is None and not (self._timeout_ms or activity.listeners)
+        if is_plain:  # A small step takes less time than walking a structure does.
+            is_list = type(fetches) is list
+            if call := self._cached_call(fetches if is_list else (fetches,), feeds):
+                results = call.run(feeds.values(), None)
+                return results if is_list else results[0]
         flat = nest.leaves(fetches)
         call = self._cached_call(flat, feeds)
         if call is None:
@@ -131,16 +137,10 @@ class Session:
             if any(unwrapped(x) is not x for x in flat):
                 return self.run(nest.map_leaves(unwrapped, fetches), feeds, options, run_metadata)
             call = self._new_call(flat, feeds)
-        if (
-            options is None
-            and run_metadata is None
-            and not (self._timeout_ms or activity.listeners)
-        ):
+        if is_plain:
             results = call.run(feeds.values(), None)
         else:
             results = self._run_watched(call, feeds.values(), options, run_metadata)
-        if type(fetches) is list and flat == fetches:
-            return results
         remaining = iter(results)
         return nest.map_leaves(lambda _: next(remaining), fetches)
 
@@ -157,7 +157,7 @@ class Session:
         step = self.graph, call.fed, call.fetched, call.placed
         return describe(run, *step, options, run_metadata)
 
-    def _cached_call(self, fetches: list[Any], feeds: Any) -> _Call | None:
+    def _cached_call(self, fetches: Sequence[Any], feeds: Any) -> _Call | None:
         try:
             return self._calls.get((*fetches, None, *feeds))
         except TypeError:  # Something unhashable, which planning will refuse in better words.

@@ -86,7 +86,31 @@ def most_iterations(
     counter, step = value.inputs
     if following.get(counter) is not value:
         return None, False
-    start, stop, stride = (build.uniform_value(x) for x in (initial[counter], limit, step))
+    start, stride = build.uniform_value(initial[counter]), build.uniform_value(step)
+    stop, is_exact = _most(limit if limit in following else initial.get(limit, limit))
     if start is None or stop is None or stride is None or stride <= 0:
         return None, False
-    return len(range(start, int(stop) + (predicate.function == "less_equal"), stride)), True
+    return len(range(start, stop + (predicate.function == "less_equal"), stride)), is_exact
+
+
+def iterations_of(loop: nodes.Control) -> tuple[int | None, bool]:
+    """`most_iterations` of a loop that is closed."""
+    (body,) = loop.bodies
+    following = {body.inputs[position]: node for position, node in body.updates.items()}
+    initial = dict(zip(body.inputs, loop.inputs, strict=True))
+    return most_iterations(body.updates.get(0, body.inputs[0]), initial, following)
+
+
+def _most(limit: Node) -> tuple[int | None, bool]:
+    """A bound on a constant, or on an earlier loop's count, as a gradient's loop runs to."""
+    if (value := build.uniform_value(limit)) is not None:
+        return int(value), True
+    loop = limit.inputs[0] if isinstance(limit, nodes.Result) else None
+    if isinstance(limit, nodes.Result) and isinstance(loop, nodes.Control) and loop.repeats:
+        (body,) = loop.bodies
+        counter, update = body.inputs[limit.position], body.updates[limit.position]
+        is_sum = isinstance(update, nodes.Map) and update.function == "add"
+        if is_sum and update.inputs[0] is counter and build.uniform_value(update.inputs[1]) == 1:
+            if build.uniform_value(loop.inputs[limit.position]) == 0:
+                return iterations_of(loop)
+    return None, False

@@ -150,7 +150,7 @@ class TiledContract(Contract):
     """A contraction laid out for register tiles of `height` rows and one panel of columns.
 
     The result has one axis of columns. `b` has two in its place, the panel and the column within
-    it, and may run past the last column.
+    it. Several panels may run past the last column, and a single one need not fill its vectors.
     """
 
     height: int
@@ -200,6 +200,19 @@ class Control(Node):
     @property
     def written(self) -> list[int]:
         return sorted({position for body in self.bodies for position in body.updates})
+
+
+@dataclass(eq=False, repr=False)
+class Sweep(Control):
+    """Runs its one body on each of `blocks` equal parts of its inputs' first axes.
+
+    The body gets the whole of an input that it takes as invariant. Consecutive blocks make up
+    `shares`, which may run at the same time, and the inputs at `sums` have a part for each share.
+    """
+
+    blocks: int
+    shares: int
+    sums: frozenset[int]
 
 
 @dataclass(eq=False, repr=False)

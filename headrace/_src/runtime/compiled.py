@@ -6,11 +6,13 @@ import time
 from _thread import LockType
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from headrace._src.backends.cpu.drivers import PER_THREAD
 from headrace._src.backends.cpu.executable import PAST_DEADLINE, Executable
 from headrace._src.compiler import accounting, memory
 from headrace._src.compiler.tracing import Trace
@@ -65,6 +67,7 @@ class CompiledStage:
         self._trace = trace
         self._arenas = arenas
         self._executable = Executable(program, threads or settings.behavior.threads)
+        self._arena_bytes = self._executable.step.arena_bytes
         self._constants = [
             np.require(c.value, None, ["C", "A"]) for c in self._executable.step.constants
         ]
@@ -100,17 +103,20 @@ class CompiledStage:
         return self._constants
 
     def run(self, slots: list[Any], deadline: float | None) -> None:
-        trace = self._trace
-        arrays = [np.asarray(slots[slot], order="C") for slot in trace.arrays] + self._fixed
+        # Every call of Python's, a comprehension too, is a fair part of a small step's time.
+        trace, arrays = self._trace, []
+        for slot in trace.arrays:
+            arrays.append(np.asarray(slots[slot], None, "C"))
+        arrays += self._fixed
         try:
-            outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+            outputs = list(starmap(np.empty, self._outputs))
             (self._call_with_state if self._locks else self._call)(arrays, outputs, deadline)
         except MemoryError as error:
             raise errors.ResourceExhaustedError(None, None, f"Out of memory. {error}") from None
         for slot, value in zip(trace.results, outputs):  # noqa: B905
             slots[slot] = value
-        for slot, value in trace.constants.items():
-            slots[slot] = value
+        for slot in trace.constants:
+            slots[slot] = trace.constants[slot]
 
     def _call_with_state(
         self, arrays: list[np.ndarray], outputs: list[np.ndarray], deadline: float | None
@@ -136,10 +142,10 @@ class CompiledStage:
     def _call(
         self, inputs: list[np.ndarray], outputs: list[np.ndarray], deadline: float | None
     ) -> None:
-        arena = self._arenas.take(self._executable.step.arena_bytes)
+        arena = self._arenas.take(self._arena_bytes)
         arguments = (*inputs, *outputs, *self._constants, arena)
         report = partial(self._report, arguments) if self._reports else None
-        call = self._call_timed if activity.listeners else self._executable
+        call = self._call_timed if activity.listeners else self._executable.run
         status = call(arguments, deadline, report)
         failure = self._failure(status, arguments) if status else None
         self._arenas.idle.append(arena)
@@ -154,7 +160,7 @@ class CompiledStage:
         times = np.zeros((1 + len(facts.kernels), 2), np.int64)
         subject = activity.Subject(activity.Kind.NATIVE, self._name)
         with activity.Span(subject, NativeCall(facts, times[1:]), asked):
-            return executable((times, *arguments), deadline, report)
+            return executable.run((times, *arguments), deadline, report)
 
     @cached_property
     def _timed(self) -> tuple[Executable, StageFacts]:
@@ -169,10 +175,11 @@ class CompiledStage:
         """Words a failed check from the values that the step left in memory."""
         if status == PAST_DEADLINE:
             return waiting.deadline_exceeded()
-        check, step = self._checks[status]
+        thread, position = divmod(status, PER_THREAD)
+        check, step = self._checks[position]
         if isinstance(check, nodes.Assumption):
             return StaleError(check.subject)
-        _, *values = _values(check, step, arguments)
+        _, *values = _values(check, step, arguments, thread)
         return self._trace.checked[check.explain].failure(check.explain(*values))
 
     def _report(self, arguments: tuple[np.ndarray, ...], position: int) -> None:
@@ -181,9 +188,9 @@ class CompiledStage:
 
 
 def _values(
-    check: nodes.Check, step: memory.NativeStep, arguments: tuple[np.ndarray, ...]
+    check: nodes.Check, step: memory.NativeStep, arguments: tuple[np.ndarray, ...], thread: int = 0
 ) -> Iterator[np.ndarray]:
     for node, buffer in zip(check.inputs, memory.buffers_of(check), strict=True):
-        argument, offset = step.addresses[buffer]
-        raw = arguments[argument].reshape(-1).view(_BYTE)[offset:]
+        argument, offset, strides = step.addresses[buffer]
+        raw = arguments[argument].reshape(-1).view(_BYTE)[offset + thread * strides.thread :]
         yield raw[: node.size * node.dtype.itemsize].view(node.dtype).reshape(node.shape)

@@ -68,7 +68,7 @@ class Plan:
         """The fetched values. They may share memory with anything, so they must not be changed."""
         slots = feeds + self._later_slots
         self._stages.run(slots, deadline)
-        return [slots[slot] for slot in self._fetches]
+        return list(map(slots.__getitem__, self._fetches))
 
     def run(self, feeds: list[np.ndarray], deadline: float | None = None) -> list[Any]:
         """The fetched values: NumPy scalars, and arrays that nothing else refers to."""

@@ -102,8 +102,9 @@ class Stages:
             (environment.guard(stage, runner.run), stage.spent)
             for runner, stage in zip(self.runners, self.stages, strict=True)
         ]
+        self.run: Run = self._steps[0][0] if len(self._steps) == 1 else self._run_each
 
-    def run(self, slots: list[Any], deadline: float | None) -> None:
+    def _run_each(self, slots: list[Any], deadline: float | None) -> None:
         for run, spent in self._steps:
             run(slots, deadline)
             for slot in spent:

@@ -40,6 +40,7 @@ _INSTRUCTIONS: dict[str, tuple[str | None, str | None, str | None]] = {
     "maximum": (None, "@smax", "@umax"),
     "minimum": (None, "@smin", "@umin"),
     "absolute": ("@fabs", None, None),
+    "multiply_add": ("@fmuladd", None, None),
     "rint": ("@rint", None, None),
     **{name: (f"@{name}", None, None) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
 }

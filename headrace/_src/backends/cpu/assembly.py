@@ -86,8 +86,11 @@ class Function:
 
     def text(self, header: str) -> str:
         """The module that defines this function."""
+        return "\n".join([*self.declarations, self.definition(header)])
+
+    def definition(self, header: str) -> str:
         opening = f"define {header} {self.target.function_attributes} {{\nentry:"
-        return "\n".join([*self.declarations, opening, *self._lines, "}\n"])
+        return "\n".join([opening, *self._lines, "}\n"])
 
     def fresh(self, prefix: str = "%v") -> str:
         self._count += 1
@@ -190,8 +193,31 @@ class Function:
         offset = index if isinstance(index, Value) else literal(index)
         return self.name(f"getelementptr i{8 * dtype.itemsize}, ptr {pointer}, {offset}")
 
-    def load(self, pointer: str, dtype: np.dtype[Any], lanes: int = 1) -> Value:
-        return self.emit(f"load {type_name(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
+    def load(
+        self, pointer: str, dtype: np.dtype[Any], lanes: int = 1, is_fixed: bool = False
+    ) -> Value:
+        """What `is_fixed` for the whole call can be loaded again, and need not be spilled."""
+        load = f"load {type_name(dtype, lanes)}, ptr {pointer}, align 1"
+        return self.emit(load + ", !invariant.load !{}" * is_fixed, dtype, lanes)
+
+    def load_part(self, pointer: str, dtype: np.dtype[Any], count: int, lanes: int) -> Value:
+        """A vector whose first `count` lanes are loaded. The others are zero."""
+        if count == lanes:
+            return self.load(pointer, dtype, lanes)
+        zeros = literal(0, dtype, lanes)
+        if count > 1 and count.bit_count() == 1:
+            part = self.load(pointer, dtype, count)
+            order = vector_literal([min(lane, count) for lane in range(lanes)])
+            return self.emit(
+                f"shufflevector {part}, {part.type} zeroinitializer, {order}", dtype, lanes
+            )
+        mask = vector_literal([int(lane < count) for lane in range(lanes)], BOOL)
+        name = f"llvm.masked.load.{zeros.suffix}.p0"
+        return Value(self.call(name, zeros.type, [f"ptr {pointer}", mask, zeros]), dtype, lanes)
+
+    def prefetch(self, pointer: str) -> None:
+        """Asks for a line in the second cache. The address need not be valid."""
+        self.call("llvm.prefetch.p0", "void", [f"ptr {pointer}", "i32 0", "i32 2", "i32 1"])
 
     def store(self, value: Value, pointer: str) -> None:
         self.do(f"store {value}, ptr {pointer}, align 1")

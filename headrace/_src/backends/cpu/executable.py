@@ -6,6 +6,7 @@ import copy
 import ctypes
 import mmap
 import os
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -13,7 +14,8 @@ from functools import cache
 
 import numpy as np
 
-from headrace._src.backends.cpu import codegen, jit, stopwatch, support
+from headrace._src.backends.cpu import codegen, drivers, jit, stopwatch, support
+from headrace._src.backends.cpu.target import usable_cores
 from headrace._src.compiler import pipeline
 from headrace._src.core import activity, settings
 from headrace._src.core.activity import Kind
@@ -29,8 +31,9 @@ class Executable:
             with activity.span(Kind.COMPILE, "starting LLVM"):
                 target = self._target = jit.host_target()
                 self._support = support.shared()
+            threads = min(threads or sys.maxsize, usable_cores())
             with activity.span(Kind.COMPILE, "fusing and planning memory"):
-                self.step = pipeline.lower(program, target.registers)
+                self.step = pipeline.lower(program, target.registers, threads)
             if settings.debug_level() >= 2:
                 tasks = "\n".join(map(str, self.step.tasks))
                 settings.debug(
@@ -38,11 +41,11 @@ class Executable:
                 )
             with activity.span(Kind.COMPILE, "writing LLVM IR"):
                 kernels, self._launches = codegen.emit_kernels(self.step, target)
-                driver = codegen.emit_driver(self.step, self._launches, target, timed=False)
+                driver = drivers.emit_driver(self.step, self._launches, target, timed=False)
             with activity.span(Kind.COMPILE, "linking"):
-                modules, exports = [*kernels.values(), driver], [*kernels, codegen.ENTRY]
+                modules, exports = [*kernels.values(), driver], [*kernels, drivers.ENTRY]
                 self._code = jit.link(modules, target, exports, self._support.symbols)
-            self._entry = ctypes.c_void_p(self._code[codegen.ENTRY])
+            self._entry = ctypes.c_void_p(self._code[drivers.ENTRY])
         self._threads = threads
         self._timed_driver: jit.Library | None = None
 
@@ -54,13 +57,13 @@ class Executable:
         imports = self._support.symbols | {x.name: self._code[x.name] for x in self._launches}
         twin = copy.copy(self)
         with jit.lock:
-            driver = codegen.emit_driver(self.step, self._launches, self._target, timed=True)
+            driver = drivers.emit_driver(self.step, self._launches, self._target, timed=True)
             modules = [stopwatch.module_text(), driver]
-            twin._timed_driver = jit.link(modules, self._target, [codegen.ENTRY], imports)
-        twin._entry = ctypes.c_void_p(twin._timed_driver[codegen.ENTRY])
+            twin._timed_driver = jit.link(modules, self._target, [drivers.ENTRY], imports)
+        twin._entry = ctypes.c_void_p(twin._timed_driver[drivers.ENTRY])
         return twin
 
-    def __call__(
+    def run(
         self,
         arguments: tuple[np.ndarray, ...],
         deadline: float | None = None,

@@ -51,6 +51,8 @@ class Emitter:
             for atom in atoms
             if not isinstance(atom, Var)
         }
+        self._written = {pointers[store.buffer] for store in kernel.stores}
+        self._is_in_place = any(pointers[load.buffer] in self._written for load in kernel.loads())
         self._known: ChainMap[Any, Value] = ChainMap()
         self._bound: frozenset[Var] = frozenset()
         self._vector: tuple[Var | None, int] = None, 1
@@ -78,8 +80,12 @@ class Emitter:
                 self._atom(atom)
 
     def store_all(self) -> None:
-        self.hoist()
+        """Unless it overwrites what it reads, each value leaves its register as soon as it can."""
+        if self._is_in_place or self.kernel.reduced or len(self.kernel.stores) == 1:
+            self.hoist()
         for store in self.kernel.stores:
+            for expr in loops.in_order([store.value, *loops.looked_up([store.index])], self._known):
+                self._known[expr] = self._evaluate(expr)
             self._store(store)
 
     def _evaluate(self, expr: Expr) -> Value:
@@ -191,7 +197,8 @@ class Emitter:
             fn.declarations[_ZEROS] = None
             address = fn.name(f"select {inside}, ptr {address}, ptr @zeros")
         if stride in (0, 1):
-            return fn.load(address, dtype, lanes if stride else 1)
+            is_fixed = self.pointers[load.buffer] not in self._written
+            return fn.load(address, dtype, lanes if stride else 1, is_fixed)
         return fn.vector(
             [fn.load(fn.element(address, dtype, n * stride), dtype) for n in range(lanes)]
         )
@@ -288,7 +295,14 @@ class Emitter:
 
 
 def vector_pieces(extent: int, lanes: int) -> list[tuple[int, int, int]]:
-    """(start, stop, lanes) for the whole vectors of a loop, and for the narrower one left over."""
-    whole = extent - extent % lanes
-    pieces = [(0, whole, lanes), (whole, extent, extent - whole)]
-    return [piece for piece in pieces if piece[0] < piece[1]]
+    """(start, stop, lanes) for the whole vectors of a loop, and for the narrower ones left over.
+
+    LLVM takes a vector apart if it is both wider than a register and not a power of two.
+    """
+    start = extent - extent % lanes
+    pieces = [(0, start, lanes)] if start else []
+    while rest := extent - start:
+        width = rest if rest < 8 else 1 << rest.bit_length() - 1
+        pieces.append((start, start + width, width))
+        start += width
+    return pieces

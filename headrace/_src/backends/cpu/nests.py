@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from headrace._src.backends.cpu import transcendental
 from headrace._src.backends.cpu.assembly import INT64, Function, Value, literal
 from headrace._src.backends.cpu.expressions import Emitter, vector_pieces
 from headrace._src.compiler import indexing, loops
@@ -40,7 +41,9 @@ def emit_nest(fn: Function, kernel: Kernel, pointers: Mapping[Node, str]) -> Wor
         nest.sort(key=lambda var: var == vector)
     if kernel.reduced and len(kernel.expressions()) < 24:
         lanes *= _ACCUMULATORS
-    shared = None if kernel.ordered else _shared_loop(kernel, vector, lanes)
+    elif vector and vector.extent >= 2 * lanes:
+        lanes *= side_by_side(kernel)
+    shared = None if kernel.ordered or kernel.is_alone else _shared_loop(kernel, vector, lanes)
     emitter = Emitter(fn, kernel, pointers)
     if vector in kernel.reduced:
         emitter.reduction_lanes[vector] = lanes
@@ -64,6 +67,12 @@ def emit_nest(fn: Function, kernel: Kernel, pointers: Mapping[Node, str]) -> Wor
             emitter.store_all()
     units = 1 if shared is None else -(-shared.extent // (lanes if shared == vector else 1))
     return Work(units, costs[vector] if vector else 1)
+
+
+def side_by_side(kernel: Kernel) -> int:
+    """The vectors to take at once. A polynomial is one long chain, so it needs company."""
+    functions = (e.function for e in kernel.expressions() if isinstance(e, loops.Apply))
+    return 2 if any(function in transcendental.FUNCTIONS for function in functions) else 1
 
 
 def lane_count(fn: Function, kernel: Kernel) -> int:

@@ -9,16 +9,24 @@ from __future__ import annotations
 import time
 
 LAP = "headrace_lap"
-"""`void (ptr times, i64 row)` adds the time since the last reading to a row, unless that is 0."""
+"""`void (ptr times, i64 row, i64 thread)` adds the time since the last reading to a row but 0.
+
+Only the calling thread reads the clock, so the rows add up to the step's time. All count calls.
+"""
 
 
 def module_text() -> str:
     return f"""
 declare i32 @clock_gettime(i32, ptr)
 
-define void @{LAP}(ptr %times, i64 %row) nounwind {{
+define void @{LAP}(ptr %times, i64 %row, i64 %thread) nounwind {{
 entry:
   %time = alloca [2 x i64]
+  %calls.at = getelementptr [2 x i64], ptr %times, i64 %row, i64 1
+  atomicrmw add ptr %calls.at, i64 1 monotonic
+  %is_caller = icmp eq i64 %thread, 0
+  br i1 %is_caller, label %read, label %done
+read:
   call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %time)
   %fraction.at = getelementptr i64, ptr %time, i64 1
   %seconds = load i64, ptr %time
@@ -28,14 +36,12 @@ entry:
   %last = load i64, ptr %times
   %lap = sub i64 %now, %last
   %sum.at = getelementptr [2 x i64], ptr %times, i64 %row, i64 0
-  %calls.at = getelementptr [2 x i64], ptr %times, i64 %row, i64 1
   %sum = load i64, ptr %sum.at
-  %calls = load i64, ptr %calls.at
   %sum.next = add i64 %sum, %lap
-  %calls.next = add i64 %calls, 1
   store i64 %sum.next, ptr %sum.at
-  store i64 %calls.next, ptr %calls.at
   store i64 %now, ptr %times
+  br label %done
+done:
   ret void
 }}
 """

@@ -77,7 +77,7 @@ take:
 run:
   %past = add i64 %first, %claim
   %last = call i64 @llvm.smin.i64(i64 %past, i64 %end)
-  call void %kernel(ptr %buffers, i64 %first, i64 %last)
+  call void %kernel(ptr %buffers, i64 %first, i64 %last, i64 %me)
   br label %take
 emptied:
   %visited.next = add i64 %visited, 1
@@ -186,7 +186,7 @@ try:
   %free = icmp eq i64 %was, 0
   br i1 %free, label %post, label %alone
 alone:
-  call void %kernel(ptr %buffers, i64 0, i64 %units)
+  call void %kernel(ptr %buffers, i64 0, i64 %units, i64 0)
   ret void
 post:
   %kernel.at = getelementptr %Pool, ptr %pool, i64 0, i32 1

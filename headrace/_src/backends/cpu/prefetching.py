@@ -1,0 +1,50 @@
+"""Asking for what a product will need next, while its multiplications keep the core busy."""
+
+from __future__ import annotations
+
+from headrace._src.backends.cpu.assembly import Function, Value
+from headrace._src.backends.cpu.expressions import Emitter
+from headrace._src.backends.cpu.product_plans import ProductPlan, ceil
+from headrace._src.compiler.loops import Load
+from headrace._src.ir.nodes import Node
+
+_LINE = 64
+
+
+def _is_large(buffer: Node) -> bool:
+    return buffer.size * buffer.dtype.itemsize >= 256 * 1024
+
+
+def distance_in_b(fn: Function, plan: ProductPlan, top: Value) -> Value | None:
+    """How far on a large `b`'s next slice is. A step asks for one line, so tiles take turns."""
+    product, itemsize = plan.product, plan.dtype.itemsize
+    stride = product.b.index.coefficient
+    if plan.slice < plan.tile_depth[0].extent:
+        distance = plan.slice * stride(plan.tile_depth[0])
+    else:
+        distance = stride(plan.outer_depth[-1] if plan.outer_depth else product.batch)
+    lines = ceil(plan.unroll * stride(plan.tile_depth[-1]) * itemsize, _LINE)
+    if not (_is_large(product.b.buffer) and distance and 0 < lines <= 16):
+        return None
+    turn = fn.binary("urem", fn.binary("udiv", top, product.height), lines)
+    return fn.binary("add", fn.binary("mul", turn, _LINE // itemsize), distance)
+
+
+def ask_for_epilogue(emitter: Emitter, plan: ProductPlan, top: Value, left: Value) -> None:
+    """A tile's part of each large array that the fused expressions read or write."""
+    fn, product = emitter.fn, plan.product
+    places = [(x.buffer, x.index) for x in emitter.free if isinstance(x, Load)]
+    places += [(x.buffer, x.index) for x in emitter.kernel.stores]
+    for buffer, index in {emitter.pointers[x]: (x, index) for x, index in places}.values():
+        down = index.coefficient(product.row)
+        if (
+            _is_large(buffer)
+            and index.is_linear
+            and down
+            and index.coefficient(product.column) == 1
+        ):
+            with emitter.bind(product.row, top), emitter.bind(product.column, left):
+                corner = emitter.address(buffer, index)
+            for row in range(product.height):
+                for column in range(0, plan.width, _LINE // buffer.dtype.itemsize):
+                    fn.prefetch(fn.element(corner, buffer.dtype, row * down + column))
