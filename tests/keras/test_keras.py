@@ -87,5 +87,7 @@ def test_layers_work_in_a_session():
             assert (session.run(dropped, feeds) != session.run(dropped, feeds)).any()
             losses = [session.run([loss, train], feeds)[0] for _ in range(3)]
             assert losses[2] < losses[0]
+        with np.testing.assert_raises_regex(NotImplementedError, "Keras optimizer cannot"):
+            tf.keras.optimizers.SGD().apply(tf.gradients(loss, cell.weights), cell.weights)
     """
     assert run_code(code) == ""
