@@ -42,7 +42,7 @@ def _pruned(node: nodes.Control, wanted: set[int]) -> nodes.Control:
         kept |= read
     nothing = nodes.Empty((), (0,), node.dtype)
     inputs = tuple(x if n in kept else nothing for n, x in enumerate(node.inputs))
-    return dataclasses.replace(node, inputs=inputs, bodies=bodies)
+    return node.remade(inputs, bodies=bodies)
 
 
 def accumulate_in_place(node: Node) -> Node:
@@ -84,10 +84,8 @@ def hoist_invariants(node: Node) -> Node:
         return node
     for inner in nodes.reachable(worthwhile):
         if inner not in outside:
-            outside[inner] = dataclasses.replace(
-                inner, inputs=tuple(outside[x] for x in inner.inputs)
-            )
+            outside[inner] = inner.remade(outside[x] for x in inner.inputs)
     opened = control.OpenBody(body.updates, body.checks)
     closed = control.close(node.inputs, body.inputs, [opened], set(worthwhile).__contains__, True)
     hoisted = (outside[x] for x in closed.inputs[len(node.inputs) :])
-    return dataclasses.replace(node, inputs=(*node.inputs, *hoisted), bodies=closed.bodies)
+    return node.remade((*node.inputs, *hoisted), bodies=closed.bodies)

@@ -69,8 +69,8 @@ class Cutter:
                 return build.reduce(node.function, inputs[0], node.axes)
             case nodes.Control():
                 bodies = tuple(map(self._body, node.bodies))
-                return dataclasses.replace(node, inputs=inputs, bodies=bodies)
-        return dataclasses.replace(node, inputs=inputs, shape=shape)
+                return node.remade(inputs, bodies=bodies)
+        return node.remade(inputs, shape=shape)
 
     def _body(self, body: Program) -> Program:
         cuts = list(map(self._examples.axes.get, body.inputs))

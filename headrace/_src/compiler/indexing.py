@@ -107,7 +107,7 @@ class Index:
     def atoms(self) -> Iterator[Atom]:
         return (atom for part in self.parts() for atom, _ in part.terms)
 
-    @property
+    @cached_property
     def is_linear(self) -> bool:
         return all(isinstance(atom, Var) for atom, _ in self.terms)
 
@@ -155,9 +155,11 @@ def weighted(parts: Iterable[tuple[Index, int]], offset: int = 0) -> Index:
     totals: dict[Atom, int] = {}
     for index, weight in parts:
         offset += weight * index.offset
-        for atom, coefficient in index.terms:
+        for atom, coefficient in index.terms if weight else ():
             totals[atom] = totals.get(atom, 0) + weight * coefficient
-    terms = sorted(((a, c) for a, c in totals.items() if c), key=lambda term: str(term[0]))
+    terms = [term for term in totals.items() if term[1]]
+    if len(terms) > 1:
+        terms.sort(key=lambda term: str(term[0]))
     return Index(tuple(terms), offset)
 
 

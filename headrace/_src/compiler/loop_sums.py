@@ -106,7 +106,7 @@ class _Sums:
         self._starts = {position: initial[position] for position in terms}
         for position in terms:
             initial[position] = nodes.Empty((), (0,), zero.dtype)
-        self.loop = dataclasses.replace(loop, inputs=tuple(initial), bodies=(body,))
+        self.loop = loop.remade(initial, bodies=(body,))
         self._kept = {row: control.result(self.loop, place) for row, place in places.items()}
 
     def total(self, position: int) -> Node:

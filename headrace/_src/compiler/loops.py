@@ -27,7 +27,7 @@ class Expr:
     indices: tuple[Index, ...] = field(default=(), kw_only=True)
 
     def dependencies(self) -> list[Expr]:
-        return [*self.operands, *looked_up(self.indices)]
+        return [*self.operands, *looked_up(self.indices)] if self.indices else [*self.operands]
 
 
 @dataclass(eq=False)
@@ -116,11 +116,14 @@ class Kernel:
     """Whether one thread does all of it, as in a sweep."""
     nodes: list[Node] = field(default_factory=list)
     """What it computes, for profiles. They have no bearing on its code."""
+    _sorted: tuple[list[Expr], list[Expr]] = field(default_factory=lambda: ([], []), init=False)
 
     def expressions(self) -> list[Expr]:
         """All that the stores need, each after its dependencies."""
         roots = [store.value for store in self.stores]
-        return in_order([*roots, *looked_up([store.index for store in self.stores])])
+        if roots != self._sorted[0]:
+            self._sorted = roots, in_order([*roots, *looked_up([x.index for x in self.stores])])
+        return self._sorted[1]
 
     def operands(self) -> list[Load]:
         return [self.product.a, self.product.b] if self.product else []
@@ -169,19 +172,24 @@ def trip_count(loops: Sequence[Var]) -> int:
 
 
 def looked_up(indices: Sequence[Index]) -> list[Expr]:
-    return [atom.load for index in indices for atom in index.atoms() if isinstance(atom, Lookup)]
+    computed = (index for index in indices if not index.is_linear)
+    return [atom.load for index in computed for atom in index.atoms() if isinstance(atom, Lookup)]
 
 
 def in_order(roots: Sequence[Expr], known: Container[Expr] = ()) -> list[Expr]:
-    done: dict[Expr, None] = {}
-    pending = [root for root in reversed(roots) if root not in known]
+    order: list[Expr] = []
+    seen: set[Expr] = set()
+    pending = [(root, False) for root in reversed(roots)]
     while pending:
-        missing = [e for e in pending[-1].dependencies() if e not in done and e not in known]
-        if missing:
-            pending += reversed(missing)
-        else:
-            done[pending.pop()] = None
-    return list(done)
+        expr, is_ready = pending.pop()
+        if is_ready:
+            order.append(expr)
+        elif expr not in seen and expr not in known:
+            seen.add(expr)
+            pending.append((expr, True))
+            for dependency in reversed(expr.dependencies()):
+                pending.append((dependency, False))
+    return order
 
 
 def variables_of(indices: Sequence[Index], known: Mapping[Expr, frozenset[Var]]) -> frozenset[Var]:
@@ -193,7 +201,8 @@ def free_variables(kernel: Kernel) -> dict[Expr, frozenset[Var]]:
     """The loops that each expression varies with, in dependency order."""
     free: dict[Expr, frozenset[Var]] = {}
     for expr in kernel.expressions():
-        free[expr] = variables_of(expr.indices, free).union(*(free[e] for e in expr.operands))
+        own = variables_of(expr.indices, free) if expr.indices else frozenset()
+        free[expr] = own.union(*map(free.__getitem__, expr.operands))
         if isinstance(expr, Reduction):
             free[expr] -= set(kernel.reduced)
         elif isinstance(expr, ProductElement):

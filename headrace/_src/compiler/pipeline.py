@@ -57,24 +57,27 @@ def lower(program: Program, registers: tiling.Registers, threads: int = 1) -> me
 
 
 def _passes(registers: tiling.Registers) -> list[tuple[str, Callable[[Program], Program]]]:
-    def everywhere(rule: rewrites.Rule) -> Callable[[Program], Program]:
-        return partial(rewrites.rewrite, rule=rule)
+    def everywhere(rule: rewrites.Rule, *kinds: type[Node]) -> Callable[[Program], Program]:
+        return partial(rewrites.rewrite, rule=rule, kinds=kinds)
 
     return [
-        ("drop_identities", everywhere(rewrites.drop_identities)),
-        ("share_duplicates", everywhere(rewrites.share_duplicates())),
+        ("drop_identities", everywhere(rewrites.drop_identities, nodes.Map)),
+        ("share_duplicates", everywhere(rewrites.share_duplicates(), Node)),
         # After sharing, since a gradient does better to transform an image again than to keep it.
-        ("use_winograd", everywhere(winograd.use_winograd)),
-        ("accumulate_in_place", everywhere(control_rewrites.accumulate_in_place)),
+        ("use_winograd", everywhere(winograd.use_winograd, nodes.Contract)),
+        ("accumulate_in_place", everywhere(control_rewrites.accumulate_in_place, nodes.Map)),
         ("drop_unused_results", control_rewrites.drop_unused_results),
         ("narrow_products", partial(rewrites.in_every_body, run=narrowing.narrow_products)),
-        ("sum_after_loops", everywhere(loop_sums.sum_after_loops())),
+        ("sum_after_loops", everywhere(loop_sums.sum_after_loops(), nodes.Control, nodes.Result)),
         ("sweep_in_blocks", partial(rewrites.in_every_body, run=sweeps.sweep_in_blocks)),
-        ("split_deep_contractions", everywhere(tiling.split_deep_contractions)),
-        ("tile_contractions", everywhere(partial(tiling.tile_contractions, registers=registers))),
-        ("expand_other_contractions", everywhere(_expand_contraction)),
-        ("split_long_reductions", everywhere(rewrites.split_long_reductions)),
-        ("hoist_invariants", everywhere(control_rewrites.hoist_invariants)),
+        ("split_deep_contractions", everywhere(tiling.split_deep_contractions, nodes.Contract)),
+        (
+            "tile_contractions",
+            everywhere(partial(tiling.tile_contractions, registers=registers), nodes.Contract),
+        ),
+        ("expand_other_contractions", everywhere(_expand_contraction, nodes.Contract)),
+        ("split_long_reductions", everywhere(rewrites.split_long_reductions, nodes.Reduce)),
+        ("hoist_invariants", everywhere(control_rewrites.hoist_invariants, nodes.Control)),
     ]
 
 

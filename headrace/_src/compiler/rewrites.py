@@ -19,15 +19,17 @@ _LONGEST_COLUMN_SUM = 256
 """A sum along the last axis is spread over many lanes. Any other has one accumulator."""
 
 
-def rewrite(program: Program, rule: Rule) -> Program:
-    """The program with each node, in bodies too, replaced by what `rule` makes of it."""
+def rewrite(program: Program, rule: Rule, kinds: tuple[type[Node], ...]) -> Program:
+    """The program with each node of these kinds, in bodies too, replaced by what `rule` makes of it."""
 
     def apply(node: Node, inputs: Inputs) -> Node:
-        fresh = dataclasses.replace(node, inputs=inputs)
+        fresh = node.remade(inputs)
         if isinstance(fresh, nodes.Control):
-            fresh.bodies = tuple(rewrite(body, rule) for body in fresh.bodies)
-        return nodes.on_behalf_of(node.origin, rule, fresh)
+            fresh.bodies = tuple(rewrite(body, rule, kinds) for body in fresh.bodies)
+        return nodes.on_behalf_of(node.origin, rule, fresh) if isinstance(node, kinds) else fresh
 
+    if not any(isinstance(node, (*kinds, nodes.Control)) for node in program.nodes()):
+        return program
     return _rebuild(program, apply, {})
 
 
@@ -43,9 +45,7 @@ def in_every_body(program: Program, run: Callable[[Program], Program]) -> Progra
 
 
 def replace(program: Program, substitutes: Mapping[Node, Node]) -> Program:
-    return _rebuild(
-        program, lambda node, inputs: dataclasses.replace(node, inputs=inputs), substitutes
-    )
+    return _rebuild(program, Node.remade, substitutes)
 
 
 def rewrite_some(
@@ -54,7 +54,7 @@ def rewrite_some(
     """Replaces the chosen nodes by what `rule` makes of each, and of its entry."""
 
     def apply(node: Node, inputs: Inputs) -> Node:
-        fresh = dataclasses.replace(node, inputs=inputs)
+        fresh = node.remade(inputs)
         return (
             nodes.on_behalf_of(node.origin, rule, fresh, chosen[node]) if node in chosen else fresh
         )
@@ -70,9 +70,9 @@ def _rebuild(
     for node in program.nodes():
         if node not in new:
             source = substitutes.get(node, node)
-            new[node] = make(source, tuple(new.get(x, x) for x in source.inputs))
-            if (new[node].shape, new[node].dtype) != (node.shape, node.dtype):
-                raise AssertionError(f"A rewrite turned {node} into {new[node]}.")
+            made = new[node] = make(source, tuple(map(new.get, source.inputs, source.inputs)))
+            if made.shape != node.shape or made.dtype != node.dtype:
+                raise AssertionError(f"A rewrite turned {node} into {made}.")
     return dataclasses.replace(
         program,
         outputs=[new[node] for node in program.outputs],

@@ -78,8 +78,7 @@ class _Rebuilder:
     def _whole(self, node: Node) -> Node:
         for missing in nodes.reachable([node], lambda x: x not in self._new):
             if missing not in self._new:
-                inputs = tuple(self._new[x] for x in missing.inputs)
-                self._new[missing] = dataclasses.replace(missing, inputs=inputs)
+                self._new[missing] = missing.remade(self._new[x] for x in missing.inputs)
         return self._new[node]
 
     def _is_inside(self, use: Use) -> bool:

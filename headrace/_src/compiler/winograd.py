@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -167,13 +168,14 @@ def _along_both(
 # The points are always in the order 0, +p, -p, +q, -q, infinity.
 
 
-def _in_squares(roots: Sequence[float]) -> list[float]:
+@cache
+def _in_squares(roots: tuple[float, ...]) -> list[float]:
     """The coefficients of the product of x * x - root * root, in rising powers of x * x."""
     return np.atleast_1d(np.poly(np.square(roots)))[::-1].tolist()
 
 
-def _others(axis: _Axis, point: float) -> list[float]:
-    return [other for other in axis.pairs if other != point]
+def _others(axis: _Axis, point: float) -> tuple[float, ...]:
+    return tuple(other for other in axis.pairs if other != point)
 
 
 def _filter_matrix(axes: Sequence[_Axis]) -> np.ndarray:

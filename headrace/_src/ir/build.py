@@ -41,7 +41,8 @@ def uniform_value(node: Node) -> Any:
 
 
 def elementwise(function: str, inputs: Sequence[Node], dtype: Any) -> Node:
-    shape = np.broadcast_shapes(*(node.shape for node in inputs))
+    shapes = {node.shape for node in inputs} - {()}
+    shape = next(iter(shapes)) if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     operands = tuple(broadcast(node, shape) for node in inputs)
     return nodes.Map(operands, shape, np.dtype(dtype), function)
 
@@ -98,6 +99,8 @@ def _check_view(x: Node, shape: Extents, origin: np.ndarray, matrix: np.ndarray)
 def broadcast(x: Node, shape: Extents) -> Node:
     if x.shape == shape:
         return x
+    if not x.shape and type(x) is not nodes.View and math.prod(shape) > 1:  # The commonest by far.
+        return nodes.View((x,), shape, x.dtype, (), ())
     if np.broadcast_shapes(x.shape, shape) != shape:
         raise ValueError(f"cannot broadcast shape {list(x.shape)} to {list(shape)}")
     lead = len(shape) - x.ndim

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -41,7 +40,7 @@ def close(
                     node, nodes.Input((), node.shape, node.dtype, repeats)
                 )
             elif node not in new:
-                new[node] = dataclasses.replace(node, inputs=tuple(new[x] for x in node.inputs))
+                new[node] = node.remade(new[x] for x in node.inputs)
         copies.append(new)
     programs = tuple(
         Program(

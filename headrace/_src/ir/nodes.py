@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -50,6 +50,12 @@ class Node:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    def remade(self, inputs: Iterable[Node], **changes: Any) -> Self:
+        """A new node like this one. Passes make many, and `dataclasses.replace` is slow."""
+        node = object.__new__(type(self))
+        node.__dict__.update(self.__dict__, inputs=tuple(inputs), serial=next(_serials), **changes)
+        return node
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}#{self.serial}:{self.dtype}{list(self.shape)}"

@@ -248,7 +248,8 @@ class TieredRunner:
         runs *= min(1, (elements_then + 1) / (elements_now + 1))
         # A loop's body runs in bursts, which say little of what is to come.
         is_eager = self._is_steady and not self._environment.is_loop_body
-        return runs / _EAGERNESS if is_eager else runs
+        # But a first run may be the only one.
+        return max(runs / _EAGERNESS, min(runs, 2)) if is_eager else runs
 
     def _consider(self, variant: Variant, slots: list[Any]) -> None:
         environment = self._environment

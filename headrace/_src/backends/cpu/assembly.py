@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype in (FLOAT32, FLOAT64)
 
 
+@cache
 def type_name(dtype: np.dtype[Any], lanes: int = 1) -> str:
     if is_float(dtype):
         element = "float" if dtype == FLOAT32 else "double"
@@ -53,6 +55,8 @@ class Value(NamedTuple):
 
 
 def literal(value: Any, dtype: np.dtype[Any] = INT64, lanes: int = 1) -> Value:
+    if type(value) is int and dtype is INT64 and lanes == 1 and abs(value) < 2**63:
+        return Value(str(value), dtype, 1, value)
     array = np.asarray(value).astype(dtype)
     if is_float(dtype):
         text = "0x" + struct.pack(">d", float(array)).hex().upper()
