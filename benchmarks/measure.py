@@ -58,19 +58,17 @@ def times_for(step, seconds):
 
 def measure(engine, name):
     step = make_step(engine, name)
-    start = time.perf_counter()
-    step()
-    first = time.perf_counter() - start
-    check = [step() for _ in range(4)][-1]
-    times_for(step, WARM_S)
+    values = []
+    early = times_for(lambda: values.append(step()), 0) + times_for(step, WARM_S)
     step_us = statistics.median(times_for(step, TIMED_S)) * 1e6
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return {
         "engine": engine,
         "workload": name,
         "step_us": round(step_us, 1),
-        "first_ms": round(first * 1e3),
-        "check": check,
+        "first_ms": round(early[0] * 1e3),
+        "slowest_ms": round(max(early) * 1e3),
+        "check": values[4],
         "peak_mb": round(peak_mb),
     }
 

@@ -1,5 +1,8 @@
 """Seeded starting weights and one batch of data for each workload: (weights, data)."""
 
+import itertools
+import os
+
 import numpy as np
 
 SGD_RATE, ADAM_RATE, HEADS = 0.01, 1e-4, 4
@@ -8,6 +11,14 @@ EMBEDDING_RATE = (
 )
 RESNET_STRIDES = (1, 1, 2, 1, 2, 1, 2, 1)
 NAMES = "tiny softmax mlp cnn lstm pinn transformer embedding wave resnet".split()
+
+
+SIZES = ("standard", "odd", "large")
+"""BENCH_SIZES names one. Each workload lists its sizes in this order."""
+
+
+def _sizes(*choices):
+    return choices[SIZES.index(os.environ.get("BENCH_SIZES") or SIZES[0])]
 
 
 class _Draw:
@@ -32,62 +43,76 @@ def causal_mask(length):
 
 
 def tiny():
-    return [], [_Draw().normal(16)]
+    return [], [_Draw().normal(_sizes(16, 37, 1000))]
 
 
 def softmax():
+    batch, inputs, classes = _sizes((100, 784, 10), (77, 601, 13), (256, 2048, 100))
     d = _Draw()
-    return d.layers((784, 10)), [d.normal(100, 784), d.ints(10, 100)]
+    return d.layers((inputs, classes)), [d.normal(batch, inputs), d.ints(classes, batch)]
 
 
 def mlp():
+    batch, *widths = _sizes((128, 784, 256, 256), (53, 501, 333, 171), (512, 1024, 1024, 512))
     d = _Draw()
-    return d.layers((784, 256), (256, 256), (256, 10)), [d.normal(128, 784), d.ints(10, 128)]
+    weights = d.layers(*itertools.pairwise([*widths, 10]))
+    return weights, [d.normal(batch, widths[0]), d.ints(10, batch)]
 
 
 def cnn():
-    d = _Draw()
-    weights = d.layers((5, 5, 1, 32), (5, 5, 32, 64), (3136, 256), (256, 10))
-    return weights, [d.normal(64, 28, 28, 1), d.ints(10, 64)]
+    batch, side, taps, first, second, units = _sizes(
+        (64, 28, 5, 32, 64, 256), (37, 36, 3, 21, 45, 101), (128, 32, 3, 64, 128, 512)
+    )
+    d, flat = _Draw(), (side // 4) ** 2 * second
+    filters = (taps, taps, 1, first), (taps, taps, first, second)
+    weights = d.layers(*filters, (flat, units), (units, 10))
+    return weights, [d.normal(batch, side, side, 1), d.ints(10, batch)]
 
 
 def lstm():
+    steps, batch, inputs, units = _sizes((50, 32, 64, 128), (71, 19, 37, 83), (100, 64, 128, 256))
     d = _Draw()
-    return [*d.layers((64 + 128, 512)), d.weight(128, 10)], [d.normal(50, 32, 64), d.ints(10, 32)]
+    weights = [*d.layers((inputs + units, 4 * units)), d.weight(units, 10)]
+    return weights, [d.normal(steps, batch, inputs), d.ints(10, batch)]
 
 
 def pinn():
+    points, width, depth = _sizes((4096, 20, 7), (3001, 27, 4), (10_000, 64, 5))
     d = _Draw()
-    return d.layers((2, 20), *[(20, 20)] * 7, (20, 1)), [d.normal(4096, 1), d.normal(4096, 1)]
+    weights = d.layers((2, width), *[(width, width)] * depth, (width, 1))
+    return weights, [d.normal(points, 1), d.normal(points, 1)]
 
 
 def transformer():
-    d = _Draw()
-    blocks = [
-        d.weight(*s) for _ in range(2) for s in ((128, 384), (128, 128), (128, 512), (512, 128))
-    ]
-    weights = [d.normal(256, 128, scale=0.1), d.normal(64, 128, scale=0.1), *blocks]
-    return weights, [d.ints(256, 16, 64), d.ints(256, 16, 64)]
+    batch, length, n, tokens = _sizes((16, 64, 128, 256), (7, 45, 92, 301), (8, 256, 256, 1000))
+    d, shapes = _Draw(), ((n, 3 * n), (n, n), (n, 4 * n), (4 * n, n))
+    blocks = [d.weight(*s) for _ in range(2) for s in shapes]
+    weights = [d.normal(tokens, n, scale=0.1), d.normal(length, n, scale=0.1), *blocks]
+    return weights, [d.ints(tokens, batch, length), d.ints(tokens, batch, length)]
 
 
 def embedding():
+    rows, width, batch, samples = _sizes(
+        (100_000, 128, 256, 6), (50_021, 75, 189, 11), (200_000, 256, 1024, 16)
+    )
     d = _Draw()
-    labels = np.zeros((256, 6), "float32")
+    labels = np.zeros((batch, samples), "float32")
     labels[:, 0] = 1
-    tables = [d.normal(100_000, 128, scale=0.1) for _ in range(2)]
-    return tables, [d.ints(100_000, 256), d.ints(100_000, 256, 6), labels]
+    tables = [d.normal(rows, width, scale=0.1) for _ in range(2)]
+    return tables, [d.ints(rows, batch), d.ints(rows, batch, samples), labels]
 
 
 def wave():
-    d = _Draw()
-    return [d.normal(500, 500), d.normal(500, 500)], []
+    d, shape = _Draw(), _sizes((500, 500), (333, 417), (2000, 2000))
+    return [d.normal(*shape), d.normal(*shape)], []
 
 
 def resnet():
+    batch, side, channels = _sizes((1, 224, 64), (3, 156, 44), (8, 224, 64))
     d = _Draw()
-    shapes, channels = [(7, 7, 3, 64)], 64
+    shapes = [(7, 7, 3, channels)]
     for stride in RESNET_STRIDES:
         out = channels * stride
         shapes += [(3, 3, channels, out), (3, 3, out, out)] + [(1, 1, channels, out)] * (stride > 1)
         channels = out
-    return [*d.layers(*shapes), d.weight(512, 1000)], [d.normal(1, 224, 224, 3)]
+    return [*d.layers(*shapes), d.weight(channels, 1000)], [d.normal(batch, side, side, 3)]

@@ -60,7 +60,7 @@ def cnn(tf):
     for k, b in ((k1, b1), (k2, b2)):
         x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, k, [1, 1, 1, 1], "SAME"), b))
         x = tf.nn.max_pool(x, [1, 2, 2, 1], [1, 2, 2, 1], "VALID")
-    x = tf.nn.relu(tf.matmul(tf.reshape(x, [-1, 7 * 7 * 64]), w3) + b3)
+    x = tf.nn.relu(tf.matmul(tf.reshape(x, [-1, len(weights[4])]), w3) + b3)
     return _train(
         tf, _xent(tf, tf.matmul(x, w4) + b4, y), tf.train.AdamOptimizer(specs.ADAM_RATE)
     ), feeds

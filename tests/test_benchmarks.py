@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -26,12 +27,13 @@ def test_real_processes_fill_the_table(compare, tmp_path):
     env = dict(os.environ, PYTHONPATH=str(tmp_path), BENCH_WARM_S="0", BENCH_TIMED_S="0")
     options = "--engines", "headrace,twin,lacking,broken", "--rounds", 1
     done = python(BENCHMARKS / "compare.py", "tiny", *options, env=env)
-    _, ours, twin, lacking, broken = done.stdout.splitlines()
+    _, ours, twin, lacking, broken, mean = done.stdout.splitlines()
     (x,) = compare.specs.tiny()[1]
     for *_, check, verdict in (ours.split(), twin.split()):
         assert (float(check), verdict) == (pytest.approx((x * 2 + 1).sum(), rel=1e-5), "agrees")
     assert "FAILED with status 1: AttributeError: headrace does not have tf.absent" in lacking
     assert broken.endswith("FAILED with status 1: ZeroDivisionError: division by zero")
+    assert mean.startswith("Against the best of the others: tiny ")
     assert done.returncode == 1
 
 
@@ -50,23 +52,35 @@ def test_engines_take_turns_and_every_round_must_agree(
         ("b", 70, check),
     ]
 
-    def measure(engine, workload):
+    def measure(engine, workload, options):
         expected_engine, step_us, value = script.pop(0)
         assert engine == expected_engine
-        return {"step_us": step_us, "first_ms": 5, "peak_mb": 40, "check": value}
+        return {"step_us": step_us, "first_ms": 5, "slowest_ms": 9, "peak_mb": 40, "check": value}
 
     monkeypatch.setattr(compare, "measure", measure)
-    assert compare.report(["a", "b"], "mlp", rounds=3) is is_well
+    steps = {}
+    assert compare.report(["a", "b"], "mlp", SimpleNamespace(rounds=3), steps) is is_well
+    assert compare.against_the_best(steps, "a") == {"mlp": (3, "b")}
     row = capsys.readouterr().out.splitlines()[1].split()
-    assert row == ["mlp", "b", "60.0", "3.00x", "5", "40", "2", "agrees" if is_well else "DIFFERS"]
+    assert row == [
+        "mlp",
+        "b",
+        "60.0",
+        "3.00x",
+        "5",
+        "9",
+        "40",
+        "2",
+        "agrees" if is_well else "DIFFERS",
+    ]
 
 
 def test_a_workload_that_fails_is_not_well(compare, monkeypatch):
-    def measure(engine, workload):
+    def measure(engine, workload, options):
         raise compare.FailedError("FAILED")
 
     monkeypatch.setattr(compare, "measure", measure)
-    assert not compare.report(["headrace"], "lstm", rounds=1)
+    assert not compare.report(["headrace"], "lstm", SimpleNamespace(rounds=1), {})
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it reads Linux's /proc")

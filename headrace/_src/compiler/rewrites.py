@@ -20,7 +20,7 @@ _LONGEST_COLUMN_SUM = 256
 
 
 def rewrite(program: Program, rule: Rule, kinds: tuple[type[Node], ...]) -> Program:
-    """The program with each node of these kinds, in bodies too, replaced by what `rule` makes of it."""
+    """The program, with each node of these kinds in any body replaced by what `rule` gives."""
 
     def apply(node: Node, inputs: Inputs) -> Node:
         fresh = node.remade(inputs)
