@@ -24,8 +24,8 @@ _BLOCK_BYTES = 8 * 1024
 """The size of a block's largest array, if one example leaves room for more."""
 _FEWEST_ROWS, _SMALL_WEIGHTS = 32, 32 * 1024
 """With fewer rows, a product would wait for its weights, unless they fit the first cache."""
-_FEWEST_LOOP_ROWS, _SMALL_LOOP_WEIGHTS = 8, 1024 * 1024
-"""A loop's weights stay in the second cache, and its threads would meet at every small kernel."""
+_FEWEST_LOOP_ROWS, _CACHED_WEIGHTS = 8, 1024 * 1024
+"""A loop makes do with weights in the second cache, or its threads would meet at every kernel."""
 _WORTH_A_SWEEP = 1 << 20
 """A chain whose arrays come to fewer bytes stays in cache as it is."""
 _LARGEST_REPEATED = 4096
@@ -148,7 +148,7 @@ def _keeps_examples_apart(control: nodes.Control, plan: SweepPlan) -> bool:
         if isinstance(node, (nodes.Input, nodes.Control, nodes.Result)):
             continue
         cuts = _agreed_cuts(node, found) if node in found else (None,) * len(node.inputs)
-        if cuts is None or (node in found and _waits(node, cuts, plan, _SMALL_LOOP_WEIGHTS)):
+        if cuts is None or (node in found and _waits(node, cuts, plan, _CACHED_WEIGHTS)):
             return False
         if any(cut is None and x in found for x, cut in zip(node.inputs, cuts, strict=True)):
             return False
@@ -165,7 +165,8 @@ def _waits(node: Node, cuts: Cuts, plan: SweepPlan, small_weights: int) -> bool:
     a, weights = node.inputs[0], node.inputs[cuts.index(None)]
     multiplies = node.size * math.prod(a.shape[a.ndim - node.depth_rank :])
     uses = multiplies // weights.size // plan.blocks
-    return uses < _FEWEST_ROWS and _bytes(weights) > small_weights
+    fewest = _FEWEST_ROWS * (1 if _bytes(weights) <= _CACHED_WEIGHTS else 3)
+    return uses < fewest and _bytes(weights) > small_weights
 
 
 def _drop_loose_ends(order: Sequence[Node], plan: SweepPlan) -> None:

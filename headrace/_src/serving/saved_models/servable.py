@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from headrace._src.serving.servables import as_op_error, invalid
 from headrace._src.serving.signatures import Arrays, Port, Signature
 
 _NO_FILES = confinement.Seal()
+_shape = attrgetter("shape")
 _KEPT_FILTERS = 16
 _PREPARED_ELEMENTS = 1 << 24
 _PREPARING_SECONDS = 10
@@ -47,6 +49,7 @@ class GraphSignature(Signature):
         self._importing = threading.Lock()
         self._shapes: dict[str, shapes.Shape] = {}
         """Those that the graph was built for."""
+        self._accepted: tuple[shapes.Shape, ...] | None = None
         self._plans: dict[tuple[str, ...], Plan] = {}
         self._lock = threading.Lock()
         self._row_shapes: list[Any] | None = None
@@ -76,9 +79,12 @@ class GraphSignature(Signature):
             self._row_shapes = [x.shape.as_list()[1:] for x in feeds]
 
     def run(self, inputs: Arrays, outputs: tuple[str, ...], deadline: float | None) -> Arrays:
-        for key, shape in self._shapes.items():
-            if not shapes.compatible(shape, inputs[key].shape):
-                return self._loosened(key, inputs[key]).run(inputs, outputs, deadline)
+        given = tuple(map(_shape, inputs.values()))
+        if given != self._accepted:
+            for key, shape in self._shapes.items():
+                if not shapes.compatible(shape, inputs[key].shape):
+                    return self._loosened(key, inputs[key]).run(inputs, outputs, deadline)
+            self._accepted = given
         plan = self._plans.get(outputs) or self._plan(outputs)
         if plan is None:
             every = self.run(inputs, tuple(self.outputs), deadline)
