@@ -38,11 +38,14 @@ def test_a_light_step_is_compiled_once_it_is_hot():
     assert (compiled[10], compiled[-1]) == (0, 1)
 
 
-def test_a_heavy_step_is_compiled_at_once():
-    x = tf.placeholder("float32", [600, 600])
+@pytest.mark.parametrize(("size", "runs"), [(600, 2), (1000, 1)])
+def test_a_heavy_step_is_compiled_at_its_second_run_unless_one_repays_it(size, runs):
+    x = tf.placeholder("float32", [size, size])
+    y = tf.reduce_max(x @ x)
     with tf.Session() as session:
-        assert session.run(tf.reduce_max(x @ x), {x: np.ones((600, 600))}) == 600
-        assert ran_natively(session)
+        for run in range(1, runs + 1):
+            assert session.run(y, {x: np.ones((size, size))}) == size
+            assert ran_natively(session) == (run == runs)
 
 
 def test_shapes_that_come_once_are_not_compiled_and_push_nothing_out():

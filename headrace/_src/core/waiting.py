@@ -30,14 +30,14 @@ class Cancellation:
         self.reason = reason
 
 
-class _Limits(NamedTuple):
+class Limits(NamedTuple):
     deadline: float = math.inf
     cancellations: tuple[Cancellation, ...] = ()
     on_stall: tuple[Callable[[float], None], ...] = ()
 
 
 class _Thread(threading.local):
-    limits = _Limits()
+    limits = Limits()
 
 
 _thread = _Thread()
@@ -57,7 +57,7 @@ def call_limited(
     """
     outer = _thread.limits
     try:
-        _thread.limits = _Limits(
+        _thread.limits = Limits(
             outer.deadline if deadline is None else min(deadline, outer.deadline),
             (*outer.cancellations, cancellation) if cancellation else outer.cancellations,
             (*outer.on_stall, on_stall) if on_stall else outer.on_stall,
@@ -67,11 +67,11 @@ def call_limited(
         _thread.limits = outer
 
 
-def current_limits() -> _Limits:
+def current_limits() -> Limits:
     return _thread.limits
 
 
-def adopt_limits(limits: _Limits) -> None:
+def adopt_limits(limits: Limits) -> None:
     """For a new thread that does part of the work of the one whose limits these are."""
     _thread.limits = limits
 

@@ -23,6 +23,8 @@ from headrace._src.ir.nodes import Program
 
 PAST_DEADLINE = -2
 _NO_DEADLINE = ctypes.c_int64(2**63 - 1)
+_LATEST_SECONDS = 9e9
+_HAS_SAME_CLOCK = time.get_clock_info("monotonic").implementation.endswith("(CLOCK_MONOTONIC)")
 
 
 class Executable:
@@ -76,9 +78,9 @@ class Executable:
             pool = self._support.pool(self._threads)
         if deadline is None:
             return self._support.call(self._entry, arguments, pool, _NO_DEADLINE, report)
-        # `time.monotonic` is not this clock everywhere.
-        left = int((deadline - time.monotonic()) * 1e9)
-        due = min(time.clock_gettime_ns(time.CLOCK_MONOTONIC) + left, _NO_DEADLINE.value)
+        if not _HAS_SAME_CLOCK:
+            deadline += time.clock_gettime(time.CLOCK_MONOTONIC) - time.monotonic()
+        due = int(deadline * 1e9) if deadline < _LATEST_SECONDS else _NO_DEADLINE
         return self._support.call(self._entry, arguments, pool, due, report)
 
 

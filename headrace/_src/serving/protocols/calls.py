@@ -14,7 +14,7 @@ from headrace._src.core import errors
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.models import Model
 from headrace._src.serving.protocols import statuses
-from headrace._src.serving.protocols.lanes import Job, Lane, OnDone
+from headrace._src.serving.protocols.lanes import Job, Lane, Next, OnDone
 from headrace._src.serving.protocols.routes import Target
 from headrace._src.serving.saved_models.servable import SavedModel
 from headrace._src.serving.servables import as_op_error
@@ -49,6 +49,10 @@ class Call:
         function = partial(_with_servable, work, self._handle)
         self._job = Job(function, self.deadline, partial(self._returned, on_done))
         self._calls.lane(self._handle).submit(self._job)
+
+    def next(self, function: Callable[..., Any], *arguments: Any) -> Next:
+        """What `work` gives, to go on with another stage. It keeps the version loaded."""
+        return Next(_holding, self._handle, function, arguments)
 
     async def run(self, work: Callable[[Model], Any]) -> Any:
         def on_done(result: Any, error: errors.OpError | None) -> None:
@@ -123,6 +127,11 @@ class Call:
 
 def _with_servable(work: Callable[[Model], Any], handle: Handle) -> Any:
     return work(handle.servable)
+
+
+def _holding(handle: Handle | None, function: Callable[..., Any], arguments: Any) -> Any:
+    """With no handle, the call has ended, and its job is dropped before it gets here."""
+    return function(*arguments)
 
 
 def _items(work: Callable[[Model], Iterator[Any]], handle: Handle) -> Iterator[Any]:

@@ -94,7 +94,7 @@ def _read_into(values: np.ndarray, start: int, flat: bytes, dtype: DType, name: 
         items = _items(b"[%b]" % flat, _ITEM_TYPES[dtype])
         # This is quicker than NumPy is with a list, and it checks the range of integers.
         layout, offset = f"{len(items)}{values.dtype.char}", start * values.itemsize
-        struct.Struct(layout).pack_into(values.data, offset, *items)
+        struct.pack_into(layout, values.data, offset, *items)
         return len(items)
     except (struct.error, OverflowError):
         raise _wrong_type(name, dtype, "a value is out of range") from None

@@ -4,7 +4,9 @@ Each model has a lane: a bounded queue with threads of its own. So a slow model 
 
 Passing the GIL to and fro for each request would cost more than a small model does. So while a
 lane's jobs are quick, the loop hands over all that arrived together, and waits for them for a
-moment. If they take longer after all, it goes on without them.
+moment. If they take longer after all, it goes on without them. Meanwhile they take each of their
+stages together, because the code of a whole request overflows the processor's caches, and then
+takes twice as long.
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from headrace._src.core import errors, waiting
@@ -33,22 +36,30 @@ OnDone = Callable[[Any, errors.OpError | None], None]
 """It takes a result and None, or None and an error."""
 
 
-class Job(waiting.Cancellation):
+class Next(partial[Any]):
+    """A job's function may give this, to go on with another stage."""
+
+
+class Job:
     """A function that waits in a lane. Cancelling drops it, or if it has begun, ends its waits."""
 
     def __init__(self, function: Callable[[], Any], deadline: float, on_done: OnDone) -> None:
-        self.reason, self.deadline, self.on_done = None, deadline, on_done
+        self.deadline, self.on_done = deadline, on_done
+        self._cancellation = waiting.Cancellation()
+        self._limits = waiting.Limits(deadline, (self._cancellation,))
         self.function: Callable[[], Any] | None = function
+        self.seconds = 0.0
 
     def cancel(self, reason: str) -> None:
-        self.function, self.reason = None, reason
+        self.function, self._cancellation.reason = None, reason
 
     def run(self, now: float) -> tuple[Any, errors.OpError | None]:
         function, self.function = self.function, None
-        if function is None or now >= self.deadline:
+        if function is None or self._cancellation.reason or now >= self.deadline:
             return None, statuses.expired()
         try:
-            return waiting.call_limited(function, deadline=self.deadline, cancellation=self), None
+            waiting.adopt_limits(self._limits)  # A lane's thread has no others.
+            return function(), None
         except BaseException as error:
             return None, as_op_error(error)
 
@@ -144,11 +155,19 @@ class Lane:
                     self._emptied.release()
                 return False
             job = self._waiting.popleft()
-        start = time.monotonic()
-        result, error = job.run(start)
-        is_slow = time.monotonic() - start > _QUICK_SECONDS
+        while True:
+            start = time.monotonic()
+            result, error = job.run(start)
+            job.seconds += time.monotonic() - start
+            if type(result) is not Next:
+                break
+            job.function = result
+            if self._is_awaited and self._waiting:
+                with self._lock:
+                    self._waiting.append(job)
+                return True
         with self._lock:
-            self._slow_share += (is_slow - self._slow_share) / 8
+            self._slow_share += ((job.seconds > _QUICK_SECONDS) - self._slow_share) / 8
             self._finished.append((job, result, error))
             if self._is_awaited or self._is_delivery_due:
                 return True

@@ -10,12 +10,17 @@ from headrace._src.serving.models import Model
 from headrace._src.serving.protocols import json_replies, json_requests, json_text, wire
 from headrace._src.serving.protocols.calls import Call
 from headrace._src.serving.protocols.http_messages import Request
+from headrace._src.serving.protocols.lanes import Next
 from headrace._src.serving.signatures import Arrays
 
 
 def predict(message: Request, call: Call, model: Model) -> Any:
     inputs, name, write = _read_predict(message, model)
-    return futures.then(model.predict(inputs, name, (), call.deadline), write)
+
+    def compute() -> Next:
+        return call.next(futures.then, model.predict(inputs, name, (), call.deadline), write)
+
+    return call.next(compute)
 
 
 def stream(message: Request, call: Call, model: Model) -> Iterator[Any]:
