@@ -72,6 +72,7 @@ from headrace._src.frontend.variable_options import (
 )
 from headrace._src.frontend.variables import Variable as Variable
 from headrace._src.graph.building import (
+    is_symbolic_tensor as is_symbolic_tensor,
     is_tensor_like as is_tensor,
     register_tensor_conversion_function as register_tensor_conversion_function,
 )

@@ -42,3 +42,8 @@ def test_compute_average_loss():
     assert tf.nn.compute_average_loss([[1.0], [2.0]], [1, 3], 4).numpy() == 1.75
     with pytest.raises(tf.errors.InvalidArgumentError, match="negative"):
         tf.nn.compute_average_loss([1.0], global_batch_size=-1)
+
+
+def test_only_a_graphs_tensor_is_symbolic():
+    assert tf.function(tf.is_symbolic_tensor)(tf.ones(1))
+    assert not any(map(tf.is_symbolic_tensor, (tf.ones(1), tf.Variable(1), 1)))

@@ -48,6 +48,11 @@ def is_tensor(x: Any) -> bool:
     return hasattr(x, "_as_tensor")
 
 
+def is_symbolic_tensor(tensor: Any) -> bool:
+    """Whether it is a tensor of a graph, which has no value yet."""
+    return isinstance(tensor, Tensor) and not isinstance(tensor, EagerTensor)
+
+
 def is_tensor_like(x: Any) -> bool:
     """Whether `x` is a dense, sparse or ragged tensor, or stands for one as a variable does."""
     return hasattr(x, "_as_tensor") or hasattr(x, "_with_stored")

@@ -7,4 +7,5 @@ __getattr__, __dir__ = _namespaces.hooks(
     ClusterResolver="distribute.strategies.resolvers",
     SimpleClusterResolver="distribute.strategies.resolvers",
     TFConfigClusterResolver="distribute.strategies.resolvers",
+    TPUClusterResolver="distribute.strategies.resolvers",
 )

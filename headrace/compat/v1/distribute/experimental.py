@@ -7,5 +7,6 @@ __getattr__, __dir__ = _namespaces.hooks(
     CollectiveCommunication="distribute.strategies.options:CommunicationImplementation",
     CommunicationImplementation="distribute.strategies.options",
     CommunicationOptions="distribute.strategies.options",
+    CentralStorageStrategy="distribute.strategies.strategy",
     MultiWorkerMirroredStrategy="distribute.strategies.multi_worker:ExperimentalStrategy",
 )
