@@ -30,7 +30,7 @@ _WORTH_A_SWEEP = 1 << 20
 """A chain whose arrays come to fewer bytes stays in cache as it is."""
 _LARGEST_REPEATED = 4096
 """The elements in a loop's array that has no examples, and so is made again by every block."""
-_ELEMENTWISE = (nodes.Map, nodes.Pad, nodes.Gather, nodes.Concat, nodes.Empty, *VIEWS)
+_ELEMENTWISE = (nodes.Map, nodes.Pad, nodes.Gather, nodes.Empty, *VIEWS)
 
 
 @dataclass
@@ -88,6 +88,7 @@ def _block_size(examples: Examples) -> int:
     each = max(1, max(_stored_bytes(node) for node in examples.axes) // number)
     # Where an example is one row of some dense layers, their products set the block's size.
     ideal = max(_BLOCK_BYTES // each, 2 * _FEWEST_ROWS if each <= _BLOCK_BYTES // 2 else 1)
+    ideal = max(ideal, *(_examples_to_fill(node, examples) for node in examples.axes))
     ideal = max(1, min(ideal, number // _MOST_SHARES))
     if any(isinstance(node, nodes.Result) for node in examples.axes):
         ideal = min(max(_FEWEST_LOOP_ROWS, number // _MOST_SHARES), _FEWEST_ROWS)
@@ -95,6 +96,23 @@ def _block_size(examples: Examples) -> int:
     # What is left over after the last block is code of its own, so a divisor is better.
     even = largest_divisor(number, ideal)
     return even if 2 * even >= ideal else ideal
+
+
+def _examples_to_fill(node: Node, examples: Examples) -> int:
+    """Enough to keep a product in the chain, if a few will do."""
+    weights, uses = _reuse(node, axes.cuts_for(node, examples.axes[node]) or ())
+    wanted = -(-_FEWEST_ROWS * examples.number // uses)
+    is_worth_it = _SMALL_WEIGHTS < weights <= _CACHED_WEIGHTS and wanted <= 8
+    return 1 << (wanted - 1).bit_length() if is_worth_it else 1
+
+
+def _reuse(node: Node, cuts: Cuts) -> tuple[int, int]:
+    """The bytes of a product's weights, and how many times all the examples use each."""
+    if not isinstance(node, nodes.Contract) or None not in cuts:
+        return 0, 1
+    a, weights = node.inputs[0], node.inputs[cuts.index(None)]
+    multiplies = node.size * math.prod(a.shape[a.ndim - node.depth_rank :])
+    return _bytes(weights), multiplies // weights.size
 
 
 def _cuts(node: Node, plan: SweepPlan) -> Cuts | None:
@@ -160,13 +178,9 @@ def _keeps_examples_apart(control: nodes.Control, plan: SweepPlan) -> bool:
 
 def _waits(node: Node, cuts: Cuts, plan: SweepPlan, small_weights: int) -> bool:
     """Whether it is a product in which a block uses each weight too few times."""
-    if not isinstance(node, nodes.Contract) or None not in cuts:
-        return False
-    a, weights = node.inputs[0], node.inputs[cuts.index(None)]
-    multiplies = node.size * math.prod(a.shape[a.ndim - node.depth_rank :])
-    uses = multiplies // weights.size // plan.blocks
-    fewest = _FEWEST_ROWS * (1 if _bytes(weights) <= _CACHED_WEIGHTS else 3)
-    return uses < fewest and _bytes(weights) > small_weights
+    weights, uses = _reuse(node, cuts)
+    fewest = _FEWEST_ROWS * (0.75 if weights <= _CACHED_WEIGHTS else 3)
+    return uses // plan.blocks < fewest and weights > small_weights
 
 
 def _drop_loose_ends(order: Sequence[Node], plan: SweepPlan) -> None:
@@ -221,7 +235,7 @@ def _put_off_cheap_nodes(order: Sequence[Node], plan: SweepPlan) -> None:
     """An elementwise node goes with its first reader, so that it need not be stored."""
     latest: dict[Node, int] = {}
     for node in reversed(order):
-        if node in plan.cuts and isinstance(node, _ELEMENTWISE):
+        if node in plan.cuts and isinstance(node, (*_ELEMENTWISE, nodes.Concat)):
             plan.rounds[node] = latest.get(node, plan.rounds[node])
         for position, source in enumerate(node.inputs):
             due = plan.rounds[node] - _gap(source, node, position, plan)

@@ -23,7 +23,7 @@ _PAIRS = {4: (1.0,), 6: (0.625, 1.5)}
 _FEWEST_MULTIPLIES = 40_000_000
 """Below this, the gain would not repay compiling three kernels for one."""
 # In the time of a multiplication: a transformed element of an image, a constant, and a variable.
-_PIXEL_COST, _CONSTANT_COST, _VARIABLE_COST = 24, 20, 60
+_PIXEL_COST, _CONSTANT_COST, _VARIABLE_COST = 14, 20, 60
 
 Line = list[Node]
 
@@ -108,7 +108,10 @@ def _convolve(image: Node, filters: Node, axes: Sequence[_Axis]) -> Node:
         weights = build.constant(np.tensordot(matrix.astype(taps.dtype), taps.value, 1))
     else:
         weights = build.contract(build.constant(matrix, taps.dtype), taps, 0, 1)
-    products = build.contract(_tiles(image, axes), weights, 1, 1)
+    # Each tile's points lie together, since many far-apart streams may crowd one set of the cache.
+    items = [build.transpose(item, [1, 2, 3, 0, 4]) for item in _transformed(image, axes)]
+    by_point = build.transpose(build.concatenate(items, 3), [3, 0, 1, 2, 4])
+    products = build.contract(by_point, weights, 1, 1)
     (_, batch, down, across, channels), (high, wide) = products.shape, (x.step for x in axes)
     by_tile = build.transpose(products, [1, 2, 3, 0, 4])
     items = [_item(by_tile, n) for n in range(len(matrix))]
@@ -122,15 +125,16 @@ def _convolve(image: Node, filters: Node, axes: Sequence[_Axis]) -> Node:
 def _filter_gradient(image: Node, gradient: Node, axes: Sequence[_Axis]) -> Node:
     items = _tile_items(gradient, [axis.step for axis in axes], axes)
     values = build.concatenate(_along_both(_values_at_points, items, axes[1].step, axes), 0)
-    sums = build.contract(build.transpose(_tiles(image, axes), [0, 4, 1, 2, 3]), values, 1, 3)
+    tiles = build.concatenate(_transformed(image, axes), 0)
+    sums = build.contract(build.transpose(tiles, [0, 4, 1, 2, 3]), values, 1, 3)
     taps = build.contract(build.constant(_filter_matrix(axes).T, sums.dtype), sums, 0, 1)
     return build.reshape(taps, (*(axis.taps for axis in axes), *sums.shape[1:]))
 
 
-def _tiles(image: Node, axes: Sequence[_Axis]) -> Node:
-    """The transformed image, as [points, batch, *tiles, channels]."""
+def _transformed(image: Node, axes: Sequence[_Axis]) -> Line:
+    """For each point, the image's value there, as [1, batch, *tiles, channels]."""
     items = _tile_items(image, [axis.points for axis in axes], axes)
-    return build.concatenate(_along_both(_interpolating_sums, items, axes[1].points, axes), 0)
+    return _along_both(_interpolating_sums, items, axes[1].points, axes)
 
 
 def _tile_items(image: Node, sizes: Sequence[int], axes: Sequence[_Axis]) -> Line:
