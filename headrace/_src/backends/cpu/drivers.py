@@ -117,6 +117,9 @@ class _Driver:
         else:
             fn.call(launch.name, "void", [f"ptr {self._table}", *map(literal, (0, units, 0))])
         self.lap(row)
+        if row % 32 == 0:  # LLVM's time grows faster than the length of a basic block.
+            fn.do(f"br label %{(onward := fn.fresh('onward'))}")
+            fn.label(onward)
         return cycles + _CYCLES_A_CALL
 
     def _is_worth_sharing(self, cycles: float) -> bool:
