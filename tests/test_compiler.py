@@ -254,3 +254,16 @@ def test_each_debug_level_shows_one_thing_more(level, monkeypatch, capsys):
     signs = ["native stage", "parallel i0 < 210", "define void @kernel_", ".globl"]
     assert [sign in printed.err for sign in signs] == [n < level for n in range(4)]
     assert printed.out == ""
+
+
+@pytest.mark.parametrize("widths", [(1, 1), (0, 19), (40, 0), (17, 33)])
+def test_a_long_padded_row_is_right_at_its_edges_and_between(widths):
+    value = np.arange(20 * 301, dtype="float32").reshape(20, 301)
+    x, padding = tf.placeholder("float32", value.shape), [(1, 0), widths]
+    padded, wanted = (
+        tf.pad(x, padding, constant_values=7),
+        np.pad(value, padding, constant_values=7),
+    )
+    with tf.Session() as session:
+        got = session.run(padded[:, 1:] - padded[:, :0:-1] * padded[:, :-1], {x: value})
+    np.testing.assert_array_equal(got, wanted[:, 1:] - wanted[:, :0:-1] * wanted[:, :-1])

@@ -45,6 +45,8 @@ class Emitter:
         self.free = loops.free_variables(kernel)
         self.reduction_lanes: dict[Var, int] = {}
         """The width of the reduced loop that is vectorised, if one is."""
+        self.assumed: set[Index] = set()
+        """Guards that are known to hold in the loop being emitted."""
         atoms = (atom for index in kernel.indices() for atom in index.atoms())
         self._computed_atoms = {
             atom: loops.variables_of([Index(((atom, 1),))], self.free)
@@ -66,6 +68,13 @@ class Emitter:
             self._vector = var, lanes
         yield
         self._known, self._bound, self._vector = outer
+
+    def edge_guards(self, var: Var) -> set[Index]:
+        """The conditions, such as a padding's, that depend on `var` alone."""
+        loads = (e.guards for e in self.free if isinstance(e, loops.Load))
+        tests = (e.indices for e in self.free if isinstance(e, loops.Inside))
+        every = {id(guard): guard for guards in (*loads, *tests) for guard in guards}.values()
+        return {guard for guard in every if [atom for atom, _ in guard.terms] == [var]}
 
     def provide(self, expr: Expr, value: Value) -> None:
         self._known[expr] = value
@@ -98,7 +107,7 @@ class Emitter:
             case loops.Position():
                 return arithmetic.cast(self.fn, self.index(expr.indices[0]), expr.dtype)
             case loops.Inside():
-                return self._holds(expr.indices)
+                return self._holds(self._in_doubt(expr.indices))
             case loops.Load():
                 value = self._load(expr, _BYTE if expr.dtype == BOOL else expr.dtype)
                 return arithmetic.cast(self.fn, value, expr.dtype)
@@ -169,12 +178,17 @@ class Emitter:
 
     def _holds(self, guards: Sequence[Index]) -> Value:
         key = tuple(guards)
+        if not key:
+            return literal(True, BOOL)
         if key not in self._known:
             holds = self.fn.binary("icmp sge", self.index(key[-1]), 0)
             self._known[key] = (
                 self.fn.binary("and", self._holds(key[:-1]), holds) if key[:-1] else holds
             )
         return self._known[key]
+
+    def _in_doubt(self, guards: loops.Guards) -> loops.Guards:
+        return tuple(x for x in guards if x not in self.assumed) if self.assumed else guards
 
     # Memory
 
@@ -185,7 +199,7 @@ class Emitter:
 
     def _load(self, load: loops.Load, dtype: np.dtype[Any]) -> Value:
         fn, lanes, stride = self.fn, self._vector[1], self._stride(load.index)
-        inside = self._holds(load.guards) if load.guards else None
+        inside = self._holds(guards) if (guards := self._in_doubt(load.guards)) else None
         if stride is None or (inside and stride != 1 and (stride or inside.lanes > 1)):
             return self._gather(load, inside, dtype)
         address = self.address(load.buffer, load.index)

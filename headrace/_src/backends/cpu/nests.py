@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import pairwise
 from typing import NamedTuple
 
 from headrace._src.backends.cpu import transcendental
@@ -22,6 +23,8 @@ from headrace._src.ir.nodes import Node
 BEGIN, END = Value("%begin", INT64), Value("%end", INT64)
 
 _ENOUGH_UNITS = 64
+_WORTH_PEELING = 8
+"""The vectors between a loop's edges that repay a copy of its body with no checks."""
 _ACCUMULATORS = 4
 """Vectors summed side by side, to hide the latency of an addition."""
 
@@ -88,8 +91,13 @@ def vector_loop(
     body: Callable[[Value, int], None],
 ) -> None:
     """Runs `body` over a loop, or over a span of it whose ends are multiples of `lanes`."""
-    fn = emitter.fn
-    for start, stop, width in vector_pieces(var.extent, lanes):
+    fn, guards = emitter.fn, emitter.edge_guards(var)
+    pieces, middle = vector_pieces(var.extent, lanes), _middle(var, guards, lanes)
+    if guards and span is None and len(middle) >= _WORTH_PEELING * lanes:
+        ends = 0, middle.start, middle.stop, pieces[0][1]
+        pieces[:1] = [(start, stop, lanes) for start, stop in pairwise(ends) if start < stop]
+    for start, stop, width in pieces:
+        emitter.assumed = guards if start in middle and stop - 1 in middle else set()
         with ExitStack() as scope:
             if span is None:
                 first = scope.enter_context(fn.loop(start, stop, width)).index
@@ -102,6 +110,18 @@ def vector_loop(
                 first = literal(start)
             with emitter.bind(var, first, width):
                 body(first, width)
+    emitter.assumed = set()
+
+
+def _middle(var: Var, guards: set[Index], lanes: int) -> range:
+    """The whole vectors in which every guard holds."""
+    start, stop = 0, var.extent
+    for guard in guards:
+        if (step := guard.coefficient(var)) > 0:
+            start = max(start, -(guard.offset // step))
+        else:
+            stop = min(stop, guard.offset // -step + 1)
+    return range(start + -start % lanes, stop - stop % lanes)
 
 
 def _shared_loop(kernel: Kernel, vector: Var | None, lanes: int) -> Var | None:
