@@ -28,7 +28,7 @@ demo: .venv/installed-demo
 
 # Tests start many interpreters, and each would otherwise compile the package again.
 test: .venv/installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m "not slow" $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -38,6 +38,7 @@ lint: .venv/installed-dev
 
 compat: .venv/installed-dev $(TENSORFLOW_STAMP)
 	TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/pytest tests/compat $(ARGS)
+	$(if $(ARGS),,$(BIN)/pytest -n auto -m slow)
 
 bench: .venv/installed-dev $(TENSORFLOW_STAMP)
 	for name in $(BENCH); do \

@@ -1,4 +1,5 @@
 import os
+import zlib
 
 import pytest
 
@@ -15,6 +16,13 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path == config.rootpath / "tests" / "compat":
         named = (config.invocation_params.dir / arg.partition("::")[0] for arg in config.args)
         return None if any(path.is_relative_to(collection_path) for path in named) else True
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("sampled") and zlib.crc32(item.name.encode()) % 3:
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

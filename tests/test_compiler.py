@@ -235,6 +235,7 @@ def test_compiling_takes_work_in_proportion_to_the_graph(build):
     assert large < 3.3 * small
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "count"),
     [(chain, 5000), (shuffles, 4000), (pads, 600), (wide_concat, 5000), (wide_sum, 5000)],

@@ -37,6 +37,7 @@ def weighted_gradients(tape, ys, xs, weights):
     return [tf.convert_to_tensor(grad) for grad in grads]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("row", "dtype"), CASES)
 def test_values_and_gradients(row, dtype, eager, monkeypatch):
     monkeypatch.setenv("HEADRACE_JIT", "never")

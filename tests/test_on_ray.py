@@ -5,7 +5,10 @@ import pytest
 from tests import isolated
 from tests.processes import ROOT
 
-FILES = sorted((ROOT / "tests" / "on_ray").glob("test_*.py"))
+FILES = [
+    pytest.param(file, marks=[pytest.mark.slow] * (file.stem == "test_life_cycle"))
+    for file in sorted((ROOT / "tests" / "on_ray").glob("test_*.py"))
+]
 
 
 @pytest.mark.skipif(not isolated.is_possible(), reason="It needs Linux's network namespaces.")

@@ -17,6 +17,7 @@ def node_types(graph_def):
     return {node.op for nodes in bodies for node in nodes}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("row", ROWS.values(), ids=list(ROWS))
 def test_round_trip(row, monkeypatch):
     monkeypatch.setenv("HEADRACE_JIT", "never")

@@ -47,6 +47,7 @@ def run_as_inferred(graph):
     return values
 
 
+@pytest.mark.sampled
 @cases(lambda row: row.dtypes[:1])
 def test_partly_known_shapes(row, dtype):
     expected = run_as_inferred(RowGraph(tf, row, dtype))
