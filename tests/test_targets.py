@@ -72,7 +72,8 @@ def multiply_adds(lines):
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 @pytest.mark.parametrize("case", PRODUCTS.values(), ids=PRODUCTS)
-def test_a_products_inner_loop_stays_in_full_width_registers(case, target):
+def test_a_products_inner_loop_stays_in_full_width_registers(case, target, monkeypatch):
+    monkeypatch.setenv("HEADRACE_DISABLE", "use_winograd")
     between_jumps = re.split(r"\n\.?LBB\w+:|\n\t(?:j\w+|b\.\w+|cbn?z)\t", assembly(target, *case))
     blocks = [re.findall(r"^\t\w.*", block, re.MULTILINE) for block in between_jumps]
     (loop,) = (block for block in blocks if multiply_adds(block))

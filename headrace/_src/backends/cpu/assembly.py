@@ -219,9 +219,10 @@ class Function:
         name = f"llvm.masked.load.{zeros.suffix}.p0"
         return Value(self.call(name, zeros.type, [f"ptr {pointer}", mask, zeros]), dtype, lanes)
 
-    def prefetch(self, pointer: str) -> None:
+    def prefetch(self, pointer: str, to_write: bool = False) -> None:
         """Asks for a line in the second cache. The address need not be valid."""
-        self.call("llvm.prefetch.p0", "void", [f"ptr {pointer}", "i32 0", "i32 2", "i32 1"])
+        arguments = [f"ptr {pointer}", f"i32 {to_write:d}", "i32 2", "i32 1"]
+        self.call("llvm.prefetch.p0", "void", arguments)
 
     def store(self, value: Value, pointer: str) -> None:
         self.do(f"store {value}, ptr {pointer}, align 1")

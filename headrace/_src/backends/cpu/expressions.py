@@ -93,9 +93,12 @@ class Emitter:
         if self._is_in_place or self.kernel.reduced or len(self.kernel.stores) == 1:
             self.hoist()
         for store in self.kernel.stores:
-            for expr in loops.in_order([store.value, *loops.looked_up([store.index])], self._known):
-                self._known[expr] = self._evaluate(expr)
+            self.evaluate([store.value, *loops.looked_up([store.index])])
             self._store(store)
+
+    def evaluate(self, roots: Sequence[Expr]) -> None:
+        for expr in loops.in_order(roots, self._known):
+            self._known[expr] = self._evaluate(expr)
 
     def _evaluate(self, expr: Expr) -> Value:
         match expr:

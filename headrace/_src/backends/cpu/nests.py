@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
-from headrace._src.backends.cpu import transcendental
+from headrace._src.backends.cpu import prefetching, transcendental
 from headrace._src.backends.cpu.assembly import INT64, Function, Value, literal
 from headrace._src.backends.cpu.expressions import Emitter, vector_pieces
 from headrace._src.compiler import indexing, loops
@@ -57,6 +57,8 @@ def emit_nest(fn: Function, kernel: Kernel, pointers: Mapping[Node, str]) -> Wor
                 loop = outer_loops.enter_context(
                     fn.loop(*((BEGIN, END) if var == shared else (0, var.extent)))
                 )
+                if [var] == kernel.ordered[-1:]:
+                    prefetching.ask_for_scattered_row(emitter, var, loop.index)
                 outer_loops.enter_context(emitter.bind(var, loop.index))
         if vector in kernel.parallel:
             emitter.hoist()

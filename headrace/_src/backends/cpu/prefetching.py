@@ -1,14 +1,17 @@
-"""Asking for what a product will need next, while its multiplications keep the core busy."""
+"""Asking for what a kernel will need next, where the processor could not foresee it."""
 
 from __future__ import annotations
 
 from headrace._src.backends.cpu.assembly import Function, Value
 from headrace._src.backends.cpu.expressions import Emitter
 from headrace._src.backends.cpu.product_plans import ProductPlan, ceil
-from headrace._src.compiler.loops import Load
+from headrace._src.compiler.indexing import Index, Var
+from headrace._src.compiler.loops import Load, looked_up
 from headrace._src.ir.nodes import Node
 
 _LINE = 64
+_ROWS_AHEAD = 4
+_MOST_LINES = 16
 
 
 def _is_large(buffer: Node) -> bool:
@@ -28,6 +31,21 @@ def distance_in_b(fn: Function, plan: ProductPlan, top: Value) -> Value | None:
         return None
     turn = fn.binary("urem", fn.binary("udiv", top, product.height), lines)
     return fn.binary("add", fn.binary("mul", turn, _LINE // itemsize), distance)
+
+
+def ask_for_scattered_row(emitter: Emitter, var: Var, current: Value) -> None:
+    """The row of a large table that a scatter will change a few turns of `var` from now."""
+    fn, kernel = emitter.fn, emitter.kernel
+    (store,), across = kernel.stores, kernel.parallel
+    if not _is_large(store.buffer) or [store.index.coefficient(x) for x in across] != [1]:
+        return
+    index, each = store.index.substitute({across[0]: Index()}), _LINE // store.buffer.dtype.itemsize
+    later = fn.binary("add", current, _ROWS_AHEAD)
+    with emitter.bind(var, fn.intrinsic("smin", later, var.extent - 1)):
+        emitter.evaluate(looked_up([index]))
+        row = emitter.address(store.buffer, index)
+    for column in range(0, across[0].extent, each)[:_MOST_LINES]:
+        fn.prefetch(fn.element(row, store.buffer.dtype, column), to_write=True)
 
 
 def ask_for_epilogue(emitter: Emitter, plan: ProductPlan, top: Value, left: Value) -> None:
