@@ -17,6 +17,7 @@ from starlette.routing import Mount
 import headrace as tf
 from headrace import serving
 from headrace._src.serving.protocols import http_connection, http_server, lanes
+from headrace._src.serving.saved_models import servable
 from headrace.serving_client import Client
 from tests.serving import fuzzing, sample_models
 from tests.serving.endpoints import Endpoint, core_of, eventually, in_process, predict_request
@@ -267,3 +268,30 @@ def test_the_app_can_be_mounted_under_a_prefix(gate):
             finally:
                 host.should_exit = True
                 gate.opened.set()
+
+
+@pytest.mark.parametrize(
+    ("function", "is_brief"),
+    [
+        (lambda x: x + 1, True),
+        (lambda x: tf.while_loop(lambda y: y[0] < 3, lambda y: [y + 1], [x])[0], False),
+        (lambda x: tf.reduce_sum(tf.ones(x), keepdims=True) + 1, False),
+    ],
+    ids=["fixed", "a loop", "a shape from its input"],
+)
+def test_the_event_loop_runs_a_model_only_if_no_input_can_make_it_slow(
+    function, is_brief, eager, tmp_path, monkeypatch
+):
+    def run(*arguments, original=servable.GraphSignature.run):
+        threads.append(threading.current_thread().name)
+        return original(*arguments)
+
+    threads, specs = [], [tf.TensorSpec([1], tf.int32)]
+    tf.saved_model.save(tf.Module(), str(tmp_path / "1"), tf.function(function, specs))
+    monkeypatch.setattr(servable, "_BRIEF_SECONDS", 1000)
+    monkeypatch.setattr(servable.GraphSignature, "run", run)
+    options = serving.ServerOptions(model_name="m", model_base_path=str(tmp_path))
+    with in_process(serving.ServerCore(options).start(), port=0) as server:
+        for _ in range(2):
+            assert server.ask("/v1/models/m:predict", {"inputs": [2]})[1] == {"outputs": [3]}
+    assert (threads[-1] != "serving m") == is_brief

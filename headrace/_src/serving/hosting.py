@@ -88,7 +88,7 @@ class Hosting:
             if log := self._logs.get(name):
                 log.add(api, names[signature], inputs)
 
-        model.log_request = log_request
+        model.log_request, model.is_logged = log_request, lambda: name in self._logs
 
     def _batching_options(self, path: str) -> BatchingOptions | None:
         if self._options.enable_per_model_batching_parameters:

@@ -47,6 +47,8 @@ class Model:
         """Where its requests wait to be batched, if they do."""
         self.record_runtime: Callable[[str, float], None] | None = None
         self.log_request: Callable[[str, Signature, Arrays], None] | None = None
+        self.is_logged: Callable[[], bool] = bool
+        """Whether `log_request` may write to a file at present."""
         self._checks_methods = checks_methods
 
     @property
@@ -74,6 +76,11 @@ class Model:
             raise _wrong_method(signature, "prediction", f"one of {{{', '.join(_METHODS)}}}")
         outputs = signature.checked_outputs(output_filter)
         return self._run("Predict", signature, signature.checked_inputs(inputs), outputs, deadline)
+
+    def is_brief(self, inputs: Arrays, signature_name: str = "") -> bool:
+        """Whether `predict` is sure to give a few numbers at once, without waiting for anything."""
+        is_direct = self.queue is None and not self.is_logged()
+        return is_direct and self.signature(signature_name).is_brief(inputs)
 
     def stream(
         self,

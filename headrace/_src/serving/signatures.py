@@ -68,6 +68,10 @@ class Signature:
         """What `run` gives, any number of times. It is None if there is only ever one result."""
         return None
 
+    def is_brief(self, inputs: Arrays) -> bool:
+        """Whether `run` is sure to give a few numbers within about a tenth of a millisecond."""
+        return False
+
     def prepare(self, rows: int) -> None:
         """Gets ready to be run on that many rows, with no request to learn from."""
 

@@ -14,7 +14,7 @@ from headrace._src.core import errors
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.models import Model
 from headrace._src.serving.protocols import statuses
-from headrace._src.serving.protocols.lanes import Job, Lane, Next, OnDone
+from headrace._src.serving.protocols.lanes import Brief, Job, Lane, Next, OnDone
 from headrace._src.serving.protocols.routes import Target
 from headrace._src.serving.saved_models.servable import SavedModel
 from headrace._src.serving.servables import as_op_error
@@ -44,15 +44,15 @@ class Call:
             raise
         self.version = self._handle.version
 
-    def submit(self, work: Callable[[Model], Any], on_done: OnDone) -> None:
+    def submit(self, work: Callable[[Model], Any], on_done: OnDone, is_brief: bool = False) -> None:
         """Runs `work` on one of the model's threads. If it gives a future, that is waited for."""
-        function = partial(_with_servable, work, self._handle)
+        function = (Brief if is_brief else Next)(_with_servable, work, self._handle)
         self._job = Job(function, self.deadline, partial(self._returned, on_done))
         self._calls.lane(self._handle).submit(self._job)
 
-    def next(self, function: Callable[..., Any], *arguments: Any) -> Next:
+    def next(self, is_brief: bool, function: Callable[..., Any], *arguments: Any) -> Next:
         """What `work` gives, to go on with another stage. It keeps the version loaded."""
-        return Next(_holding, self._handle, function, arguments)
+        return (Brief if is_brief else Next)(_holding, self._handle, function, arguments)
 
     async def run(self, work: Callable[[Model], Any]) -> Any:
         def on_done(result: Any, error: errors.OpError | None) -> None:

@@ -20,6 +20,7 @@ LATE = f"The request did not arrive within {ARRIVAL_SECONDS} s of its first byte
 _HELD_BODIES = 16
 """All the requests in progress may hold as much as this many of the largest."""
 _MAX_GZIP_MEMBERS = 64
+_SMALL_BODY = 1024
 
 
 class Reply(NamedTuple):
@@ -75,6 +76,10 @@ class Request:
     def release(self) -> None:
         self._room.free_bytes += len(self._data)
         self._data = bytearray()
+
+    @property
+    def is_small(self) -> bool:
+        return len(self._data) <= _SMALL_BODY and b"content-encoding" not in self.headers
 
     def body(self) -> bytes:
         body, encoding = bytes(self._data), self.headers.get(b"content-encoding")

@@ -6,7 +6,8 @@ Passing the GIL to and fro for each request would cost more than a small model d
 lane's jobs are quick, the loop hands over all that arrived together, and waits for them for a
 moment. If they take longer after all, it goes on without them. Meanwhile they take each of their
 stages together, because the code of a whole request overflows the processor's caches, and then
-takes twice as long.
+takes twice as long. A stage that is sure to be brief is not handed over at all, since moving its
+objects to another core would cost more than it does.
 """
 
 from __future__ import annotations
@@ -40,6 +41,10 @@ class Next(partial[Any]):
     """A job's function may give this, to go on with another stage."""
 
 
+class Brief(Next):
+    """A stage that cannot take long, whatever the request, so the event loop may run it."""
+
+
 class Job:
     """A function that waits in a lane. Cancelling drops it, or if it has begun, ends its waits."""
 
@@ -58,7 +63,7 @@ class Job:
         if function is None or self._cancellation.reason or now >= self.deadline:
             return None, statuses.expired()
         try:
-            waiting.adopt_limits(self._limits)  # A lane's thread has no others.
+            waiting.adopt_limits(self._limits)
             return function(), None
         except BaseException as error:
             return None, as_op_error(error)
@@ -79,6 +84,7 @@ class Lane:
         self._lock = threading.Lock()
         self._threads = self._busy = 0
         self._is_dispatch_due = self._is_delivery_due = self._is_awaited = False
+        self._is_idle_due = False
         self._slow_share = 0.0
         """Of the latest jobs. A mean time would be thrown by one pause of the process."""
 
@@ -104,8 +110,11 @@ class Lane:
 
     def _dispatch(self) -> None:
         self._is_dispatch_due = False
+        if not self._busy:
+            self._run_brief_stages()
         with self._lock:
-            self._is_awaited = is_awaited = not self._busy and self._slow_share < 0.5
+            is_quick = not self._busy and self._slow_share < 0.5
+            self._is_awaited = is_awaited = is_quick and bool(self._waiting)
             if is_awaited:
                 self._emptied.acquire(blocking=False)
                 self._call_a_thread()
@@ -116,6 +125,29 @@ class Lane:
             for _ in range(min(len(self._waiting), self.width - self._busy)):
                 self._call_a_thread()
         self._deliver()
+        if not self._threads and not self._is_idle_due:
+            self._is_idle_due = True
+            self.loop.call_later(_IDLE_SECONDS, self._go_idle)
+
+    def _go_idle(self) -> None:
+        """For a lane that has had no thread, whose end would have said so."""
+        self._is_idle_due = False
+        self._on_idle()
+
+    def _run_brief_stages(self) -> None:
+        """No thread is using the queue. What is left keeps its order."""
+        own_limits = waiting.current_limits()
+        while any(type(job.function) is Brief for job in self._waiting):
+            now, jobs, self._waiting = time.monotonic(), self._waiting, deque()
+            for job in jobs:
+                if type(job.function) is Brief:
+                    result, error = job.run(now)
+                    if not isinstance(result, Next):
+                        self._finished.append((job, result, error))
+                        continue
+                    job.function = result
+                self._waiting.append(job)
+        waiting.adopt_limits(own_limits)
 
     def _call_a_thread(self) -> None:
         if self._busy == self._threads:
@@ -159,7 +191,7 @@ class Lane:
             start = time.monotonic()
             result, error = job.run(start)
             job.seconds += time.monotonic() - start
-            if type(result) is not Next:
+            if not isinstance(result, Next):
                 break
             job.function = result
             if self._is_awaited and self._waiting:

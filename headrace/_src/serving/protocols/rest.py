@@ -73,7 +73,8 @@ class RestApi:
             return self._loop.create_task(self._stream(request, target, respond)).cancel
         api, method = rest_methods.METHODS[action]
         call = Call(self._calls, target, api, time.monotonic() + self._timeout)
-        call.submit(partial(method, request, call), partial(self._finish, call))
+        is_brief = action == ":predict" and request.is_small
+        call.submit(partial(method, request, call), partial(self._finish, call), is_brief)
         self._pending[call] = respond
         if not self._has_timer:
             self._has_timer = True

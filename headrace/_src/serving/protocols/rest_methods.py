@@ -16,11 +16,13 @@ from headrace._src.serving.signatures import Arrays
 
 def predict(message: Request, call: Call, model: Model) -> Any:
     inputs, name, write = _read_predict(message, model)
+    is_brief = model.is_brief(inputs, name)
 
     def compute() -> Next:
-        return call.next(futures.then, model.predict(inputs, name, (), call.deadline), write)
+        outputs = model.predict(inputs, name, (), call.deadline)
+        return call.next(is_brief, futures.then, outputs, write)
 
-    return call.next(compute)
+    return call.next(is_brief, compute)
 
 
 def stream(message: Request, call: Call, model: Model) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.compiler.instruction import Instruction, Schedule
+from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule
 from headrace._src.core import confinement, dtypes, errors, shapes
 from headrace._src.formats.meta_graph import SignatureDef
 from headrace._src.graph.registry import Effect
@@ -29,6 +29,7 @@ from headrace._src.serving.signatures import Arrays, Port, Signature
 _NO_FILES = confinement.Seal()
 _shape = attrgetter("shape")
 _KEPT_FILTERS = 16
+_BRIEF_SECONDS, _BRIEF_ELEMENTS, _KEPT_BRIEF = 1e-4, 256, 64
 _PREPARED_ELEMENTS = 1 << 24
 _PREPARING_SECONDS = 10
 """Zeros may be no input that a model's loop ever finishes on."""
@@ -50,6 +51,9 @@ class GraphSignature(Signature):
         self._shapes: dict[str, shapes.Shape] = {}
         """Those that the graph was built for."""
         self._accepted: tuple[shapes.Shape, ...] | None = None
+        self._is_steady = False
+        """Whether its time depends on the inputs' shapes alone."""
+        self._brief: set[tuple[shapes.Shape, ...]] = set()
         self._plans: dict[tuple[str, ...], Plan] = {}
         self._lock = threading.Lock()
         self._row_shapes: list[Any] | None = None
@@ -75,6 +79,9 @@ class GraphSignature(Signature):
         }
         self.is_batchable = not any(map(_has_effects, _instructions(plan.schedule)))
         is_native = all(stage.native for stage in plan.stages)
+        has_flow = any(isinstance(x, ControlInstruction) for x in plan.instructions)
+        is_fixed = not has_flow and not any(stage.static_inputs for stage in plan.stages)
+        self._is_steady = self.is_batchable and is_native and is_fixed
         if self.is_batchable and is_native and rows.are_independent(plan.schedule):
             self._row_shapes = [x.shape.as_list()[1:] for x in feeds]
 
@@ -94,11 +101,20 @@ class GraphSignature(Signature):
         if count:
             taken = np.minimum(np.arange(rows.bucket(count)), count - 1)
             feeds = [feed.take(taken, 0) for feed in feeds]
+        start = time.monotonic()
         try:
             results = confinement.call_sealed(_NO_FILES, plan.compute, feeds, deadline)
         except MemoryError as error:
             raise as_op_error(error) from None
+        if self._is_steady and given not in self._brief and len(outputs) == len(self.outputs):
+            is_brief = time.monotonic() - start < _BRIEF_SECONDS and len(self._brief) < _KEPT_BRIEF
+            if is_brief and sum(x.size for x in results) <= _BRIEF_ELEMENTS:
+                self._brief.add(given)
         return dict(zip(outputs, [x[:count] for x in results] if count else results))  # noqa: B905
+
+    def is_brief(self, inputs: Arrays) -> bool:
+        given = tuple(map(_shape, inputs.values())) if [*inputs] == [*self.inputs] else None
+        return given in self._brief
 
     def _loosened(self, key: str, given: np.ndarray) -> GraphSignature:
         if self._for_any_shape is None:
@@ -117,6 +133,7 @@ class GraphSignature(Signature):
         except (errors.OpError, ValueError) as error:
             return as_op_error(error)
         signature = GraphSignature(self.definition, self._executor, imported.element, None)
+        signature._brief = self._brief
         return signature.fault or signature
 
     def _count_to_pad(self, feeds: list[np.ndarray]) -> int:
