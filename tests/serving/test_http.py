@@ -292,6 +292,7 @@ def test_the_event_loop_runs_a_model_only_if_no_input_can_make_it_slow(
     monkeypatch.setattr(servable.GraphSignature, "run", run)
     options = serving.ServerOptions(model_name="m", model_base_path=str(tmp_path))
     with in_process(serving.ServerCore(options).start(), port=0) as server:
+        eventually(lambda: server.status("/readyz") == 200)
         for _ in range(2):
             assert server.ask("/v1/models/m:predict", {"inputs": [2]})[1] == {"outputs": [3]}
     assert (threads[-1] != "serving m") == is_brief
