@@ -57,7 +57,7 @@ def test_each_is_used_in_a_case(symbols):
         if re.search(rf"tf\.{name}\b", spelled):
             return True
         if style == "v2" and name.startswith(("keras.", "losses.", "optimizers.")):
-            # Keras's datasets are downloads, which it reads with NumPy alone.
+            # tests/keras has the datasets.
             return ".datasets." in name or re.search(rf"\b{name.rpartition('.')[2]}\b", keras)
         return name == "train.Server"  # It needs Ray, and tests/on_ray has it.
 

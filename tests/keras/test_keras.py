@@ -91,3 +91,38 @@ def test_layers_work_in_a_session():
             tf.keras.optimizers.SGD().apply(tf.gradients(loss, cell.weights), cell.weights)
     """
     assert run_code(code) == ""
+
+
+@pytest.mark.slow
+def test_the_datasets_load_from_made_up_downloads(tmp_path):
+    code = f"""{START}
+        import gzip, os, pickle
+        import headrace as tf
+
+        os.chdir({str(tmp_path)!r})
+        images, labels = np.ones((5, 28, 28), "uint8"), np.arange(5, dtype="uint8")
+        halves = dict(x_train=images, y_train=labels, x_test=images, y_test=labels)
+        np.savez("mnist.npz", **halves)
+        words = np.ones((5, 3), int)
+        np.savez("imdb.npz", **halves | dict(x_train=words, x_test=words))
+        np.savez("boston_housing.npz", x=np.ones((5, 13)), y=labels)
+        for part in ("train", "t10k"):
+            for name, head, array in (("images-idx3", 16, images), ("labels-idx1", 8, labels)):
+                with gzip.open(f"{{part}}-{{name}}-ubyte.gz", "wb") as file:
+                    file.write(bytes(head) + array.tobytes())
+        os.makedirs(folder := "cifar-10-batches-py-target/cifar-10-batches-py")
+        with open(f"{{folder}}/test_batch", "wb") as file:
+            pixels = np.ones((10_000, 3072), "uint8")
+            pickle.dump({{b"data": pixels, b"labels": [3] * 10_000}}, file)
+        for number in range(1, 6):
+            os.symlink("test_batch", f"{{folder}}/data_batch_{{number}}")
+
+        shapes = dict(mnist=(5, 28, 28), fashion_mnist=(5, 28, 28), cifar10=(50_000, 32, 32, 3))
+        for name, shape in (shapes | dict(imdb=(5, 4), boston_housing=(4, 13))).items():
+            load = getattr(tf.keras.datasets, name).load_data
+            load.__globals__["get_file"] = lambda fname, **_: fname
+            (x, y), _ = load()
+            assert (x.shape, len(y)) == (shape, shape[0]), name
+            print(name)
+    """
+    assert len(run_code(code).split()) == 5
