@@ -29,13 +29,7 @@ def narrow_products(program: Program) -> Program:
 
 
 def _reach(views: Sequence[nodes.View]) -> list[range]:
-    lows, highs = [], []
-    for view in views:
-        ends = np.array(view.steps).reshape(len(view.starts), view.ndim) * (
-            np.array(view.shape) - 1
-        )
-        lows.append(view.starts + np.minimum(ends, 0).sum(1))
-        highs.append(view.starts + np.maximum(ends, 0).sum(1))
+    lows, highs = zip(*(build.reach_of(x.shape, x.starts, x.steps) for x in views), strict=True)
     return list(map(range, np.min(lows, 0).astype(int), np.max(highs, 0).astype(int) + 1))
 
 

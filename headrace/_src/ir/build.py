@@ -89,9 +89,15 @@ def _strided(array: np.ndarray, shape: Extents, strides: list[int]) -> np.ndarra
     return as_strided(array.view(f"u{array.itemsize}"), shape, strides).view(array.dtype)
 
 
-def _check_view(x: Node, shape: Extents, origin: np.ndarray, matrix: np.ndarray) -> None:
+def reach_of(shape: Extents, starts: Any, steps: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest index that a view reads on each axis of its input."""
+    matrix = np.asarray(steps, np.int64).reshape(len(starts), len(shape))
     reach = matrix * (np.array(shape, np.int64) - 1)
-    low, high = origin + np.minimum(reach, 0).sum(1), origin + np.maximum(reach, 0).sum(1)
+    return starts + np.minimum(reach, 0).sum(1), starts + np.maximum(reach, 0).sum(1)
+
+
+def _check_view(x: Node, shape: Extents, origin: np.ndarray, matrix: np.ndarray) -> None:
+    low, high = reach_of(shape, origin, matrix)
     if (low < 0).any() or (high >= x.shape).any():
         raise ValueError(f"a view of shape {list(shape)} reaches outside shape {list(x.shape)}")
 

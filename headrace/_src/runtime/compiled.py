@@ -115,8 +115,8 @@ class CompiledStage:
             raise errors.ResourceExhaustedError(None, None, f"Out of memory. {error}") from None
         for slot, value in zip(trace.results, outputs):  # noqa: B905
             slots[slot] = value
-        for slot in trace.constants:
-            slots[slot] = trace.constants[slot]
+        for slot, value in trace.constants.items():
+            slots[slot] = value
 
     def _call_with_state(
         self, arrays: list[np.ndarray], outputs: list[np.ndarray], deadline: float | None

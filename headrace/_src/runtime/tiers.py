@@ -98,17 +98,18 @@ class Stages:
             else environment.interpreter(stage, partial(_why_never, environment, stage, on_host))
             for stage in self.stages
         ]
-        self._steps = [
+        steps = [
             (environment.guard(stage, runner.run), stage.spent)
             for runner, stage in zip(self.runners, self.stages, strict=True)
         ]
-        self.run: Run = self._steps[0][0] if len(self._steps) == 1 else self._run_each
+        self.run: Run = steps[0][0] if len(steps) == 1 else partial(_run_each, steps)
 
-    def _run_each(self, slots: list[Any], deadline: float | None) -> None:
-        for run, spent in self._steps:
-            run(slots, deadline)
-            for slot in spent:
-                slots[slot] = None
+
+def _run_each(steps: Sequence[tuple[Run, Any]], slots: list[Any], deadline: float | None) -> None:
+    for run, spent in steps:
+        run(slots, deadline)
+        for slot in spent:
+            slots[slot] = None
 
 
 def _why_never(
