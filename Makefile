@@ -27,8 +27,10 @@ demo: .venv/installed-demo
 	$(BIN)/headrace run examples/train_cnn.py --logdir logs $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 # Tests start many interpreters, and each would otherwise compile the package again.
+# One that hangs prints its stack, and fails.
 test: .venv/installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m "not slow" $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m "not slow" \
+	  -o faulthandler_timeout=400 -o faulthandler_exit_on_timeout=true $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

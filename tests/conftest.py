@@ -1,4 +1,6 @@
+import gc
 import os
+import signal
 import zlib
 
 import pytest
@@ -48,6 +50,20 @@ def eager(fresh_defaults):
     """Runs a test in eager mode, as programs start."""
     settings.behavior.eager = True
     seeds.set_seed(None)
+
+
+@pytest.fixture
+def ctrl_c():
+    """Makes SIGINT raise KeyboardInterrupt in the test's own code.
+
+    A shell may have it ignored. And Python drops an exception that is raised in a finalizer, so the
+    signal must not come while earlier tests' garbage is being collected.
+    """
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.disable()
+    yield
+    gc.enable()
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture(params=["never", "always"])

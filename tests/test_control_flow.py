@@ -378,7 +378,7 @@ def test_a_timeout_stops_an_endless_loop(jit, spin):
     assert ran_natively(session) is (jit == "always")
 
 
-def test_ctrl_c_stops_an_endless_loop(jit, spin):
+def test_ctrl_c_stops_an_endless_loop(jit, spin, ctrl_c):
     (loop, x), session = spin, tf.Session()
     assert session.run(loop, {x: -1}) == -1
     timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])

@@ -423,7 +423,7 @@ def test_a_checkpoint_takes_a_dataset_which_has_no_state(tmp_path):
     assert [name for name, _ in tf.train.list_variables(path)] == ["_CHECKPOINTABLE_OBJECT_GRAPH"]
 
 
-def test_ctrl_c_inside_a_stage_loses_no_element(monkeypatch):
+def test_ctrl_c_inside_a_stage_loses_no_element(monkeypatch, ctrl_c):
     draw, handler = shuffling.Shuffle._draw, signal.getsignal(signal.SIGINT)
 
     def interrupted(*arguments):
@@ -439,7 +439,7 @@ def test_ctrl_c_inside_a_stage_loses_no_element(monkeypatch):
     assert signal.getsignal(signal.SIGINT) is handler
 
 
-def test_ctrl_c_reaches_a_generator_that_never_returns():
+def test_ctrl_c_reaches_a_generator_that_never_returns(ctrl_c):
     def stuck():
         signal.raise_signal(signal.SIGINT)
         threading.Event().wait()

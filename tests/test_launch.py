@@ -138,13 +138,11 @@ def is_alive(pid):
 @pytest.mark.parametrize(
     ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, KILLED)]
 )
-def test_a_task_and_its_children_end_with_the_launcher(number, status, tmp_path):
+def test_a_task_and_its_children_end_with_the_launcher(number, status, tmp_path, ctrl_c):
     code = "import os, subprocess; p = subprocess.Popen(['sleep', '300']); "
     write_files(tmp_path, {"a.py": code + "print(os.getpid(), p.pid); p.wait()"})
     command = [sys.executable, "-m", "headrace", "launch", "--workers=1", tmp_path / "a.py"]
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as launcher:
-        signal.signal(signal.SIGINT, before)
         pids = launcher.stdout.readline().split()[-2:]
         assert all(map(is_alive, pids))
         launcher.send_signal(number)

@@ -206,7 +206,7 @@ INTERRUPTED = """
 """
 
 
-def test_ctrl_c_ends_a_wait_and_loses_nothing():
+def test_ctrl_c_ends_a_wait_and_loses_nothing(ctrl_c):
     command = [sys.executable, "-c", textwrap.dedent(INTERRUPTED)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         try:
