@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 
 import headrace.compat.v1 as tf
-from headrace._src.backends.cpu import jit
-from headrace._src.backends.cpu.assembly import Function
-from headrace._src.backends.cpu.target import usable_cores
+from headrace._src.backends.cpu.cores import usable_cores
+from headrace._src.backends.llvm import jit
+from headrace._src.backends.llvm.assembly import Function
 
 SIZES = 256, 512, 1000, 1024, 2048
 CHAINS, ITERATIONS = 12, 5_000_000

@@ -130,7 +130,7 @@ def test_idle_workers_go_to_sleep_and_wake_for_work():
             before = sleeps_so_far(worker)
             while sleeps_so_far(worker) == before:
                 train(1)
-        from headrace._src.backends.cpu.target import usable_cores
+        from headrace._src.backends.cpu.cores import usable_cores
         print(len(workers) + 1 - usable_cores())
     """
     assert printed(code) == ["0"]

@@ -8,7 +8,7 @@ import pytest
 
 import headrace.compat.v1 as tf
 from headrace._src.backends.cpu.product_plans import ProductPlan
-from headrace._src.backends.cpu.target import Target
+from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler import pipeline
 from headrace._src.compiler.tiling import Registers
 from tests.native import kernels_of, ran_natively

@@ -13,7 +13,7 @@ import pytest
 
 import headrace
 import headrace.compat.v1 as tf
-from headrace._src.backends.cpu import jit as llvm
+from headrace._src.backends.llvm import jit as llvm
 from headrace._src.core import activity, waiting
 from headrace._src.core.activity import Kind
 from headrace._src.profiling import events, totals

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
-from headrace._src.backends.cpu import code_cache, jit as llvm_jit
+from headrace._src.backends.llvm import code_cache, jit as llvm_jit
 from headrace._src.runtime import tiers
 from tests.native import compiled_variants, ran_natively, runners
 

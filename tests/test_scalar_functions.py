@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
-from headrace._src.backends.cpu import jit, transcendental
+from headrace._src.backends.llvm import jit, transcendental
 from headrace._src.ir import primitives, scalar_functions
 from tests.native import ran_natively
 from tests.programs import run_compiled

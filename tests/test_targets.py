@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from headrace._src.backends.cpu import codegen, drivers, jit, support, transcendental
-from headrace._src.backends.cpu.target import Target
+from headrace._src.backends.cpu import codegen, drivers, support
+from headrace._src.backends.llvm import jit, transcendental
+from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler import pipeline
 from headrace._src.compiler.tiling import Registers
 from headrace._src.ir import primitives
@@ -141,7 +142,7 @@ def test_an_unknown_cpu_is_refused(monkeypatch):
 def test_subnormals_come_out_right_where_they_are_not_flushed():
     code = """if True:
         import numpy as np
-        from headrace._src.backends.cpu.target import Target
+        from headrace._src.backends.llvm.target import Target
         from tests.programs import run_compiled
 
         Target.is_x86 = False

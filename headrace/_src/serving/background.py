@@ -10,7 +10,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from headrace._src.backends.cpu import executable, jit, support
+from headrace._src.backends.cpu import executable, support
+from headrace._src.backends.llvm import jit
 from headrace._src.saving import translation
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3

@@ -1,1 +1,1 @@
-"""The CPU back end: vectorised LLVM IR, a thread pool and a code cache."""
+"""The CPU back end: vectorised loop nests, register tiles and a thread pool."""

@@ -10,8 +10,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from headrace._src.backends.cpu import nests, products
-from headrace._src.backends.cpu.assembly import Function
-from headrace._src.backends.cpu.target import Target
+from headrace._src.backends.llvm.assembly import Function
+from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler import memory
 from headrace._src.compiler.loops import Kernel
 from headrace._src.compiler.memory import Address, NativeStep

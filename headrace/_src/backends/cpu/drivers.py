@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from headrace._src.backends.cpu import stopwatch
-from headrace._src.backends.cpu.assembly import INT32, INT64, Function, Value, literal
 from headrace._src.backends.cpu.codegen import PARAMETERS, Launch, slot
 from headrace._src.backends.cpu.nests import BEGIN, END
-from headrace._src.backends.cpu.target import Target
+from headrace._src.backends.llvm.assembly import INT32, INT64, Function, Value, literal
+from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler import memory
 from headrace._src.compiler.loops import Kernel
 from headrace._src.compiler.memory import Address, NativeStep

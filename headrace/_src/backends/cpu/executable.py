@@ -14,8 +14,9 @@ from functools import cache
 
 import numpy as np
 
-from headrace._src.backends.cpu import codegen, drivers, jit, stopwatch, support
-from headrace._src.backends.cpu.target import usable_cores
+from headrace._src.backends.cpu import codegen, drivers, stopwatch, support
+from headrace._src.backends.cpu.cores import usable_cores
+from headrace._src.backends.llvm import jit
 from headrace._src.compiler import pipeline
 from headrace._src.core import activity, settings
 from headrace._src.core.activity import Kind

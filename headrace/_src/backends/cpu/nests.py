@@ -11,9 +11,10 @@ from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
-from headrace._src.backends.cpu import prefetching, transcendental
-from headrace._src.backends.cpu.assembly import INT64, Function, Value, literal
-from headrace._src.backends.cpu.expressions import Emitter, vector_pieces
+from headrace._src.backends.cpu import prefetching
+from headrace._src.backends.llvm import transcendental
+from headrace._src.backends.llvm.assembly import INT64, Function, Value, literal
+from headrace._src.backends.llvm.expressions import Emitter, vector_pieces
 from headrace._src.compiler import indexing, loops
 from headrace._src.compiler.indexing import Index, Var
 from headrace._src.compiler.loops import Expr, Kernel, trip_count

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from headrace._src.backends.cpu.assembly import Function, Value
-from headrace._src.backends.cpu.expressions import Emitter
 from headrace._src.backends.cpu.product_plans import ProductPlan, ceil
+from headrace._src.backends.llvm.assembly import Function, Value
+from headrace._src.backends.llvm.expressions import Emitter
 from headrace._src.compiler.indexing import Index, Var
 from headrace._src.compiler.loops import Load, looked_up
 from headrace._src.ir.nodes import Node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from headrace._src.backends.cpu.target import Target
+from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler.loops import Kernel, trip_count
 
 _BLOCK_BYTES = 64 * 1024

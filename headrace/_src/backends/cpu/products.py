@@ -13,10 +13,10 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from headrace._src.backends.cpu import nests, prefetching
-from headrace._src.backends.cpu.assembly import Function, Value, literal
-from headrace._src.backends.cpu.expressions import Emitter
 from headrace._src.backends.cpu.product_plans import ProductPlan
 from headrace._src.backends.cpu.turning import Span, Turned
+from headrace._src.backends.llvm.assembly import Function, Value, literal
+from headrace._src.backends.llvm.expressions import Emitter
 from headrace._src.compiler import loops
 from headrace._src.compiler.indexing import Index
 from headrace._src.compiler.loops import Kernel, Load, trip_count

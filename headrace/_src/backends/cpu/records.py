@@ -7,7 +7,8 @@ from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
 
-from headrace._src.backends.cpu import executable, jit
+from headrace._src.backends.cpu import executable
+from headrace._src.backends.llvm import jit
 from headrace._src.core import settings
 
 _POINTER, _INT = ctypes.c_void_p, ctypes.c_int64

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.backends.cpu import executable, jit
+from headrace._src.backends.cpu import executable
+from headrace._src.backends.llvm import jit
 from headrace._src.core import settings
 
 _MOST_LANES = 16

@@ -12,8 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from headrace._src.backends.cpu import jit
-from headrace._src.backends.cpu.target import Target, usable_cores
+from headrace._src.backends.cpu.cores import usable_cores
+from headrace._src.backends.llvm import jit
+from headrace._src.backends.llvm.target import Target
 
 _SPINS = 8192
 """An idle worker spins for a few hundred microseconds, which spans the Python between two steps."""

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from headrace._src.backends.cpu.assembly import Function, Value
 from headrace._src.backends.cpu.product_plans import ProductPlan
+from headrace._src.backends.llvm.assembly import Function, Value
 from headrace._src.compiler.indexing import strides_of
 from headrace._src.compiler.loops import trip_count
 

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from headrace._src.backends.cpu import jit
+from headrace._src.backends.llvm import jit
 from headrace._src.cli import layout
 from headrace._src.cli.layout import count, duration, size
 from headrace._src.core.activity import Kind, Subject

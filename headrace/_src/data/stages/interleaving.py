@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.backends.cpu import target
+from headrace._src.backends.cpu.cores import usable_cores
 from headrace._src.core import errors
 from headrace._src.data import background
 from headrace._src.data.chunks import CHUNK_BYTES, NOTHING, Chunk, Element
@@ -80,7 +80,7 @@ def _may_wait(recipe: Recipe) -> bool:
 
 
 def _default_cycle(num_parallel_calls: int | None) -> int:
-    cores = target.usable_cores()
+    cores = usable_cores()
     return (
         -(-cores // 2) if num_parallel_calls == AUTOTUNE else min(cores, num_parallel_calls or ALL)
     )

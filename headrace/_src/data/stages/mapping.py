@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.backends.cpu import target
+from headrace._src.backends.cpu.cores import usable_cores
 from headrace._src.core import errors
 from headrace._src.data import background
 from headrace._src.data.chunks import NOTHING, Chunk, Element
@@ -111,12 +111,12 @@ def _threads(source: Recipe, f: Closure, asked: int | None) -> int:
     """Threads only slow a function that holds the GIL, unless it waits in a py_function."""
     if asked is None:
         is_unseen = f.function.is_slow and not (f.is_visible or source.is_visible)
-        return target.usable_cores() if is_unseen else 0
+        return usable_cores() if is_unseen else 0
     if f.function.has_effects or "PyFuncStateless" in (op.type for op in f.function.ops):
-        return max(2, target.usable_cores()) if asked == AUTOTUNE else min(asked, _MOST_THREADS)
+        return max(2, usable_cores()) if asked == AUTOTUNE else min(asked, _MOST_THREADS)
     if not f.function.is_slow:
         return 0
-    return target.usable_cores() if asked == AUTOTUNE else min(asked, 4 * target.usable_cores())
+    return usable_cores() if asked == AUTOTUNE else min(asked, 4 * usable_cores())
 
 
 def _next_job(mapper: Mapper, source: Cursor) -> tuple[int, background.Job] | None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.backends.cpu.target import usable_cores
+from headrace._src.backends.cpu.cores import usable_cores
 from headrace._src.core import confinement, dtypes, shapes
 from headrace._src.formats.checkpoints.slices import Slice
 from headrace._src.formats.checkpoints.stored import Reader

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from concurrent.futures import Future
 from typing import Self
 
-from headrace._src.backends.cpu.target import usable_cores
+from headrace._src.backends.cpu.cores import usable_cores
 from headrace._src.core import errors
 from headrace._src.serving.batching import batches
 from headrace._src.serving.batching.batches import Task

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, Self
 
-from headrace._src.backends.cpu.target import usable_cores
+from headrace._src.backends.cpu.cores import usable_cores
 from headrace._src.core import errors
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.models import Model

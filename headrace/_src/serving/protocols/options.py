@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from headrace._src.backends.cpu.target import usable_cores
+from headrace._src.backends.cpu.cores import usable_cores
 
 
 @dataclass(frozen=True, kw_only=True)

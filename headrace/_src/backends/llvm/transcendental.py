@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.backends.cpu.assembly import (
+from headrace._src.backends.llvm.assembly import (
     FLOAT32,
     FLOAT64,
     INT32,

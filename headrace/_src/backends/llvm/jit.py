@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from headrace._src.backends.cpu import code_cache
-from headrace._src.backends.cpu.target import Target
+from headrace._src.backends.llvm import code_cache
+from headrace._src.backends.llvm.target import Target
 from headrace._src.core import activity, settings
 
 CACHE_LOOKUP, CACHE_MISS = "reading and writing the cache", "making machine code"

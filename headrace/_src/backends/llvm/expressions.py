@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.backends.cpu import arithmetic
-from headrace._src.backends.cpu.assembly import (
+from headrace._src.backends.llvm import arithmetic
+from headrace._src.backends.llvm.assembly import (
     BOOL,
     FLOAT32,
     FLOAT64,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.backends.cpu import transcendental
-from headrace._src.backends.cpu.assembly import (
+from headrace._src.backends.llvm import transcendental
+from headrace._src.backends.llvm.assembly import (
     BOOL,
     FLOAT32,
     INT32,

@@ -1,11 +1,8 @@
-"""The CPU that code is generated for."""
+"""The processor that code is generated for."""
 
 from __future__ import annotations
 
-import math
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from headrace._src.compiler.tiling import Registers
 
@@ -37,21 +34,3 @@ class Target:
         # Without these, LLVM splits 512-bit vectors in two.
         bits = 8 * self.registers.bytes
         return f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
-
-
-def usable_cores() -> int:
-    """The cores that this process's affinity and its control group's quota allow."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return max(1, min(cores, _quota(Path("/sys/fs/cgroup")) or cores))
-
-
-def _quota(root: Path) -> int | None:
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
-        except (OSError, ValueError):  # No such controller, or a quota of "max".
-            continue
-        if quota > 0:
-            return math.ceil(quota / period)
-    return None

@@ -1,0 +1,1 @@
+"""What both back ends share: writing LLVM IR for scalar expressions, and compiling it."""

@@ -1,0 +1,1 @@
+"""Taking a trained model to other runtimes, and bringing ONNX models in."""
