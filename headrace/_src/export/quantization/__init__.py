@@ -1,0 +1,1 @@
+"""Quantizing a frozen model to 8 bits, in one way for every target."""
