@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
-from headrace._src.backends.cpu import executable
+from headrace._src.backends.cpu import executable, support
 from headrace._src.compiler import memory, sweep_plans
 from headrace._src.ir import nodes
 from tests.native import last_step
@@ -103,6 +103,42 @@ def test_a_swept_loop_stops_at_its_deadline():
         assert (session.run(h, feeds | {steps: 3}) == 1).all() and sweeps_of(session)
         with pytest.raises(tf.errors.DeadlineExceededError):
             session.run(h, feeds | {steps: 2**31 - 1}, tf.RunOptions(timeout_in_ms=30))
+
+
+def test_a_swept_loop_stops_at_its_deadline_with_more_threads_than_shares(monkeypatch):
+    for module in (executable, support):
+        monkeypatch.setattr(module, "usable_cores", lambda: 9)
+    steps = tf.placeholder("int32", [])
+    h, feeds = recurrence(steps)
+    with tf.Session() as session:
+        for _ in range(8):
+            session.run(h, feeds | {steps: 3})
+            with pytest.raises(tf.errors.DeadlineExceededError):
+                session.run(h, feeds | {steps: 2**31 - 1}, tf.RunOptions(timeout_in_ms=5))
+
+
+def test_a_tile_along_the_batch_is_not_cut_into_blocks():
+    rng = np.random.default_rng(0)
+    data, scales, kernel = rng.normal(size=(48, 5)), rng.normal(size=16), rng.normal(size=(5, 5))
+    x, scale = tf.placeholder("float64", [48, 5]), tf.placeholder("float64", [16])
+    y = (tf.tanh(x @ kernel) * tf.tile(scale, [3])[:, None]) @ kernel
+    with tf.Session() as session:
+        got = session.run(y, {x: data, scale: scales})
+        assert sweeps_of(session)
+    wanted = (np.tanh(data @ kernel) * np.tile(scales, 3)[:, None]) @ kernel
+    np.testing.assert_allclose(got, wanted)
+
+
+def test_a_counted_loop_that_never_starts_adds_nothing_to_its_total():
+    starts, x = tf.placeholder("bool", []), tf.placeholder("float32", [6, 2, 9])
+
+    def step(_, t, total):
+        return t + 1 < 6, t + 1, total + tf.matmul(2 * x[t], x[t] + 1, transpose_a=True)
+
+    *_, total = tf.while_loop(lambda goes_on, *_: goes_on, step, [starts, 0, tf.ones([9, 9])])
+    with tf.Session() as session:
+        for flag, wanted in ((True, 49), (False, 1)):
+            assert (session.run(total, {starts: flag, x: np.ones(x.shape)}) == wanted).all()
 
 
 def test_a_recurrent_layers_weights_get_their_gradient_from_one_product():

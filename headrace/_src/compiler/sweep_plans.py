@@ -130,23 +130,24 @@ def _cuts(node: Node, plan: SweepPlan) -> Cuts | None:
         data = sum(build.behind_views(source).size for source in node.inputs)
         is_small = 2 * plan.shares * node.size < data and node.dtype.kind == "f"
         return axes.summed_cuts(node, found) if is_small else None
-    cuts = _agreed_cuts(node, found)
+    cuts = _agreed_cuts(node, plan.examples)
     # A scatter may be a variable's, which it must change in place.
     if cuts is None or isinstance(node, nodes.Scatter):
         return None
     return None if _waits(node, cuts, plan, _SMALL_WEIGHTS) else cuts
 
 
-def _agreed_cuts(node: Node, found: dict[Node, int]) -> Cuts | None:
-    cuts = axes.cuts_for(node, found[node])
+def _agreed_cuts(node: Node, examples: Examples) -> Cuts | None:
+    cuts = axes.cuts_for(node, examples.axes[node])
     pairs = zip(node.inputs, cuts or (), strict=False)
-    return cuts if all(cut is None or _can_cut(x, cut, found) for x, cut in pairs) else None
+    return cuts if all(cut is None or _can_cut(x, cut, examples) for x, cut in pairs) else None
 
 
-def _can_cut(node: Node, axis: int | None, found: dict[Node, int]) -> bool:
-    if axis is None or node in found:
-        return found.get(node) == axis
-    return axes.is_broadcast(node, axis)
+def _can_cut(node: Node, axis: int | None, examples: Examples) -> bool:
+    if axis is None or node in examples.axes:
+        return examples.axes.get(node) == axis
+    # A broadcast that a reshape merges with the next axis, as a tile is, may be too short to cut.
+    return axes.is_broadcast(node, axis) and node.shape[axis] % examples.number == 0
 
 
 def _keeps_examples_apart(control: nodes.Control, plan: SweepPlan) -> bool:
@@ -161,11 +162,11 @@ def _keeps_examples_apart(control: nodes.Control, plan: SweepPlan) -> bool:
                 *body.updates.items(),
                 *enumerate(node.inputs if node is not control else ()),
             ]
-            if not all(_can_cut(x, found.get(body.inputs[n]), found) for n, x in carried):
+            if not all(_can_cut(x, found.get(body.inputs[n]), plan.examples) for n, x in carried):
                 return False
         if isinstance(node, (nodes.Input, nodes.Control, nodes.Result)):
             continue
-        cuts = _agreed_cuts(node, found) if node in found else (None,) * len(node.inputs)
+        cuts = _agreed_cuts(node, plan.examples) if node in found else (None,) * len(node.inputs)
         if cuts is None or (node in found and _waits(node, cuts, plan, _CACHED_WEIGHTS)):
             return False
         if any(cut is None and x in found for x, cut in zip(node.inputs, cuts, strict=True)):

@@ -231,7 +231,7 @@ class _Worker(_Driver):
         fn.do("ret void")
 
     def _poll(self) -> None:
-        """Only the calling thread may enter Python. It is in the same loop, or soon will be."""
+        """Only the calling thread may enter Python. The pool always gives it a share."""
         with self._fn.when(self._fn.binary("icmp eq", self._thread, 0)):
             super()._poll()
         self._leave_if_stopped()

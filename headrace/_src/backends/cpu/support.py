@@ -12,13 +12,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from headrace._src.backends.cpu import pool
 from headrace._src.backends.cpu.cores import usable_cores
 from headrace._src.backends.llvm import jit
 from headrace._src.backends.llvm.target import Target
 
-_SPINS = 8192
-"""An idle worker spins for a few hundred microseconds, which spans the Python between two steps."""
-_POOL_BYTES, _SHARE_BYTES = 640, 128
 _EXPORTS = "headrace_start", "headrace_share", "headrace_call", "headrace_poll", "headrace_report"
 _FROM_PYTHON = (
     "PyEval_SaveThread",
@@ -28,43 +26,11 @@ _FROM_PYTHON = (
     "Py_DecRef",
 )
 
-# Subnormal numbers are flushed to zero on x86, as TensorFlow does: they can be a hundred times
-# slower there, and an optimizer's decaying averages are full of them.
-_X86 = """
-declare void @llvm.x86.sse2.pause()
-declare void @llvm.x86.sse.stmxcsr(ptr)
-declare void @llvm.x86.sse.ldmxcsr(ptr)
-define private void @pause() nounwind {
-  call void @llvm.x86.sse2.pause()
-  ret void
-}
-define private void @set_float_mode(i32 %mode) nounwind {
-  %at = alloca i32
-  store i32 %mode, ptr %at
-  call void @llvm.x86.sse.ldmxcsr(ptr %at)
-  ret void
-}
-define private i32 @flush_subnormals() nounwind {
-  %at = alloca i32
-  call void @llvm.x86.sse.stmxcsr(ptr %at)
-  %previous = load i32, ptr %at
-  %flushing = or i32 %previous, 32832
-  call void @set_float_mode(i32 %flushing)
-  ret i32 %previous
-}
-"""
-_ELSEWHERE = """
-define private void @pause() nounwind { ret void }
-define private void @set_float_mode(i32 %mode) nounwind { ret void }
-define private i32 @flush_subnormals() nounwind { ret i32 0 }
-"""
-
 
 def module_text(target: Target) -> str:
     # A tuple's length and an array's data pointer each come straight after the object's header.
-    return string.Template(Path(__file__).with_suffix(".ll").read_text()).substitute(
-        platform=_X86 if target.is_x86 else _ELSEWHERE,
-        spins=_SPINS,
+    template = string.Template(Path(__file__).with_suffix(".ll").read_text())
+    return pool.module_text(target) + template.substitute(
         monotonic_clock=time.CLOCK_MONOTONIC,
         object_header=object.__basicsize__,
         tuple_header=tuple.__basicsize__,
@@ -115,10 +81,10 @@ class Support:
             return self.pools[threads]
 
     def _new_pool(self, threads: int) -> int:
-        block = self._allocate(_POOL_BYTES + _SHARE_BYTES * (threads + 1), 1)
+        block = self._allocate(pool.HEADER_BYTES + pool.SHARE_BYTES * (threads + 1), 1)
         if block is None:
             raise MemoryError
-        address: int = block + -block % _SHARE_BYTES
+        address: int = block + -block % pool.SHARE_BYTES
         self._start(address, threads)
         return address
 
