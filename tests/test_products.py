@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
+from headrace._src.backends.cpu import codegen
 from headrace._src.backends.cpu.product_plans import ProductPlan
+from headrace._src.backends.llvm import jit
 from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler import pipeline
 from headrace._src.compiler.tiling import Registers
@@ -86,6 +88,23 @@ def test_matmul_and_its_gradients(size, registers, monkeypatch):
     y = tf.matmul(a, b)
     gradients = tf.gradients(y, [a, b], fed(feeds, whole((rows, columns))))
     assert_compiles_to_the_same([y, *gradients], feeds, monkeypatch)
+
+
+@pytest.mark.parametrize("name", ["prefetch", "turn_operands", "peel_edges"])
+def test_a_schedule_that_is_switched_off_changes_the_code_and_no_result(name, monkeypatch):
+    def step(a, b):
+        return [a.T @ b, np.pad(a[:2], [(0, 0), (3, 3)]) + 1]
+
+    arrays, target, modules = [whole((400, 300)), whole((400, 200))], jit.host_target(), []
+    for disabled in ("", name):
+        monkeypatch.setenv("HEADRACE_DISABLE", disabled)
+        lowered = pipeline.lower(traced(step, *arrays), target.registers)
+        for kernel, _ in lowered.kernels():
+            kernel.is_alone = True
+        modules.append(codegen.emit_kernels(lowered, target)[0])
+        for got, wanted in zip(run_compiled(step, *arrays), step(*arrays), strict=True):
+            np.testing.assert_array_equal(got, wanted)
+    assert modules[0] != modules[1]
 
 
 def test_the_sizes_reach_every_path():

@@ -41,6 +41,10 @@ OPTIONAL_PASSES = (
     "hoist_invariants",
     "fuse",
     "update_in_place",
+    # These are choices that a back end makes as it writes a kernel.
+    "prefetch",
+    "turn_operands",
+    "peel_edges",
 )
 
 

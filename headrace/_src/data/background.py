@@ -13,13 +13,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.core import confinement, errors, waiting
-from headrace._src.data.chunks import NOTHING, Chunk
+from headrace._src.data.chunks import CHUNK_BYTES, NOTHING, Chunk
 from headrace._src.data.cursors import Cursor, State, kept
 
 Items = Sequence[Chunk | BaseException]
 Job = Callable[[], Items]
 
 _PATIENCE_AT_EXIT = 2.0
+_AHEAD = 16
+"""The most chunks that are prefetched unasked. Large ones count for more, down to two of them."""
 
 _running: weakref.WeakSet[_Crew] = weakref.WeakSet()
 
@@ -40,8 +42,10 @@ class _Crew:
         next_job: Callable[[Cursor], tuple[int, Job] | None],
         threads: int,
         capacity: int,
+        refill_below: int,
     ) -> None:
         self.source, self._next_job, self._capacity = source, next_job, capacity
+        self._refill_below = refill_below
         self.slots: deque[_Slot] = deque()
         self.threads: list[threading.Thread] = []
         self._thread_count = threads
@@ -49,7 +53,7 @@ class _Crew:
         self._cancellation = waiting.Cancellation()
         self._process = 0
         self._busy = self._held = 0
-        self._is_reading = self._is_drained = self._is_paused = False
+        self._is_reading = self._is_drained = self._is_paused = self._is_resting = False
 
     def start(self) -> None:
         self._check_process()
@@ -78,7 +82,9 @@ class _Crew:
                 return None
             slot = self.slots.popleft()
             self._held -= slot.size
-            self._changed.notify_all()
+            if self._held < self._refill_below:
+                self._is_resting = False
+                self._changed.notify_all()
             return slot.items
 
     def _has_answer(self) -> bool:
@@ -107,7 +113,7 @@ class _Crew:
             pass
 
     def _may_read(self) -> bool:
-        is_free = not (self._is_reading or self._is_paused)
+        is_free = not (self._is_reading or self._is_paused or self._is_resting)
         return self._is_drained or (is_free and self._held < self._capacity)
 
     def _work(self) -> bool:
@@ -124,6 +130,7 @@ class _Crew:
             self._is_reading, self._is_drained = False, found is None
             self.slots += [slot] if found else []
             self._held += slot.size
+            self._is_resting = self._held >= self._capacity
             if self._thread_count > 1:
                 self._changed.notify_all()
         try:
@@ -146,12 +153,15 @@ class Background(Cursor):
     """Gives the results of jobs in order, while threads do those that follow.
 
     `next_job` reads the source, on one thread at a time, and gives a size and a job, or None at the
-    end. Threads start no job while the sizes of those not yet taken add up to `capacity`.
+    end. Threads start no job while the sizes of those not yet taken add up to `capacity`, and
+    then none until they are below `refill_below`, if that is given.
     """
 
-    def __init__(self, source: Cursor, next_job: Any, threads: int, capacity: int) -> None:
+    def __init__(
+        self, source: Cursor, next_job: Any, threads: int, capacity: int, refill_below: int = 0
+    ) -> None:
         super().__init__()
-        self._crew = _Crew(source, next_job, threads, capacity)
+        self._crew = _Crew(source, next_job, threads, capacity, refill_below or capacity)
         weakref.finalize(self, self._crew.stop)
 
     def start(self) -> None:
@@ -175,13 +185,18 @@ class Background(Cursor):
 
 
 def prefetched(source: Cursor, elements: int | None) -> Background:
-    """Keeps that many elements ready, rounded up to a chunk. With None, it keeps two chunks."""
+    """Keeps that many elements ready, rounded up to a chunk. With None, it chooses how many.
+
+    It then reads small chunks in bursts, since a step between two reads leaves the caches cold.
+    """
 
     def next_job(source: Cursor) -> tuple[int, Job] | None:
-        chunk = source.read()
-        return None if chunk is None else (chunk.size if elements else 1, lambda: [chunk])
+        if (chunk := source.read()) is None:
+            return None
+        megabytes = min(-(-chunk.nbytes // CHUNK_BYTES) or 1, _AHEAD // 2)
+        return chunk.size if elements else megabytes, lambda: [chunk]
 
-    return Background(source, next_job, 1, elements or 2)
+    return Background(source, next_job, 1, elements or _AHEAD, elements or _AHEAD // 2 + 1)
 
 
 @atexit.register

@@ -45,24 +45,20 @@ def reserve(state: State, counters: int) -> Array:
     return stream
 
 
-def _halves(x: Array) -> tuple[Array, Array]:
-    return x.astype(np.uint32), (x >> 32).astype(np.uint32)
+def _with_high_half(x: Array) -> tuple[Array, Array]:
+    return x, x >> 32
 
 
 def words_at(stream: Array, offsets: Array) -> list[Array]:
     """The four words of each counter that is `offsets` past the stream's next."""
     if not is_traced(stream, offsets):
         return (_packed_words_at if len(offsets) <= _FEW_COUNTERS else _paired)(stream, offsets)
-    if offsets.dtype == np.uint32:
-        low, high = _halves(stream[0:1])
-        a = low + offsets
-        b = high + (a < low).astype(np.uint32)
-    else:
-        a, b = _halves(stream[0:1] + offsets)
-    first, second = _halves(stream[2:3])
-    keys = [(first + i, second + j) for i, j in _KEY_OFFSETS]
-    counter = a, b, *_halves(stream[1:2])
-    return _rounds(counter, keys, lambda x, factor: _halves(x.astype(np.uint64) * factor))
+    # Words stay in the low halves of 64-bit lanes, where a vector multiplies them with no shuffles.
+    low, high, key = stream[0:1] + offsets.astype(np.uint64), stream[1:2], stream[2:3]
+    keys = [(key + i, (key >> 32) + j) for i, j in _KEY_OFFSETS]
+    counter = *_with_high_half(low), *_with_high_half(high)
+    wide = _rounds(counter, keys, lambda x, factor: _with_high_half((x & (2**32 - 1)) * factor))
+    return [word.astype(np.uint32) for word in wide]
 
 
 def _packed_words_at(stream: np.ndarray, offsets: np.ndarray) -> list[Array]:
@@ -114,8 +110,7 @@ def per_counter(dtype: np.dtype[Any]) -> int:
 def words(stream: Array, count: int, dtype: np.dtype[Any]) -> list[Array]:
     """Enough words for `count` numbers of `dtype`."""
     counters = -(-count // per_counter(dtype))
-    offsets = primitives.iota(counters, np.uint32 if counters < 2**32 else np.uint64, like=stream)
-    return words_at(stream, offsets)
+    return words_at(stream, primitives.iota(counters, np.uint64, like=stream))
 
 
 def interleaved(columns: Sequence[Array], shape: Sequence[int]) -> Array:

@@ -18,6 +18,7 @@ from headrace._src.backends.llvm.expressions import Emitter, vector_pieces
 from headrace._src.compiler import indexing, loops
 from headrace._src.compiler.indexing import Index, Var
 from headrace._src.compiler.loops import Expr, Kernel, trip_count
+from headrace._src.core import settings
 from headrace._src.ir import scalar_functions
 from headrace._src.ir.nodes import Node
 
@@ -94,7 +95,8 @@ def vector_loop(
     body: Callable[[Value, int], None],
 ) -> None:
     """Runs `body` over a loop, or over a span of it whose ends are multiples of `lanes`."""
-    fn, guards = emitter.fn, emitter.edge_guards(var)
+    fn = emitter.fn
+    guards = set() if "peel_edges" in settings.disabled_passes() else emitter.edge_guards(var)
     pieces, middle = vector_pieces(var.extent, lanes), _middle(var, guards, lanes)
     if guards and span is None and len(middle) >= _WORTH_PEELING * lanes:
         ends = 0, middle.start, middle.stop, pieces[0][1]

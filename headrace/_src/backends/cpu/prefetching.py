@@ -7,6 +7,7 @@ from headrace._src.backends.llvm.assembly import Function, Value
 from headrace._src.backends.llvm.expressions import Emitter
 from headrace._src.compiler.indexing import Index, Var
 from headrace._src.compiler.loops import Load, looked_up
+from headrace._src.core import settings
 from headrace._src.ir.nodes import Node
 
 _LINE = 64
@@ -14,8 +15,9 @@ _ROWS_AHEAD = 4
 _MOST_LINES = 16
 
 
-def _is_large(buffer: Node) -> bool:
-    return buffer.size * buffer.dtype.itemsize >= 256 * 1024
+def _is_worth_asking_for(buffer: Node) -> bool:
+    is_large = buffer.size * buffer.dtype.itemsize >= 256 * 1024
+    return is_large and "prefetch" not in settings.disabled_passes()
 
 
 def distance_in_b(fn: Function, plan: ProductPlan, top: Value) -> Value | None:
@@ -27,7 +29,7 @@ def distance_in_b(fn: Function, plan: ProductPlan, top: Value) -> Value | None:
     else:
         distance = stride(plan.outer_depth[-1] if plan.outer_depth else product.batch)
     lines = ceil(plan.unroll * stride(plan.tile_depth[-1]) * itemsize, _LINE)
-    if not (_is_large(product.b.buffer) and distance and 0 < lines <= 16):
+    if not (_is_worth_asking_for(product.b.buffer) and distance and 0 < lines <= 16):
         return None
     turn = fn.binary("urem", fn.binary("udiv", top, product.height), lines)
     return fn.binary("add", fn.binary("mul", turn, _LINE // itemsize), distance)
@@ -37,7 +39,9 @@ def ask_for_scattered_row(emitter: Emitter, var: Var, current: Value) -> None:
     """The row of a large table that a scatter will change a few turns of `var` from now."""
     fn, kernel = emitter.fn, emitter.kernel
     (store,), across = kernel.stores, kernel.parallel
-    if not _is_large(store.buffer) or [store.index.coefficient(x) for x in across] != [1]:
+    if not _is_worth_asking_for(store.buffer) or [store.index.coefficient(x) for x in across] != [
+        1
+    ]:
         return
     index, each = store.index.substitute({across[0]: Index()}), _LINE // store.buffer.dtype.itemsize
     later = fn.binary("add", current, _ROWS_AHEAD)
@@ -56,7 +60,7 @@ def ask_for_epilogue(emitter: Emitter, plan: ProductPlan, top: Value, left: Valu
     for buffer, index in {emitter.pointers[x]: (x, index) for x, index in places}.values():
         down = index.coefficient(product.row)
         if (
-            _is_large(buffer)
+            _is_worth_asking_for(buffer)
             and index.is_linear
             and down
             and index.coefficient(product.column) == 1

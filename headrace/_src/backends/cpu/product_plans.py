@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler.loops import Kernel, trip_count
+from headrace._src.core import settings
 
 _BLOCK_BYTES = 64 * 1024
 _BLOCK_ROWS = 96
@@ -46,7 +47,9 @@ class ProductPlan:
         is_transposed = index.is_linear and index.coefficient(product.row) == 1
         is_transposed &= abs(index.coefficient(depth[-1])) * self.dtype.itemsize >= 512
         is_reused = self.blocks.columns >= 3 * self.width and product.row.extent >= product.height
-        self.turns = is_transposed and is_reused
+        self.turns = (
+            is_transposed and is_reused and "turn_operands" not in settings.disabled_passes()
+        )
         """Whether `a` is read from a copy: see turning.py."""
 
         longest = _TRANSPOSED_SLICE if is_transposed else _DEPTH_SLICE
