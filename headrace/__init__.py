@@ -285,6 +285,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "errors",
     "estimator",
     "experimental",
+    "export",
     "extend",
     "feature_column",
     "graph_util",

@@ -18,6 +18,8 @@ _TAKING_A_VALUE = ("--trace", "--rows", "--workers", "--ps", "--max-restarts")
 def main() -> None:
     if sys.argv[1:2] == ["serve"]:
         sys.exit(namespaces.deferred("cli.serve.command:serve")(sys.argv[2:]))
+    if sys.argv[1:2] == ["export"]:
+        sys.exit(namespaces.deferred("cli.export:export")(sys.argv[2:]))
     parser = _parser()
     ours, theirs = _split(sys.argv[1:])
     options = parser.parse_args(ours if ours[:1] in (["run"], ["profile"], ["launch"]) else None)
@@ -61,6 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_profile_command(commands)
     _add_launch_command(commands)
     commands.add_parser("serve", help="serve models over REST and gRPC")
+    commands.add_parser("export", help="write a trained model for another runtime")
     inspect = commands.add_parser(
         "inspect",
         prog="headrace inspect",

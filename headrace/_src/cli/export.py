@@ -1,0 +1,85 @@
+"""`headrace export`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+
+from headrace._src.cli import alias
+from headrace._src.cli.layout import printable, size
+from headrace._src.core import errors
+from headrace._src.export import exporting, targets
+
+DIFFERS = 3
+"""The exit status if the export was written, and its results are not the original's."""
+
+
+def export(arguments: list[str]) -> int:
+    given = {key: x for key, x in vars(_parser().parse_args(arguments)).items() if x is not None}
+    if "shapes" in given:
+        given["shapes"] = dict(given["shapes"])
+    if given["model"].endswith((".keras", ".h5")):
+        alias.install_as_tensorflow()
+    try:
+        report = exporting.export(**given)
+    except (errors.OpError, OSError, ValueError, ImportError) as error:
+        lines = str(getattr(error, "message", error)).split("\n")
+        print("headrace:", "\n".join(map(printable, lines)), file=sys.stderr)
+        return 1
+    for line in _lines(report, "samples" in given):
+        print(printable(line).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+    return DIFFERS if report.matches is False and not report.is_approximate else 0
+
+
+def _lines(report: exporting.Report, has_samples: bool) -> Iterator[str]:
+    yield f"Wrote {report.path}, {size(report.size)}."
+    if report.not_compared:
+        yield f"Not compared with the original: {report.not_compared}."
+        return
+    worst = max(report.differences, key=lambda x: (not x.matches, x.error))
+    yield (
+        f"Largest error on {'the samples' if has_samples else 'random inputs'}: "
+        f"{worst.error:.2g}, in {worst.output!r}, whose values reach {worst.scale:.3g}."
+    )
+    if not (report.matches or report.is_approximate):
+        yield "The results DIFFER from the original's by more than rounding explains."
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="headrace export",
+        usage="%(prog)s MODEL --to TARGET -o OUT [OPTIONS]",
+        description="Writes a trained model for another runtime. If that runtime is installed, "
+        f"it compares the results with the original's, and the exit status is {DIFFERS} if they "
+        "differ.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    text = "a SavedModel, a frozen GraphDef, a checkpoint with its .meta file, or a .keras file"
+    add("model", metavar="MODEL", help=text)
+    add("--to", required=True, choices=list(targets.TARGETS), help="the target")
+    add("-o", "--output", metavar="OUT", required=True, help="the file or folder to write")
+    add("--force", action="store_true", help="replace OUT if it exists")
+    add("--signature", metavar="NAME", action="append", help="a signature of a SavedModel")
+    add("--tags", metavar="A,B", type=_names, help="the tags of a SavedModel's MetaGraph")
+    text = "a graph's input tensors (default: the placeholders that the outputs need)"
+    add("--inputs", metavar="A,B", type=_names, help=text)
+    add("--outputs", metavar="A,B", type=_names, help="a graph's output tensors")
+    text = "fix an input's shape, where -1 leaves a dimension as it is"
+    add("--shape", metavar="NAME=1,28,28", dest="shapes", type=_shape, action="append", help=text)
+    text = "an .npz file with an array for each input, to compare on (default: random inputs)"
+    add("--samples", metavar="FILE", help=text)
+    add("--no-compare", dest="compare", action="store_false", help="do not run the result")
+    return parser
+
+
+def _names(text: str) -> list[str]:
+    return [name for name in text.split(",") if name]
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    name, equals, dims = text.rpartition("=")
+    if not equals or not all(dim.isdecimal() or dim == "-1" for dim in _names(dims)):
+        raise argparse.ArgumentTypeError(f"{text!r} must be like images=1,28,28")
+    return name, list(map(int, _names(dims)))

@@ -1,0 +1,87 @@
+"""From a model as it was trained to plain data: placeholders, constants and ops with no state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from headrace._src.core import shapes
+from headrace._src.export import rewriting, simplifying
+from headrace._src.export.model import ExportError, Model, Signature, bodies
+from headrace._src.export.sources import Original, Source
+from headrace._src.graph.building import apply, constant_of
+from headrace._src.graph.operation import Operation, needed_by, variable_behind
+from headrace._src.graph.registry import OpDef, Spec
+from headrace._src.graph.tensor import Tensor
+
+_PASSING_ON = frozenset(
+    """Identity StopGradient Snapshot GuaranteeConst PreventGradient PlaceholderWithDefault
+    EnsureShape CheckNumerics Print Require RequireSame ReadVariableOp InitializedValue
+    TensorListIndex TensorListWithRoom TensorListWithoutRoom""".split()
+)
+"""Ops whose result is their first input, once a variable's handle is its value."""
+
+
+def freeze(source: Source, pinned: Mapping[str, Sequence[int | None]] | None = None) -> Model:
+    """`pinned` has shapes for inputs, by name. A dimension of None is left as it is."""
+    pinned = pinned or {}
+    names = sorted({name for original in source.values() for name in original.inputs})
+    if unknown := [name for name in pinned if name not in names]:
+        raise ExportError(f"A shape is given for {unknown[0]!r}, but the inputs are {names}.")
+    return {name: _freeze(original, pinned) for name, original in source.items()}
+
+
+def _freeze(original: Original, pinned: Mapping[str, Sequence[int | None]]) -> Signature:
+    specs = {name: _input_spec(name, x, pinned.get(name)) for name, x in original.inputs.items()}
+    fed = set(original.inputs.values())
+    writers = dict(_writes(needed_by(original.outputs.values(), original.effects, fed)))
+
+    def without_state(op: Operation, inputs: list[Tensor]) -> Any:
+        if op.type in _PASSING_ON:
+            return inputs[0]
+        if op.type in ("IsVariableInitialized", "VarIsInitializedOp"):
+            return True
+        if op.type == "ResourceGather":
+            return apply("GatherV2", *inputs, 0)
+        if op.type not in ("VariableV2", "VarHandleOp", "Placeholder"):
+            return None
+        if op in writers:
+            return _changing_variable(op, writers[op])
+        value = original.value_of(op.outputs[0])
+        return None if value is None else constant_of(value.view(), f"{op.name}/")
+
+    frozen = rewriting.copy_out(original.inputs, original.outputs, specs, without_state)
+    if unfed := [op.name for op in frozen.ops() if op.type == "Placeholder"]:
+        raise ExportError(f"The outputs need {unfed}, which must be among the inputs.")
+    return simplifying.simplify(frozen)
+
+
+def _input_spec(name: str, tensor: Tensor, pinned: Sequence[int | None] | None) -> Spec:
+    shape = tensor.spec.shape
+    if pinned is not None and not shapes.compatible(shape, tuple(pinned)):
+        raise ExportError(
+            f"The input {name!r} has the shape {shapes.describe(shape)}, "
+            f"so it cannot have {shapes.describe(pinned)}."
+        )
+    return Spec(tensor.dtype, shape if pinned is None else shapes.merge(shape, tuple(pinned)))
+
+
+def _writes(ops: Iterable[Operation]) -> Iterator[tuple[Operation | None, Operation]]:
+    """Pairs of a variable, and an op that writes it."""
+    for op in ops:
+        for body in bodies(op):
+            outside = {x.op: op.inputs[at] for at, x in body.parameters.items()}
+            for variable, writer in _writes(needed_by(body.results, body.graph.effects)):
+                if variable in outside:
+                    yield variable_behind(outside[variable]), writer
+        if op.definition.writes and not bodies(op):
+            pairs = zip(op.definition.arguments_for(len(op.inputs)), op.inputs, strict=True)
+            yield from ((variable_behind(x), op) for argument, x in pairs if argument.is_variable)
+
+
+def _changing_variable(variable: Operation, writer: Operation) -> Tensor:
+    """Stands for a variable that has no one value, so that it is listed with other obstacles."""
+    spec = variable.outputs[0].spec
+    why = "it changes a variable that the outputs read"
+    definition = OpDef(writer.type, "", lambda: spec.held or spec, None, unrunnable=why)
+    return apply(definition, name=f"{writer.name}/")

@@ -1,0 +1,153 @@
+"""Decomposing a model's ops until only those are left that a target has."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from headrace._src.core import shapes
+from headrace._src.export import decompositions, dense_lists, rewriting, transposes
+from headrace._src.export.model import (
+    ExportError,
+    Model,
+    Signature,
+    bodies,
+    ops_between,
+    with_inner_ops,
+)
+from headrace._src.export.tables import DECOMPOSITIONS
+from headrace._src.export.targets import Target
+from headrace._src.graph import signatures
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
+
+_LISTED_NAMES = 3
+
+
+class UnsupportedOpsError(ExportError):
+    """A target cannot express some ops."""
+
+    def __init__(self, target: Target, ops: Iterable[Operation]) -> None:
+        groups: dict[tuple[str, str], list[Operation]] = defaultdict(list)
+        for op in ops:
+            groups[op.type, _form(op, target)].append(op)
+        self.op_types = sorted({op_type for op_type, _ in groups})
+        lines = [
+            f"  {kind}{form}: {_names(found)}" for (kind, form), found in sorted(groups.items())
+        ]
+        super().__init__("\n".join([f"{target.title} cannot express these ops:", *lines]))
+
+
+def lower(model: Model, target: Target) -> Model:
+    """A model all of whose ops, but for constants, have a row in the target's table."""
+    if target.ops is None:
+        lowered = model
+    else:
+        _load_decompositions()
+        lowered = {name: _lower(signature, target) for name, signature in model.items()}
+    if left := [op for x in lowered.values() for op in x.all_ops() if not _has(target, op)]:
+        raise UnsupportedOpsError(target, left)
+    return lowered
+
+
+@cache
+def _load_decompositions() -> None:
+    for module in pkgutil.iter_modules(decompositions.__path__, f"{decompositions.__name__}."):
+        importlib.import_module(module.name)
+
+
+def _lower(signature: Signature, target: Target) -> Signature:
+    assert target.ops is not None
+    if "TensorListReserve" not in target.ops:
+        signature = dense_lists.without_lists(signature)
+    for _ in range(2):  # Moving a transpose may leave an op in a form that the target lacks.
+        signature = rewriting.rewrite(signature, _Decomposer(target).rule)
+        if not any(op.type == "Transpose" for op in signature.all_ops()):
+            break
+        moved = transposes.cancel(signature)
+        if all(_has(target, op) for op in moved.all_ops()):
+            signature = moved
+            break
+    return rewriting.rewrite(signature)
+
+
+def _has(target: Target, op: Operation) -> bool:
+    if op.definition.unrunnable:
+        return False
+    return target.ops is None or op.type == "Const" or target.ops.find(op) is not None
+
+
+class _Decomposer:
+    """Takes the first decomposition that leads, perhaps through others, to the target's ops."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._active: set[tuple[Any, ...]] = set()
+
+    def rule(self, old: Operation, inputs: list[Tensor]) -> list[Any]:
+        outputs = rewriting.like(old, inputs)
+        op = outputs[0].op
+        if _has(self._target, op) or op.definition.unrunnable:
+            return outputs
+        for new, before in zip(outputs, old.outputs, strict=True):
+            rewriting.refined(new, before)
+        for decompose in self._candidates(op):
+            key = decompose, op.type, *((x.dtype, x.spec.rank) for x in inputs)
+            if key not in self._active:
+                self._active.add(key)
+                try:
+                    if (results := self._attempt(decompose, op)) is not None:
+                        return results
+                finally:
+                    self._active.remove(key)
+        return outputs
+
+    def _candidates(self, op: Operation) -> Iterator[Callable[..., Any]]:
+        yield from self._target.decompositions.matches(op)
+        yield from DECOMPOSITIONS.matches(op)
+        yield from self._target.last_resorts.matches(op)
+
+    def _attempt(self, decompose: Callable[..., Any], op: Operation) -> list[Any] | None:
+        made = decompose(op, *signatures.regroup(op.definition, op.inputs), **op.attrs)
+        if made is NotImplemented:
+            return None
+        results = rewriting.as_results(made)
+        given = _earlier_tensors(results, op)
+        lowered = rewriting.copy_ops(results, {x: x for x in given}, self.rule)
+        left = with_inner_ops(ops_between(given, lowered))
+        is_new = (x for x in left if x.graph is not op.graph or x.serial >= op.serial)
+        return lowered if all(_has(self._target, x) for x in is_new) else None
+
+
+def _earlier_tensors(results: list[Tensor], op: Operation) -> set[Tensor]:
+    """Where the ops that stand for `op` join the rest of the graph."""
+    found, seen, pending = set(op.inputs), set(), list(results)
+    while pending:
+        tensor = pending.pop()
+        if tensor.op.serial < op.serial or tensor.op.type == "Placeholder":
+            found.add(tensor)
+        elif tensor.op not in seen:
+            seen.add(tensor.op)
+            pending += tensor.op.inputs
+    return found
+
+
+def _form(op: Operation, target: Target) -> str:
+    """Why an op is refused, if the reason may be more than its type."""
+    if op.definition.unrunnable:
+        return f" ({op.definition.unrunnable})"
+    assert target.ops is not None
+    if bodies(op) or not (op.type in target.ops or op.type in DECOMPOSITIONS):
+        return ""
+    inputs = (f"{x.dtype.name} {shapes.describe(x.spec.shape)}" for x in op.inputs[:_LISTED_NAMES])
+    return f" in this form, of {', '.join(inputs)}"
+
+
+def _names(ops: list[Operation]) -> str:
+    names = list(dict.fromkeys(op.name for op in ops))
+    more = f" and {len(names) - _LISTED_NAMES} more" if names[_LISTED_NAMES:] else ""
+    return ", ".join(map(repr, names[:_LISTED_NAMES])) + more

@@ -1,0 +1,114 @@
+"""Building an ONNX graph from ops, by the rows of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from headrace._src.core.dtypes import DType
+from headrace._src.export.model import Signature, constant
+from headrace._src.export.tables import OpTable
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.registry import Spec
+from headrace._src.graph.tensor import Tensor
+
+OPSET, IR_VERSION = 18, 8
+
+OPS = OpTable()
+"""Each row is (writer, op, *its inputs, **its attributes) to the names of its outputs."""
+
+Value = Any
+"""A node's input: a tensor, the name of a node's output, an array, or None to leave it out."""
+
+
+def type_of(dtype: DType | np.dtype[Any]) -> int:
+    return helper.np_dtype_to_tensor_dtype(dtype.numpy if isinstance(dtype, DType) else dtype)
+
+
+def int64s(*numbers: int) -> np.ndarray:
+    return np.array(numbers, np.int64)
+
+
+def value_info(name: str, spec: Spec, dims: Sequence[int | str | None] | None = None) -> Any:
+    return helper.make_tensor_value_info(name, type_of(spec.dtype), dims or spec.shape)
+
+
+class Writer:
+    """One model's nodes and weights. Its subgraphs share its names, and see all its values."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self.nodes: list[Any] = []
+        self.weights: dict[str, np.ndarray] = {}
+        self.values: dict[Tensor, Value] = {x: name for name, x in signature.inputs.items()}
+        self._taken = {*signature.inputs, *signature.outputs}
+        self._counts: dict[str, int] = {}
+        self._weight_names: dict[Any, str] = {}
+        self._stem = "value"
+
+    def fresh_name(self, stem: str | None = None) -> str:
+        name = stem = stem or self._stem
+        while name in self._taken:
+            self._counts[stem] = self._counts.get(stem, 0) + 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._taken.add(name)
+        return name
+
+    def name(self, value: Value) -> str:
+        if value is None or isinstance(value, str):
+            return value or ""
+        if not isinstance(value, Tensor):
+            return self._weight(np.asarray(value), f"{self._stem}/constant")
+        if (array := constant(value)) is not None:
+            return self._weight(array, value.op.name)
+        return self.name(self.values[value])
+
+    def _weight(self, array: np.ndarray, stem: str) -> str:
+        is_small = array.size <= 64 and not array.dtype.hasobject
+        key = (array.dtype, array.shape, array.tobytes()) if is_small else id(array)
+        if key not in self._weight_names:
+            self._weight_names[key] = self.fresh_name(stem)
+            self.weights[self._weight_names[key]] = array
+        return self._weight_names[key]
+
+    def node(self, op_type: str, *inputs: Value, **attrs: Any) -> str:
+        """Adds a node, and gives the name of its one output."""
+        return self.node_of(1, op_type, *inputs, **attrs)[0]
+
+    def node_of(self, count: int, op_type: str, *inputs: Value, **attrs: Any) -> list[str]:
+        """Adds a node with `count` outputs."""
+        names, outputs = list(map(self.name, inputs)), [self.fresh_name() for _ in range(count)]
+        self.nodes.append(helper.make_node(op_type, names, outputs, outputs[0], **attrs))
+        return outputs
+
+    def cast(self, value: Value, dtype: DType) -> Value:
+        if isinstance(value, Tensor) and value.dtype is dtype:
+            return value
+        if isinstance(value, Tensor) and (array := constant(value)) is not None:
+            return array.astype(dtype.numpy)
+        return self.node("Cast", value, to=type_of(dtype))
+
+    def write(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            if op.type != "Const":
+                row: Any = OPS.find(op)
+                outer, self._stem = self._stem, op.name
+                made = row(self, op, *op.inputs, **op.attrs)
+                self._stem = outer
+                self.values.update(
+                    zip(op.outputs, made if isinstance(made, list) else [made], strict=True)
+                )
+
+    def graph(
+        self, name: str, inputs: Sequence[Any], outputs: Mapping[str, Any]
+    ) -> onnx.GraphProto:
+        """The nodes so far. `outputs` has a value and its type for each name."""
+        for output, (value, _) in outputs.items():
+            if self.name(value) != output:
+                self.nodes.append(helper.make_node("Identity", [self.name(value)], [output]))
+        infos = [info for _, info in outputs.values()]
+        return helper.make_graph(self.nodes, name, inputs, infos)

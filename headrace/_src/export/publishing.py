@@ -1,0 +1,60 @@
+"""Putting an export in its place whole, or not at all."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from headrace._src.export.model import ExportError
+from headrace._src.formats import files
+
+
+def check_free(path: Path, force: bool) -> None:
+    if os.path.lexists(path) and not force:
+        raise ExportError(f"{path} exists already. Use --force (force=True) to replace it.")
+    if not path.parent.is_dir():
+        raise ExportError(f"There is no folder {path.parent} to write in.")
+
+
+def check_spares(path: Path, *needed: str | os.PathLike[str]) -> None:
+    """Even by force, an output must not take the place of what it is made from."""
+    for other in needed:
+        if Path(other).resolve().is_relative_to(path.parent.resolve() / path.name):
+            raise ExportError(f"Writing {path} would remove {os.path.abspath(other)}.")
+
+
+@contextmanager
+def staged(path: Path, force: bool) -> Iterator[Path]:
+    """A path of the same name in a new folder, all of which moves beside `path` at the end."""
+    with tempfile.TemporaryDirectory(prefix=".export", dir=path.parent) as temporary:
+        new, old = Path(temporary, "new"), Path(temporary, "old")
+        new.mkdir()
+        old.mkdir()
+        yield new / path.name
+        for file in new.rglob("*"):
+            files.sync(file)
+        made = sorted(new.iterdir(), key=lambda x: x.name == path.name)
+        for each in made:
+            check_free(path.with_name(each.name), force)
+        for each in made:
+            _replace(each, path.with_name(each.name), old / each.name)
+
+
+def _replace(new: Path, place: Path, aside: Path) -> None:
+    """One rename can put a file in place of a file, but a folder only where nothing is."""
+    if not (os.path.lexists(place) and (new.is_dir() or place.is_dir())):
+        new.replace(place)
+        return
+    place.rename(aside)
+    try:
+        new.rename(place)
+    except BaseException:
+        aside.rename(place)
+        raise
+
+
+def size_of(folder: Path) -> int:
+    return sum(x.stat().st_size for x in folder.rglob("*") if x.is_file())

@@ -1,0 +1,136 @@
+"""Moving transposes down a graph until they meet and cancel, as those around convolutions do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace._src.export.model import Signature, constant
+from headrace._src.export.rewriting import as_results, like, rewrite
+from headrace._src.export.tables import OpTable
+from headrace._src.graph.building import apply
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.tensor import Tensor
+
+Order = tuple[int, ...]
+
+SINKING = OpTable()
+"""Each row is (op, its new inputs, order) to its outputs, or None to leave the op as it is.
+
+Some input is a transpose by `order`, which the row puts after the op instead.
+"""
+
+ELEMENTWISE = """Abs AddN AddV2 Cast Ceil Cos Elu Equal Erf Erfc Exp Floor Greater GreaterEqual
+    LeakyRelu Less LessEqual Log LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg Pow RealDiv
+    Reciprocal Relu Relu6 Rint Round Rsqrt SelectV2 Selu Sigmoid Sign Sin Softplus Softsign Sqrt
+    Square SquaredDifference Sub Tanh""".split()
+
+
+def cancel(signature: Signature) -> Signature:
+    """`signature`, or an equal one with no more transposes."""
+    moved = rewrite(signature, _sink)
+    return moved if _count(moved) <= _count(signature) else signature
+
+
+def _count(signature: Signature) -> int:
+    return sum(op.type == "Transpose" for op in signature.all_ops())
+
+
+def _sink(op: Operation, inputs: list[Tensor]) -> Any:
+    order = next(filter(None, map(order_of, inputs)), None)
+    row = SINKING.find(op) if order else None
+    return None if row is None else row(op, inputs, order)
+
+
+def order_of(x: Tensor) -> Order | None:
+    """The order of the transpose that made `x`, if one did."""
+    order = constant(x.op.inputs[1]) if x.op.type == "Transpose" else None
+    return None if order is None else tuple(int(axis) % len(order) for axis in order)
+
+
+def transposed(x: Tensor, order: Order) -> Tensor:
+    if inner := order_of(x):
+        x, order = x.op.inputs[0], tuple(inner[axis] for axis in order)
+    if order == tuple(range(len(order))):
+        return x
+    return apply("Transpose", x, np.array(order, np.int32))
+
+
+def undone(x: Tensor, order: Order) -> Any:
+    """What gives `x` when it is transposed by `order`, if that costs no new transpose."""
+    if order_of(x) == order:
+        return x.op.inputs[0]
+    shape, inverse = x.spec.shape, np.argsort(order)
+    if shape is None or len(shape) > len(order):
+        return None
+    if all(dim == 1 for dim in shape) and len(shape) < len(order):
+        return x
+    dims: Any = (1,) * (len(order) - len(shape)) + shape
+    if (value := constant(x)) is not None:
+        return np.array(value.reshape(dims).transpose(inverse), order="C")
+    long_axes = [axis for axis in inverse if dims[axis] != 1]
+    if long_axes == sorted(long_axes) and dims.count(None) <= 1 and 0 not in dims:
+        return apply("Reshape", x, [dims[axis] or -1 for axis in inverse])
+    return None
+
+
+def _restored(outputs: Any, order: Order) -> list[Tensor]:
+    return [transposed(x, order) for x in as_results(outputs)]
+
+
+@SINKING.row("Transpose")
+def _transpose(op: Operation, inputs: list[Tensor], order: Order) -> Any:
+    outer = constant(inputs[1])
+    return None if outer is None else transposed(inputs[0], tuple(outer.tolist()))
+
+
+@SINKING.row(*ELEMENTWISE)
+def sink_elementwise(op: Operation, inputs: list[Tensor], order: Order) -> Any:
+    operands = [undone(x, order) for x in inputs]
+    return None if any(x is None for x in operands) else _restored(like(op, operands), order)
+
+
+@SINKING.row("ConcatV2")
+def _concat(op: Operation, inputs: list[Tensor], order: Order) -> Any:
+    parts, axis = [undone(x, order) for x in inputs[:-1]], constant(inputs[-1])
+    if axis is None or any(x is None for x in parts):
+        return None
+    return _restored(like(op, [*parts, order[int(axis)]]), order)
+
+
+@SINKING.row("Split", "SplitV")
+def _split(op: Operation, inputs: list[Any], order: Order) -> Any:
+    data, at = (1, 0) if op.type == "Split" else (0, 2)
+    if (axis := constant(inputs[at])) is None or order_of(inputs[data]) != order:
+        return None
+    inputs = list(inputs)
+    inputs[data], inputs[at] = inputs[data].op.inputs[0], order[int(axis)]
+    return _restored(like(op, inputs), order)
+
+
+@SINKING.row("Pad", "PadV2", "MirrorPad", "Slice", "Tile")
+def _by_axis(op: Operation, inputs: list[Any], order: Order) -> Any:
+    """Its other inputs are scalars, or have a row for each axis."""
+    values: list[Any] = [constant(x) for x in inputs[1:]]
+    if any(x is None for x in values):
+        return None
+    moved = [x[np.argsort(order)] if x.ndim else x for x in values]
+    return _restored(like(op, [inputs[0].op.inputs[0], *moved]), order)
+
+
+@SINKING.row("Sum", "Mean", "Max", "Min", "Prod")
+def _reduction(op: Operation, inputs: list[Tensor], order: Order) -> Any:
+    if (given := constant(inputs[1])) is None:
+        return None
+    axes = sorted({order[axis] for axis in given.ravel().tolist()})
+    outputs = like(op, [inputs[0].op.inputs[0], np.array(axes, np.int32)])
+    if op.attrs["keep_dims"]:
+        return _restored(outputs, order)
+    left = [axis for axis in order if axis not in axes]
+    return _restored(outputs, tuple(sorted(left).index(axis) for axis in left))
+
+
+@SINKING.row("Shape")
+def _shape(op: Operation, inputs: list[Tensor], order: Order) -> Any:
+    return apply("GatherV2", like(op, [inputs[0].op.inputs[0]])[0], np.array(order, np.int32), 0)
