@@ -32,7 +32,7 @@ def recorded_cases(collection, folder):
         archive.extractall(folder)
     for path in sorted(folder.rglob("case.json")):
         case = json.loads(path.read_text())
-        if "fetches" in case:
+        if case.get("fetches"):
             with np.load(path.parent / "expected.npz") as npz:
                 runs = [_arrays(run, npz) for run in [case, *case.get("more_runs", [])]]
             if runs := [run for run in runs if _is_numeric(*run[1:])]:
