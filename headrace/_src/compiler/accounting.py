@@ -94,7 +94,7 @@ def _bytes_read(kernel: Kernel, trips: dict[loops.Expr, int]) -> int:
     if product := kernel.product:
         for load, lanes in ((product.a, 1), (product.b, product.width)):
             variables = loops.variables_of(load.indices, {})
-            elements[load.buffer] += loops.trip_count([*variables]) * lanes
+            elements[load.buffer] += loops.trip_count([*variables]) * lanes * product.group
     return _bytes(elements)
 
 
@@ -113,6 +113,7 @@ def _bytes(elements: Counter[nodes.Node]) -> int:
 def _form(kernel: Kernel) -> str:
     depth = loops.trip_count(kernel.reduced)
     if product := kernel.product:
+        depth *= product.group
         batch = [product.batch.extent] * (product.batch.extent > 1)
         return "product " + _extents(*batch, product.row.extent, depth, product.column.extent)
     count = loops.trip_count([*kernel.ordered, *kernel.parallel])

@@ -88,14 +88,17 @@ def product_operands(node: nodes.TiledContract) -> list[tuple[Node, Index]]:
     """The buffers that a contraction reads, and where: by `x`, `k` and `panel` variables."""
     a, b = node.inputs
     _, kept = indexing.variables_for("x", node.shape[:-1])
-    _, depth = indexing.variables_for("k", a.shape[len(kept) :])
+    steps, depth = indexing.variables_for("k", a.shape[len(kept) :])
     panel = Index.of(Var("panel", b.shape[-2]))
     lane = Var("lane", b.shape[-1])
     buffer, position = views.strided_source(
         b, (*kept[: node.batch_rank], *depth, panel, Index.of(lane))
     )
-    assert position.coefficient(lane) == 1
-    return [views.strided_source(a, kept + depth), (buffer, position.substitute({lane: Index()}))]
+    assert position.coefficient(lane) == node.group
+    # One load takes all the lanes, and all the members of a group.
+    together = [lane, *steps[-1:]] if node.group > 1 else [lane]
+    places = views.strided_source(a, kept + depth), (buffer, position)
+    return [(x, at.substitute(dict.fromkeys(together, Index()))) for x, at in places]
 
 
 class _Fuser:
@@ -103,6 +106,7 @@ class _Fuser:
         self._order, self._pinned = early_reads.arrange(program.nodes())
         self._enabled = enabled
         self._recomputable = _recomputable(self._order)
+        self._requantized = _requantized(self._order)
         self._groups: list[Group] = []
         self._results: dict[Node, dict[int, Node]] = defaultdict(dict)
         self._overflows: dict[Extents, Group] = {}
@@ -146,7 +150,7 @@ class _Fuser:
             return False
         if isinstance(node, VIEWS):
             return True
-        if not self._enabled or _needs_loops(node):
+        if not self._enabled or _needs_loops(node) or node in self._requantized:
             return False
         if any(site.group.size >= _LARGEST_GROUP for site in sites):
             return False
@@ -328,6 +332,18 @@ def _code_size(node: Node) -> int:
 
 def _needs_loops(node: Node) -> bool:
     return isinstance(node, (nodes.Reduce, nodes.Contract))
+
+
+def _requantized(order: list[Node]) -> set[Node]:
+    """The casts to bytes that end an integer product's epilogue: the cheapest place to store it."""
+    epilogues: set[Node] = set()
+    ends: set[Node] = set()
+    for node in order:
+        if isinstance(node, nodes.TiledContract) and node.dtype.kind == "i":
+            epilogues.add(node)
+        elif isinstance(node, (nodes.Map, nodes.Reshape)) and not epilogues.isdisjoint(node.inputs):
+            (ends if node.dtype.itemsize == 1 else epilogues).add(node)
+    return ends
 
 
 def _recomputable(order: list[Node]) -> set[Node]:

@@ -105,13 +105,16 @@ def _attach_product(kernel: Kernel, group: Group, node: nodes.TiledContract) -> 
     batch, row = Var("batch", math.prod(batch_shape)), Var("row", math.prod(row_shape))
     column = Var("column", node.shape[-1])
     kernel.parallel = [batch, row, column]
-    kernel.reduced, _ = indexing.variables_for("k", a.shape[node.ndim - 1 :])
+    kernel.reduced, _ = indexing.variables_for(
+        "k", a.shape[node.ndim - 1 : a.ndim - (node.group > 1)]
+    )
     left, right = (
-        loops.Load(node.dtype, buffer, indices=(position,))
+        loops.Load(buffer.dtype, buffer, indices=(position,))
         for buffer, position in fusion.product_operands(node)
     )
     panel = Var("panel", b.shape[-2])
-    kernel.product = loops.Product(left, right, batch, row, column, panel, node.height, b.shape[-1])
+    tile = node.height, b.shape[-1], node.dtype, node.group
+    kernel.product = loops.Product(left, right, batch, row, column, panel, *tile)
     position = indexing.flatten(
         [*map(Index.of, kernel.parallel)], [v.extent for v in kernel.parallel]
     )

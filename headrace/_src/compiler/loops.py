@@ -99,6 +99,9 @@ class Product:
     panel: Var
     height: int
     width: int
+    dtype: np.dtype[Any]
+    group: int
+    """The adjacent elements of `a`, and of each column of `b`, that one step of depth takes."""
 
 
 @dataclass

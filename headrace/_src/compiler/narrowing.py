@@ -43,5 +43,5 @@ def _narrowed(product: Node, ranges: Sequence[range]) -> Node:
                 own[cut] = part
     a, b = map(build.sliced, product.inputs, wanted)
     widths = [(x.start, extent - x.stop) for x, extent in zip(ranges, product.shape, strict=True)]
-    narrow = build.contract(a, b, product.batch_rank, product.depth_rank)
+    narrow = build.contract(a, b, product.batch_rank, product.depth_rank, product.dtype)
     return build.pad(narrow, widths, build.constant(0, product.dtype))

@@ -12,6 +12,8 @@ from functools import partial
 from headrace._src.compiler import (
     control_rewrites,
     fusion,
+    integer_products,
+    integer_winograd,
     kernels,
     loop_sums,
     memory,
@@ -34,6 +36,8 @@ OPTIONAL_PASSES = (
     "drop_unused_results",
     "narrow_products",
     "sum_after_loops",
+    "use_integer_winograd",
+    "use_integer_tiles",
     "sweep_in_blocks",
     "split_deep_contractions",
     "tile_contractions",
@@ -64,6 +68,9 @@ def _passes(registers: tiling.Registers) -> list[tuple[str, Callable[[Program], 
     def everywhere(rule: rewrites.Rule, *kinds: type[Node]) -> Callable[[Program], Program]:
         return partial(rewrites.rewrite, rule=rule, kinds=kinds)
 
+    def on_products(rule: Callable[..., Node]) -> Callable[[Program], Program]:
+        return everywhere(partial(rule, registers=registers), nodes.Contract)
+
     return [
         ("drop_identities", everywhere(rewrites.drop_identities, nodes.Map)),
         ("share_duplicates", everywhere(rewrites.share_duplicates(), Node)),
@@ -73,12 +80,11 @@ def _passes(registers: tiling.Registers) -> list[tuple[str, Callable[[Program], 
         ("drop_unused_results", control_rewrites.drop_unused_results),
         ("narrow_products", partial(rewrites.in_every_body, run=narrowing.narrow_products)),
         ("sum_after_loops", everywhere(loop_sums.sum_after_loops(), nodes.Control, nodes.Result)),
+        ("use_integer_winograd", on_products(integer_winograd.use_integer_winograd)),
+        ("use_integer_tiles", on_products(integer_products.use_integer_tiles)),
         ("sweep_in_blocks", partial(rewrites.in_every_body, run=sweeps.sweep_in_blocks)),
         ("split_deep_contractions", everywhere(tiling.split_deep_contractions, nodes.Contract)),
-        (
-            "tile_contractions",
-            everywhere(partial(tiling.tile_contractions, registers=registers), nodes.Contract),
-        ),
+        ("tile_contractions", on_products(tiling.tile_contractions)),
         ("expand_other_contractions", everywhere(_expand_contraction, nodes.Contract)),
         ("split_long_reductions", everywhere(rewrites.split_long_reductions, nodes.Reduce)),
         ("hoist_invariants", everywhere(control_rewrites.hoist_invariants, nodes.Control)),

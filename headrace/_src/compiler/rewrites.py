@@ -118,7 +118,9 @@ def as_reduction(node: nodes.Contract) -> Node:
     left = build.reshape(a, a.shape + (1,) * columns)
     rows = (1,) * (kept - node.batch_rank)
     right = build.reshape(b, b.shape[: node.batch_rank] + rows + b.shape[node.batch_rank :])
-    terms = build.elementwise("multiply", [left, right], node.dtype)
+    terms = build.elementwise(
+        "multiply", [build.cast(x, node.dtype) for x in (left, right)], node.dtype
+    )
     return build.reduce("add", terms, range(kept, a.ndim))
 
 

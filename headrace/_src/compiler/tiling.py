@@ -10,9 +10,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from headrace._src.compiler import indexing, views
+from headrace._src.compiler import dot_groups, indexing, views
 from headrace._src.compiler.rewrites import as_reduction, largest_divisor
 from headrace._src.ir import build, nodes
 from headrace._src.ir.nodes import Node
@@ -23,10 +23,20 @@ _SMALL_RESULT = 16384
 _SHORTEST_DEPTH_PART = 256
 
 
+class Dot(NamedTuple):
+    """An instruction that adds, to each int32 lane, `group` products of narrow integers."""
+
+    left: Any
+    right: Any
+    group: int
+
+
 @dataclass(frozen=True)
 class Registers:
     count: int
     bytes: int
+    dots: tuple[Dot, ...] = ()
+    """The best first. No two have the same dtype on the left."""
 
 
 class _Tile(NamedTuple):
@@ -62,7 +72,7 @@ def split_deep_contractions(node: Node) -> Node:
     b = build.reshape(node.inputs[1], batch + cut + columns)
     order = list(range(a.ndim))
     order.insert(len(batch), order.pop(len(batch + rows)))
-    partial = build.contract(build.transpose(a, order), b, len(batch) + 1, len(depth))
+    partial = build.contract(build.transpose(a, order), b, len(batch) + 1, len(depth), node.dtype)
     return build.reduce("add", partial, [len(batch)])
 
 
@@ -70,6 +80,8 @@ def tile_contractions(node: Node, registers: Registers) -> Node:
     if not isinstance(node, nodes.Contract):
         return node
     _, rows, depth, columns = map(math.prod, _Sizes.of(node))
+    if node.inputs[0].dtype != node.dtype and columns > 1:
+        return _tiled_in_groups(node, registers)
     if node.dtype.kind != "f" or min(rows, depth, columns) == 1:
         return as_reduction(node)
     swapped = _swapped(node)
@@ -99,9 +111,11 @@ def _swapped(node: nodes.Contract) -> nodes.Contract:
 def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
     _, rows, _, columns = map(math.prod, _Sizes.of(node))
     lanes = registers.bytes // node.dtype.itemsize
+    # AVX2 has a product's pairs in a register before it adds them.
+    free = registers.count - (1 if node.dtype.kind == "f" else 2)
     tiles = []
     for vectors in range(1, 5):
-        tallest = min(_TALLEST_TILE, (registers.count - vectors - 1) // vectors)
+        tallest = min(_TALLEST_TILE, (free - vectors) // vectors)
         for height in range(1, tallest + 1):
             # Two multiply-adds and two loads issue in a cycle, and each result takes four.
             step = max(height * vectors / 2, (height + vectors) / 2, 4)
@@ -146,15 +160,33 @@ def _tiled(node: nodes.Contract, registers: Registers) -> Node:
     return build.reshape(product, node.shape)
 
 
+def _tiled_in_groups(node: nodes.Contract, registers: Registers) -> Node:
+    """A panel of integers has each column's group side by side, and fills its vectors."""
+    batch, rows, _, column_axes = _Sizes.of(node)
+    columns, tile = math.prod(column_axes), _best_tile(node, registers)
+    width = tile.width + -tile.width % (registers.bytes // node.dtype.itemsize)
+    (group,) = (dot.group for dot in registers.dots if dot.left == node.inputs[0].dtype)
+    a, b = dot_groups.in_groups(node, group)
+    depth = a.shape[len(batch + rows) :]
+    b = build.reshape(b, (*batch, *depth, columns))
+    b = build.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, -columns % width)], build.constant(0, b.dtype))
+    b = build.reshape(b, (*batch, *depth, b.shape[-1] // width, width))
+    inputs, shape = (a, _packed(b, len(batch), is_grouped=True)), (*batch, *rows, columns)
+    layout = len(batch), len(depth), tile.height, group
+    return build.reshape(nodes.TiledContract(inputs, shape, node.dtype, *layout), node.shape)
+
+
 def _worth_packing(b: Node, rows: int, columns: int) -> bool:
     """Far-apart rows of a panel crowd the same cache sets, which matters if it is much reused."""
     return _packs_once(b) or (columns * b.dtype.itemsize > 256 and rows > 48)
 
 
-def _packed(b: Node, batch_rank: int) -> Node:
+def _packed(b: Node, batch_rank: int, is_grouped: bool = False) -> Node:
     """`b`, from a copy in which each panel is contiguous."""
     order = list(range(b.ndim))
     order.insert(batch_rank, order.pop(-2))
+    if is_grouped:
+        order.append(order.pop(-2))
     panels = build.transpose(b, order)
     if isinstance(panels, nodes.Constant):
         # Behind a copy of its own, so that the transpose below is not folded back into it.

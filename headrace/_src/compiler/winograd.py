@@ -58,15 +58,15 @@ def use_winograd(node: Node) -> Node:
     if a.size * b.shape[-1] < _FEWEST_MULTIPLIES:
         return node
     is_constant = isinstance(b, nodes.Constant)
-    if (image := _image_under(a)) and (axes := _best_axes(a.shape, b.shape[-1], is_constant)):
+    if (image := image_under(a)) and (axes := _best_axes(a.shape, b.shape[-1], is_constant)):
         return _convolve(image, b, axes)
     patches = build.transpose(a, [3, 4, 5, 0, 1, 2])
-    if (image := _image_under(patches)) and (axes := _best_axes(patches.shape, b.shape[-1], False)):
+    if (image := image_under(patches)) and (axes := _best_axes(patches.shape, b.shape[-1], False)):
         return _filter_gradient(image, b, axes)
     return node
 
 
-def _image_under(patches: Node) -> Node | None:
+def image_under(patches: Node) -> Node | None:
     """The image that a view of [batch, *windows, *taps, channels] shows every window of."""
     if not isinstance(patches, nodes.View):
         return None
@@ -114,7 +114,7 @@ def _convolve(image: Node, filters: Node, axes: Sequence[_Axis]) -> Node:
     products = build.contract(by_point, weights, 1, 1)
     (_, batch, down, across, channels), (high, wide) = products.shape, (x.step for x in axes)
     by_tile = build.transpose(products, [1, 2, 3, 0, 4])
-    items = [_item(by_tile, n) for n in range(len(matrix))]
+    items = [at_point(by_tile, n) for n in range(len(matrix))]
     tiles = build.concatenate(_along_both(_power_sums, items, axes[1].points, axes), 3)
     tiles = build.reshape(tiles, (batch, down, across, high, wide, channels))
     shape = batch, down * high, across * wide, channels
@@ -151,7 +151,7 @@ def _tile_items(image: Node, sizes: Sequence[int], axes: Sequence[_Axis]) -> Lin
     return [build.view(image, shape, (0, *place, 0), steps) for place in places]
 
 
-def _item(x: Node, number: int) -> Node:
+def at_point(x: Node, number: int) -> Node:
     ranges = list(map(range, x.shape))
     ranges[3] = range(number, number + 1)
     return build.sliced(x, ranges)

@@ -198,11 +198,12 @@ def reduce(function: str, x: Node, axes: Sequence[int]) -> Node:
     return nodes.Reduce((x,), shape, x.dtype, function, tuple(sorted(axes)))
 
 
-def contract(a: Node, b: Node, batch_rank: int, depth_rank: int) -> Node:
+def contract(a: Node, b: Node, batch_rank: int, depth_rank: int, dtype: Any = None) -> Node:
     kept, columns = a.ndim - depth_rank, batch_rank + depth_rank
+    dtype = np.dtype(dtype or a.dtype)
     if a.shape[:batch_rank] + a.shape[kept:] != b.shape[:columns]:
         raise ValueError(f"cannot contract shapes {list(a.shape)} and {list(b.shape)}")
     shape = a.shape[:kept] + b.shape[columns:]
     if a.size == 0 or b.size == 0:
-        return full(shape, 0, a.dtype)
-    return nodes.Contract((a, b), shape, a.dtype, batch_rank, depth_rank)
+        return full(shape, 0, dtype)
+    return nodes.Contract((a, b), shape, dtype, batch_rank, depth_rank)

@@ -145,6 +145,7 @@ class Contract(Node):
     """The sum over depth of a[batch, rows, depth] * b[batch, depth, columns].
 
     Each of the four stands for any number of axes. With a window view for `a`, it is a convolution.
+    The operands may be narrower integers than the result.
     """
 
     batch_rank: int
@@ -160,6 +161,8 @@ class TiledContract(Contract):
     """
 
     height: int
+    group: int = 1
+    """The length of a last axis of depth that one instruction sums. It is adjacent in memory."""
 
 
 @dataclass(eq=False, repr=False)

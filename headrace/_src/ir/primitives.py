@@ -22,6 +22,7 @@ recorded_checks: ContextVar[list[nodes.Node]] = ContextVar("recorded_checks")
 
 _UNFOLDED_ELEMENTS = 1 << 22
 """The most elements of a window view that `contract` copies at once."""
+_FEW_INTEGERS = 256
 _SHORT_SUM = 256
 """The most float32 terms that `total` lets NumPy add one after another."""
 
@@ -193,10 +194,19 @@ def contract(a: Array, b: Array, depth_rank: int, batch_rank: int = 0) -> Array:
             return np.add(*(contract(left, right, depth_rank) for left, right in halves))
     rows, columns = a.shape[batch_rank:kept], b.shape[batch_rank + depth_rank :]
     depth = math.prod(a.shape[kept:])
-    product = a.reshape(*batch, math.prod(rows), depth) @ b.reshape(
-        *batch, depth, math.prod(columns)
-    )
-    return product.reshape(batch + rows + columns)
+    a, b = a.reshape(*batch, math.prod(rows), depth), b.reshape(*batch, depth, math.prod(columns))
+    return matmul(a, b).reshape(batch + rows + columns)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`np.matmul`. It has no fast loop for integers, so they go as floats where that is exact."""
+    if a.dtype.kind not in "iu" or is_traced(a, b) or min(a.size, b.size) < _FEW_INTEGERS:
+        return np.matmul(a, b)
+    largest = a.shape[-1] * math.prod(max(-int(x.min()), int(x.max())) for x in (a, b))
+    if largest >= 2**53:
+        return np.matmul(a, b)
+    exact = np.float32 if largest < 2**24 else np.float64
+    return np.matmul(a.astype(exact), b.astype(exact)).astype(np.int64).astype(a.dtype)
 
 
 def _special(name: str, scalar: Callable[[float], float]) -> Callable[[Array], Array]:

@@ -11,6 +11,7 @@ from headrace._src.graph.building import apply, convert, convert_all, op_scope
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
+from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import casts, families, filling, joining, shaping
 
@@ -46,7 +47,7 @@ def _infer_batched(x: Spec, y: Spec, adj_x: bool, adj_y: bool) -> Spec:
 
 
 def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
-    return np.matmul(a.T if transpose_a else a, b.T if transpose_b else b)
+    return primitives.matmul(a.T if transpose_a else a, b.T if transpose_b else b)
 
 
 def _adjoint(x: Array) -> Array:
@@ -54,7 +55,7 @@ def _adjoint(x: Array) -> Array:
 
 
 def _batched(x: Array, y: Array, adj_x: bool, adj_y: bool) -> Array:
-    return np.matmul(_adjoint(x) if adj_x else x, _adjoint(y) if adj_y else y)
+    return primitives.matmul(_adjoint(x) if adj_x else x, _adjoint(y) if adj_y else y)
 
 
 def _matmul_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:

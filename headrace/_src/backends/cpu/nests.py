@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from headrace._src.backends.cpu import prefetching
 from headrace._src.backends.llvm import transcendental
-from headrace._src.backends.llvm.assembly import INT64, Function, Value, literal
+from headrace._src.backends.llvm.assembly import BOOL, INT64, Function, Value, literal
 from headrace._src.backends.llvm.expressions import Emitter, vector_pieces
 from headrace._src.compiler import indexing, loops
 from headrace._src.compiler.indexing import Index, Var
@@ -83,6 +83,9 @@ def side_by_side(kernel: Kernel) -> int:
 
 
 def lane_count(fn: Function, kernel: Kernel) -> int:
+    dtypes = {e.dtype for e in kernel.expressions()} - {BOOL}
+    if dtypes and all(dtype.kind in "iu" and dtype.itemsize < 4 for dtype in dtypes):
+        return fn.target.registers.bytes // 2
     floats = [e.dtype.itemsize for e in kernel.expressions() if e.dtype.kind == "f"]
     return fn.target.registers.bytes // max([4, *floats])
 

@@ -22,7 +22,7 @@ def _is_worth_asking_for(buffer: Node) -> bool:
 
 def distance_in_b(fn: Function, plan: ProductPlan, top: Value) -> Value | None:
     """How far on a large `b`'s next slice is. A step asks for one line, so tiles take turns."""
-    product, itemsize = plan.product, plan.dtype.itemsize
+    product, itemsize = plan.product, plan.product.b.dtype.itemsize
     stride = product.b.index.coefficient
     if plan.slice < plan.tile_depth[0].extent:
         distance = plan.slice * stride(plan.tile_depth[0])

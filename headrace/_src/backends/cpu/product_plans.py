@@ -37,7 +37,7 @@ class ProductPlan:
     def __init__(self, kernel: Kernel, target: Target) -> None:
         assert kernel.product is not None
         self.product = product = kernel.product
-        self.dtype = product.a.dtype
+        self.dtype = product.dtype
         self.lanes = target.registers.bytes // self.dtype.itemsize
         self.width = ceil(product.width, self.lanes) * self.lanes
         """Of a panel, in whole vectors."""
@@ -45,6 +45,7 @@ class ProductPlan:
 
         depth, index = kernel.reduced, product.a.index
         is_transposed = index.is_linear and index.coefficient(product.row) == 1
+        is_transposed &= product.a.dtype == self.dtype
         is_transposed &= abs(index.coefficient(depth[-1])) * self.dtype.itemsize >= 512
         is_reused = self.blocks.columns >= 3 * self.width and product.row.extent >= product.height
         self.turns = (
@@ -57,7 +58,9 @@ class ProductPlan:
         self.outer_depth, self.tile_depth = depth[:cut], depth[cut:]
         """The loops that run outside the tiles, and inside. The first inside is cut into slices."""
         # For AArch64, LLVM moves later steps' loads so far up that the tile spills.
-        self.unroll = _steps_at_once(depth[-1].extent) if target.is_x86 else 1
+        # It regroups a chain of integer additions to the same effect.
+        is_unrolled = target.is_x86 and (self.dtype.kind == "f" or product.group == 4)
+        self.unroll = _steps_at_once(depth[-1].extent) if is_unrolled else 1
         slices = ceil(depth[cut].extent, longest // trip_count(depth[cut + 1 :]))
         step = self.unroll if cut == len(depth) - 1 else 1
         self.slice = ceil(depth[cut].extent, slices * step) * step

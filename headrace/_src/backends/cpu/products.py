@@ -12,9 +12,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from headrace._src.backends.cpu import nests, prefetching
+from headrace._src.backends.cpu import integer_tiles, nests, prefetching
 from headrace._src.backends.cpu.product_plans import ProductPlan
 from headrace._src.backends.cpu.turning import Span, Turned
+from headrace._src.backends.llvm import arithmetic
 from headrace._src.backends.llvm.assembly import Function, Value, literal
 from headrace._src.backends.llvm.expressions import Emitter
 from headrace._src.compiler import loops
@@ -133,23 +134,26 @@ class _ProductEmitter:
         ahead: Value | None,
         totals: list[Value],
     ) -> list[Value]:
-        fn, dtype, ((span, a_stride, b_stride), *inner) = self._fn, self._dtype, depth
+        fn, ((span, a_stride, b_stride), *inner) = self._fn, depth
+        left, right = self._product.a.dtype, self._product.b.dtype
         with fn.loop(span[0], span[1], 1 if inner else self._plan.unroll, totals) as loop:
             a_offset = fn.binary("mul", loop.index, a_stride)
-            a_rows = [fn.element(row, dtype, a_offset) for row in a_rows]
-            b_panel = fn.element(b_panel, dtype, fn.binary("mul", loop.index, b_stride))
+            a_rows = [fn.element(row, left, a_offset) for row in a_rows]
+            b_panel = fn.element(b_panel, right, fn.binary("mul", loop.index, b_stride))
             if inner:
                 loop.carried = self._sum_tile(inner, a_rows, b_panel, ahead, loop.carried)
             elif ahead:
-                fn.prefetch(fn.element(b_panel, dtype, ahead))
+                fn.prefetch(fn.element(b_panel, right, ahead))
             for k in range(0 if inner else self._plan.unroll):
-                a = [fn.element(row, dtype, k * a_stride) for row in a_rows]
-                b = fn.element(b_panel, dtype, k * b_stride)
+                a = [fn.element(row, left, k * a_stride) for row in a_rows]
+                b = fn.element(b_panel, right, k * b_stride)
                 loop.carried = self._multiply_add(a, b, loop.carried)
         return loop.carried
 
     def _multiply_add(self, a_rows: Sequence[str], b_row: str, totals: list[Value]) -> list[Value]:
         fn, dtype, lanes, width = self._fn, self._dtype, self._plan.lanes, self._product.width
+        if dtype.kind != "f":
+            return integer_tiles.multiply_add(fn, self._product, a_rows, b_row, totals)
         b = [
             fn.load_part(fn.element(b_row, dtype, start), dtype, min(lanes, width - start), lanes)
             for start in range(0, width, lanes)
@@ -173,7 +177,8 @@ class _ProductEmitter:
             row, column = divmod(position * plan.lanes, plan.width)
             address = fn.element(corner, self._dtype, row * self._blocks.columns + column)
             if plan.is_sliced:
-                total = fn.binary("fadd", fn.load(address, self._dtype, plan.lanes), total)
+                earlier = fn.load(address, self._dtype, plan.lanes)
+                total = arithmetic.apply(fn, "add", [earlier, total], self._dtype)
             fn.store(total, address)
 
     def _finish_block(self, rows: Ends, columns: Ends) -> None:
