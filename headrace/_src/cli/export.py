@@ -70,6 +70,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--shape", metavar="NAME=1,28,28", dest="shapes", type=_shape, action="append", help=text)
     text = "an .npz file with an array for each input, to compare on (default: random inputs)"
     add("--samples", metavar="FILE", help=text)
+    add("--quantize", choices=["int8"], help="round the weights to 8 bits")
+    text = "typical inputs, in an .npy or .npz file, with which --quantize rounds activations too"
+    add("--calibration", metavar="FILE", help=text)
     add("--no-compare", dest="compare", action="store_false", help="do not run the result")
     return parser
 

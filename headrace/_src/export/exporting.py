@@ -12,6 +12,7 @@ from headrace._src.core import errors
 from headrace._src.export import comparing, freezing, lowering, publishing, sources, targets
 from headrace._src.export.comparing import Difference
 from headrace._src.export.model import DEFAULT_SIGNATURE, Arrays, ExportError, Model
+from headrace._src.export.quantization import requests
 from headrace._src.export.sources import Source
 from headrace._src.export.targets import CannotCompareError, Target
 
@@ -54,6 +55,8 @@ def export(
     outputs: sources.Ends | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     samples: Any = None,
+    quantize: str | None = None,
+    calibration: Any = None,
     compare: bool = True,
     force: bool = False,
     **options: Any,
@@ -62,16 +65,17 @@ def export(
 
     `model` is a path, a Keras model, a concrete function, a dict of those by signature name, or a
     Session with `inputs` and `outputs`. `samples` has an array for each input, or is an .npz file.
+    `quantize` may be "int8". `calibration` is then like `samples`, or one array or an .npy file.
     """
     target, path = targets.find(to), Path(os.path.abspath(output))
     if unknown := [name for name in options if name not in target.options]:
         raise ExportError(f"The target {to!r} has no option {unknown[0]!r}.")
     publishing.check_free(path, force)
     publishing.check_spares(path, ".", *[model] * isinstance(model, (str, os.PathLike)))
+    transforms: list[Transform] = [*requests.transforms(quantize, calibration)]
     arrays = None if samples is None else comparing.read_arrays(samples)
     names = [signature] if isinstance(signature, str) else signature
     source = _for_target(sources.open_model(model, names, tags, inputs, outputs), target, names)
-    transforms: list[Transform] = []
     lowered = prepare(source, target, _with_ranks(source, shapes or {}, arrays or {}), transforms)
     with publishing.staged(path, force) as staged:
         target.write(lowered, staged, **options)

@@ -13,6 +13,7 @@ from headrace._src.export.model import ExportError, Model, Run
 from headrace._src.export.tables import OpTable
 
 TARGETS = {
+    "savedmodel": "export.saved_model:TARGET",
     "onnx": "export.onnx.target:TARGET",
 }
 """Where each target's record is. It is imported on use."""
