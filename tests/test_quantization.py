@@ -65,6 +65,15 @@ def test_the_oldest_op_type(eager):
     assert_array_equal(tf.raw_ops.QuantizeAndDequantize(input=X, **attrs), np.rint(X))
 
 
+def test_quantized_integers(eager):
+    q = quantization.quantize([0.0, 1, 2], 0, 3, tf.quint8)
+    assert_array_equal(q.output, np.uint8([0, 85, 170]), strict=True)
+    assert_allclose(quantization.dequantize(*q), [0, 1, 2], 1e-6)
+    assert_array_equal(v1.nn.quantized_relu_x(q[0], 1.0, *q[1:])[0], [0, 85, 85])
+    with pytest.raises(TypeError, match="must be a quantized dtype, but is float32"):
+        quantization.dequantize(X, 0, 1)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -75,6 +84,7 @@ def test_the_oldest_op_type(eager):
         (lambda: quantization.quantize_and_dequantize(X, 1, 0, range_given=True), "not exceed"),
         (lambda: quantization.quantize_and_dequantize(X, 0, 1, round_mode="UP"), "round_mode"),
         (lambda: quantization.quantize_and_dequantize(X, 0, 1, axis=1), "rank 2 or more"),
+        (lambda: quantization.quantize(X, 1, 0, tf.qint8), "min_range must not exceed"),
     ],
 )
 def test_bad_arguments(eager, call, message):

@@ -63,6 +63,7 @@ def test_no_name_that_tensorflow_lacks(tensorflow_signatures):
 
 def compared(path, parameters):
     """The defaults of raw ops are TensorFlow's own attributes, which print differently."""
+    parameters = [text.replace("=tf.q", "=tf.") for text in parameters]  # qint8 is int8 here.
     return [text.partition("=")[:2] for text in parameters] if "raw_ops." in path else parameters
 
 

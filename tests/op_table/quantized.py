@@ -89,6 +89,15 @@ def joined(tf, x, y):
     return real(tf, call(tf, "QuantizedConcat", 1, *map(list, parts)))
 
 
+def public_functions(tf, x):
+    v1, window = tf.compat.v1, [1, 2, 2, 1]
+    q = tf.quantization.quantize(x, LOWS, HIGHS, tf.qint8, "SCALED", axis=3)
+    old = v1.quantize_v2(x, -2.1, 2.3, tf.quint8, "MIN_FIRST")
+    pooled = v1.nn.quantized_max_pool(*old, window, window, "SAME")
+    joined = tf.quantization.quantized_concat(0, *([part, part] for part in pooled))
+    return [tf.quantization.dequantize(*q, "SCALED", axis=3), v1.dequantize(*joined)]
+
+
 LOWS, HIGHS = np.array([-1, 0.2, -3], "f"), np.array([2, 1.5, -1], "f")
 ROWS = [
     *(
@@ -107,6 +116,7 @@ ROWS = [
     two_inputs("QuantizedMul", (3, 4), (4,)),
     two_inputs("QuantizedAdd", (3, 4), (4,)),
     two_inputs("QuantizedBiasAdd", (3, 4), (4,), out_type="qint32"),
+    row("public_functions", public_functions, (2, 4, 4, 3)),
     row("shrunk", shrunk, (3, 4), (4, 5)),
     row("joined", joined, (3, 4), (3, 2)),
 ]

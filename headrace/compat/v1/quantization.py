@@ -14,4 +14,9 @@ from headrace._src.ops.quantization.round_trip import (
     quantize_and_dequantize_v2,
 )
 
-__getattr__, __dir__ = _namespaces.hooks(__name__)
+__getattr__, __dir__ = _namespaces.hooks(
+    __name__,
+    dequantize="saving.quantized_ops",
+    quantize="saving.quantized_ops",
+    quantized_concat="saving.quantized_ops",
+)

@@ -14,7 +14,16 @@ from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply, convert
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import binary, joining, logic, matmul, reductions, shaping, unary
+from headrace._src.ops import (
+    binary,
+    coordinates,
+    joining,
+    logic,
+    matmul,
+    reductions,
+    shaping,
+    unary,
+)
 from headrace._src.ops.casts import cast
 from headrace._src.saving.translation import reads
 
@@ -124,7 +133,8 @@ def _quantize(
     if round_mode != "HALF_AWAY_FROM_ZERO" and (mode, round_mode) != ("SCALED", "HALF_TO_EVEN"):
         raise ValueError(f"round_mode cannot be {round_mode!r} in the mode {mode}")
     least_width = binary.maximum(binary.maximum(abs(low), abs(high)), 1.0) * ensure_minimum_range
-    low = binary.minimum(low, 0.0)
+    zero = coordinates.provided(convert(0), low <= high, "min_range must not exceed max_range")
+    low = binary.minimum(low, cast(zero, dtypes.float32))
     high = binary.maximum(binary.maximum(high, low + least_width), 0.0)
     if mode == "SCALED":
         first, last = float(T.min + narrow_range), float(T.max)
@@ -223,6 +233,7 @@ def _relu(limit: Any, x: Tensor, low: Tensor, high: Tensor, *, out_type: DType) 
 
 reads("QuantizedRelu")(partial(_relu, None))
 reads("QuantizedRelu6")(partial(_relu, 6.0))
+reads("QuantizedReluX")(lambda x, limit, *ends, out_type: _relu(limit, x, *ends, out_type=out_type))
 
 
 @reads("QuantizedConcat")
