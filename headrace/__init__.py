@@ -301,6 +301,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "math",
     "nest",
     "nn",
+    "onnx",
     "profiler",
     "projector",
     "quantization",
