@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 import sys
 import warnings
 
@@ -29,19 +30,19 @@ def _with_constant_integers(model, inputs):
     """The cases feed what real models have as constants, such as axes."""
     changed = onnx.ModelProto.FromString(model.SerializeToString())
     for declared, value in list(zip(model.graph.input, inputs, strict=True))[1:]:
-        if isinstance(value, (np.ndarray, np.generic)) and value.dtype == np.int64:
+        if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind == "i":
             changed.graph.initializer.append(numpy_helper.from_array(value, declared.name))
     return changed
 
 
 def check(case):
-    """ "passed" or "passed with constants". Raises NotImplementedError if the case is refused."""
+    """How the case passed. Raises NotImplementedError if the case is refused."""
     ((inputs, expected),) = case.data_sets
     inputs, verdict = [_array(x) for x in inputs], "passed"
     try:
         module = tf.onnx.load(case.model)
     except NotImplementedError as error:
-        if "depend" not in str(error):
+        if not re.search("depend|rank", str(error)):
             raise
         module = tf.onnx.load(_with_constant_integers(case.model, inputs))
         verdict = "passed with constants"
@@ -61,16 +62,22 @@ def check(case):
     return verdict
 
 
+def verdict_on(case):
+    try:
+        return check(case), ""
+    except Exception as error:
+        why = " ".join(str(error).split())[:300]
+        return "refused" if isinstance(error, NotImplementedError) else "wrong", why
+
+
 def main(*parts):
     tally = collections.Counter()
     for name, case in cases().items():
         if parts and not any(part in name for part in parts):
             continue
-        try:
-            verdict = check(case)
-        except Exception as error:
-            verdict = "refused" if isinstance(error, NotImplementedError) else "wrong"
-            print(verdict, name, " ".join(str(error).split())[:300])
+        verdict, why = verdict_on(case)
+        if not verdict.startswith("passed"):
+            print(verdict, name, why)
         tally[verdict] += 1
     print(dict(tally), "of", tally.total())
 

@@ -108,7 +108,7 @@ def _python_function(
     def onnx_model(*inputs: Tensor, **named: Tensor) -> dict[str, Tensor]:
         results = tracing.Body(model, model.graph, weights)(*signature.bind(*inputs, **named).args)
         tensors = tracing.tensors_only(results, "the outputs")
-        for name, x in zip(model.graph.outputs, tensors, strict=True):
+        for name in model.graph.outputs:  # One of four bits would come out as eight.
             if name in model.declared and model.declared[name].element_type:
                 values.dtype_of(model.declared[name].element_type)
         return dict(zip(model.output_names, tensors, strict=True))

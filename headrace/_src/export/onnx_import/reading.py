@@ -46,7 +46,10 @@ def read(source: Any) -> Model:
     if not (source.graph.output and source.opset_import):
         raise ValueError("it has no outputs or no opset, so it is cut short or is not an ONNX file")
     reader = _Reader(folder, source.functions)
-    reader.model.graph = reader.graph(source.graph, _Scope({}, _opsets(source), {}))
+    try:
+        reader.model.graph = reader.graph(source.graph, _Scope({}, _opsets(source), {}))
+    except TypeError as error:  # Protobuf gives bytes for a string that is not UTF-8.
+        raise ValueError("it is damaged: some of its text is not UTF-8") from error
     reader.model.output_names = [x.name for x in source.graph.output]
     return reader.model
 
@@ -54,11 +57,11 @@ def read(source: Any) -> Model:
 def definition_of(node: Node, inputs: Sequence[Declared | None]) -> Model:
     """The other ops by which ONNX defines this one, for inputs of these types."""
     schema = node.schema
-    if versions := [v for v in schema.function_opset_versions if v <= node.opset]:
-        text = schema.get_function_with_opset_version(max(versions))
+    versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
+    version = max((v for v in versions if v <= node.opset), default=min(versions))
+    if schema.function_opset_versions:
+        text = schema.get_function_with_opset_version(version)
     else:
-        versions = schema.context_dependent_function_opset_versions
-        version = max((v for v in versions if v <= node.opset), default=min(versions))
         types = [onnx.helper.make_tensor_type_proto(*x) if x else onnx.TypeProto() for x in inputs]
         text = schema.get_context_dependent_function_with_opset_version(
             version, node.proto.SerializeToString(), [x.SerializeToString() for x in types]
@@ -127,7 +130,7 @@ class _Reader:
 
     def define(self, name: str, scope: _Scope) -> str:
         if not isinstance(name, str):
-            raise ValueError(f"the name {name!r} is not UTF-8")
+            raise TypeError(name)
         unique = name
         while unique in self._taken:
             unique = f"{name}_{next(self._serial)}"
@@ -193,12 +196,14 @@ class _Reader:
     ) -> Node:
         domain = _domain(proto.domain)
         opset = scope.opsets.get(domain, 0)
-        op_type = f"{domain}.{proto.op_type}" if domain else proto.op_type
+        op_type = ".".join(filter(None, [domain, proto.op_type]))
         schema = schema_of(op_type, opset)
         name = proto.name or next(iter(proto.output), "")
-        for key, attribute in attributes.items() if schema else ():
-            if key in schema.attributes and attribute.type != int(schema.attributes[key].type):
+        for key, rule in schema.attributes.items() if schema else ():
+            if key in attributes and attributes[key].type != int(rule.type):
                 raise ValueError(f"{key} of the {op_type} node {name!r} has the wrong type")
+            if rule.required and key not in attributes:
+                raise ValueError(f"the {op_type} node {name!r} lacks the attribute {key}")
         values = {key: self._value(x, scope) for key, x in attributes.items()}
         kept = None
         if schema and (schema.has_function or schema.has_context_dependent_function):

@@ -26,6 +26,10 @@ def legal_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_./-]", "_", name).strip("_/-") or "unnamed"
 
 
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
 class Body:
     """A graph as a function. It sees the values of the graphs around it."""
 
@@ -43,7 +47,7 @@ class Body:
             except NotImplementedError as error:
                 raise NotImplementedError(f"in {node}, {error}") from None
             except _FAULTS as error:
-                raise ValueError(f"in {node}, {str(error).splitlines()[0]}") from error
+                raise ValueError(f"in {node}, {_first_line(error)}") from error
         return [self._data(name, seen) for name in self.graph.outputs]
 
     def keeps_going(self) -> bool:
@@ -100,7 +104,7 @@ class Body:
         return convert(value) if isinstance(value, Variable) else value
 
     def _with_declared_rank(self, name: str, x: Any) -> Any:
-        """Only the rank is believed: exporters leave stale lengths behind, and runtimes allow it."""
+        """Only the rank is believed: exporters leave stale lengths, which runtimes allow."""
         declared = self._model.declared.get(name)
         if isinstance(x, Tensor) and x.spec.rank is None and declared and declared.shape:
             x.set_shape([None] * len(declared.shape))

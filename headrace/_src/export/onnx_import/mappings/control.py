@@ -42,7 +42,7 @@ def repeat(
 ) -> list[Tensor]:
     """The last states, and then the other `stacked` results of `body(step, *states)`, stacked.
 
-    It runs `count` times, or with `while_first`, at most that often and while the first state holds.
+    It runs `count` times, or with `while_first`, no more and only while the first state holds.
     """
     kept = len(states)
     start = filling.zeros([], dtypes.int64)

@@ -81,9 +81,14 @@ map_all(
     Softsign=activations.softsign,
     LeakyRelu=lambda x, alpha: activations.leaky_relu(x, alpha),
     PRelu=lambda x, slope: logic.where(x < 0, x * slope, x),
-    ThresholdedRelu=lambda x, alpha: logic.where(x > alpha, x, 0),
+    BitCast=lambda x, to: casts.bitcast(x, values.dtype_of(to)),
     HardSwish=lambda x: x * hard_sigmoid(x, 1 / 6, 0.5),
 )
+
+
+@maps("ThresholdedRelu")
+def thresholded_relu(x: Tensor, alpha: float) -> Tensor:
+    return logic.where(x > alpha, x, 0)
 
 
 @maps("Elu")

@@ -120,11 +120,10 @@ def _cropped(x: Tensor, widths: Sequence[tuple[Length, Length]]) -> Tensor:
 
 def padded(x: Tensor, widths: Sequence[tuple[Length, Length]], fill: Setting = 0) -> Tensor:
     """`x` with more places at the ends of each axis. A negative width crops."""
-    x = _cropped(x, widths)
     added = [values.larger(width, 0) for pair in widths for width in pair]
-    if all(isinstance(width, int) and width == 0 for width in added):
-        return x
-    return joining.pad(x, shaping.reshape(values.vector_of(added), [-1, 2]), constant_values=fill)
+    if any(isinstance(width, Tensor) or width for width in added):
+        x = joining.pad(x, shaping.reshape(values.vector_of(added), [-1, 2]), constant_values=fill)
+    return _cropped(x, widths)
 
 
 @maps("Pad", settings="pads value axes")

@@ -31,6 +31,9 @@ def _gemm(
     transA: int,  # noqa: N803
     transB: int,  # noqa: N803
 ) -> Tensor:
-    y = matmul.matmul(a, b, bool(transA), bool(transB))
+    if a.spec.rank == 1:
+        y = matmul.matvec(b, a, transpose_a=not transB)
+    else:
+        y = matmul.matmul(a, b, bool(transA), bool(transB))
     y = y if alpha == 1 else y * alpha
     return y if c is None or beta == 0 else y + (c if beta == 1 else c * beta)

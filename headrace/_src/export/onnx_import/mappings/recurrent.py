@@ -9,9 +9,19 @@ from typing import Any, NamedTuple
 from headrace._src.core import dtypes
 from headrace._src.export.onnx_import import values
 from headrace._src.export.onnx_import.mappings import control, elementwise
-from headrace._src.export.onnx_import.table import MAPPINGS, maps
+from headrace._src.export.onnx_import.table import maps
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, filling, gathering, joining, logic, matmul, rearranging, unary
+from headrace._src.ops import (
+    activations,
+    casts,
+    filling,
+    gathering,
+    joining,
+    logic,
+    matmul,
+    rearranging,
+    unary,
+)
 
 Activation = Callable[[Tensor], Tensor]
 Floats = Sequence[float]
@@ -19,16 +29,15 @@ Floats = Sequence[float]
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
     "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1, "beta": 0}),
     "scaledtanh": (lambda x, alpha, beta: unary.tanh(x * beta) * alpha, {"alpha": 1, "beta": 1}),
-    **{
-        op_type.lower(): (MAPPINGS[op_type].function, defaults)
-        for op_type, defaults in {
-            **dict.fromkeys(["Relu", "Tanh", "Sigmoid", "Softsign", "Softplus"], dict[str, Any]()),
-            "LeakyRelu": {"alpha": 0.01},
-            "ThresholdedRelu": {"alpha": 1},
-            "Elu": {"alpha": 1},
-            "HardSigmoid": {"alpha": 0.2, "beta": 0.5},
-        }.items()
-    },
+    "relu": (activations.relu, {}),
+    "tanh": (unary.tanh, {}),
+    "sigmoid": (unary.sigmoid, {}),
+    "softsign": (activations.softsign, {}),
+    "softplus": (unary.softplus, {}),
+    "leakyrelu": (activations.leaky_relu, {"alpha": 0.01}),
+    "thresholdedrelu": (elementwise.thresholded_relu, {"alpha": 1}),
+    "elu": (elementwise.elu, {"alpha": 1}),
+    "hardsigmoid": (elementwise.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
 }
 
 

@@ -27,8 +27,8 @@ Reduce = Callable[[Tensor, Any, bool], Tensor]
 
 def _in_floats(reduce: Reduce) -> Reduce:
     def function(x: Tensor, axes: Any, keep: bool) -> Tensor:
-        wide = casts.cast(x, dtypes.float64) if x.dtype.is_integer else x
-        return casts.cast(reduce(wide, axes, keep), x.dtype)
+        wide = dtypes.float32 if x.dtype.is_floating and x.dtype.size <= 4 else dtypes.float64
+        return casts.cast(reduce(casts.cast(x, wide), axes, keep), x.dtype)
 
     return function
 

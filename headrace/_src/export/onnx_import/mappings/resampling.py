@@ -239,3 +239,54 @@ def _grid_sample(x: Tensor, grid: Tensor, mode: str, padding_mode: str, align_co
         taken = gathering.gather_nd(image, joining.stack(places, -1), batch_dims=1)
         terms.append(taken * math.prod(weights)[..., None])
     return casts.cast(values.moved(binary.add_n(terms), -1, 1), x.dtype)
+
+
+def _bin_samples(
+    start: Tensor, extent: Tensor, bins: int, ratio: int, length: Length
+) -> tuple[Tensor, Tensor, Tensor]:
+    """RoiAlign along one axis: places and weights, as [roi, bin, sample, 2], and sample counts."""
+    size = (extent / bins)[:, None, None]
+    counts = filling.ones_like(size) * ratio if ratio else binary.maximum(unary.ceil(size), 0)
+    most = ratio or _whole(binary.maximum(reductions.reduce_max(counts), 1))
+    samples, last = _real(filling.range(most)), _real(length) - 1
+    offsets = _real(filling.range(bins))[:, None] + (samples + 0.5) / binary.maximum(counts, 1)
+    at = start[:, None, None] + offsets * size
+    is_used = (samples < counts) & (at >= -1) & (at <= last + 1)
+    at = clip(at, 0, last)[..., None]
+    places = unary.floor(at) + _real([0, 1])
+    weights = logic.where(is_used[..., None], _weight(places - at, 1, 0), 0)
+    return casts.cast(binary.minimum(places, last), dtypes.int64), weights, counts
+
+
+@maps("RoiAlign", settings="images")
+def _roi_align(
+    x: Tensor,
+    rois: Tensor,
+    images: Setting,
+    mode: str,
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    coordinate_transformation_mode: str = "output_half_pixel",
+) -> Tensor:
+    values.choice("mode", mode, ("avg",))
+    shifts = {"half_pixel": 0.5, "output_half_pixel": 0}
+    shift = values.choice("coordinate_transformation_mode", coordinate_transformation_mode, shifts)
+    corners = _real(rois) * spatial_scale - shift
+    starts, extents = corners[:, :2], corners[:, 2:] - corners[:, :2]
+    extents = extents if shift else binary.maximum(extents, 1)
+    _, _, height, width = values.lengths_of(x)
+    rows, columns = (
+        _bin_samples(starts[:, n], extents[:, n], bins, sampling_ratio, length)
+        for n, bins, length in ((1, output_height, height), (0, output_width, width))
+    )
+    # The axes are the roi, and then the bin, the sample and the neighbour of rows and of columns.
+    by_row, by_column = (..., None, None, None), (slice(None), None, None, None)
+    lines = shaping.reshape(values.tensor_of(images), [-1, 1, 1, 1]) * height + rows[0]
+    pixels = values.reshaped(values.moved(_real(x), 1, -1), [-1, values.length_of(x, 1)])
+    taken = gathering.gather(pixels, lines[by_row] * width + columns[0][by_column])
+    weights = (rows[1][by_row] * columns[1][by_column])[..., None]
+    total = reductions.reduce_sum(taken * weights, [2, 3, 5, 6])
+    mean = total / binary.maximum(rows[2] * columns[2], 1)[..., None]
+    return casts.cast(values.moved(mean, -1, 1), x.dtype)
