@@ -8,6 +8,7 @@ import pytest
 
 import headrace as tf
 from tests.onnx_import.models import check, model_of
+from tests.serving.endpoints import config_text, core_of, in_process
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4) / 8
 
@@ -177,3 +178,15 @@ def test_without_the_onnx_package_it_says_what_to_install(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r'pip install "\.\[onnx\]"'):
         tf.onnx.load("model.onnx")
+
+
+@pytest.mark.slow
+def test_the_server_takes_any_batch(tmp_path):
+    module = tf.onnx.load(two_layers())
+    tf.saved_model.save(module, tmp_path / "layers" / "1")
+    core = core_of({}, model_config=config_text([tmp_path / "layers"]))
+    assert core.wait_until_ready(60)
+    with in_process(core) as server:
+        for rows in (X, X[:1]):
+            _, reply = server.ask("/v1/models/layers:predict", {"inputs": {"x": rows.tolist()}})
+            np.testing.assert_allclose(reply["outputs"], module(rows)["y"], 1e-5)

@@ -146,7 +146,8 @@ MODELS = {
     "local function": lambda: model_of(
         ROWS,
         "a = local.Layer <slope=0.3> (x, w)  y = local.Layer (a, w)",
-        functions="""<domain: "local", opset_import: ["": 18]> Layer <slope: float = 0.1> (x, w) => (y) {
+        functions="""<domain: "local", opset_import: ["": 18]>
+        Layer <slope: float = 0.1> (x, w) => (y) {
             a = MatMul (x, w)  y = LeakyRelu <alpha: float = @slope> (a) }""",
         w=(4, 4),
     ),

@@ -68,7 +68,8 @@ def repeat(
 
 def _trial(body: Callable[..., Sequence[Tensor]], step: Tensor, states: Sequence[Tensor]) -> Any:
     """The body's results in a graph that is thrown away, to learn their types and shapes."""
-    with FunctionGraph("trial").as_default() as graph:
+    graph = FunctionGraph("trial")
+    with graph.as_default():
         return body(*(graph.add_argument(x.spec._replace(value=None)) for x in (step, *states)))
 
 

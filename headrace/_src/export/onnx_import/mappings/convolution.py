@@ -15,9 +15,7 @@ from headrace._src.ops import convolution, shaping
 def _window_shape(w: Tensor, kernel_shape: Ints) -> list[int | None]:
     values.rank_of(w)
     own = (w.spec.shape or ())[2:]
-    return list(
-        shapes.merge(own, kernel_shape and tuple(kernel_shape), "the filter's shapes") or ()
-    )
+    return list(shapes.merge(own, tuple(kernel_shape or own), "the filter's shapes") or ())
 
 
 def _filters(w: Tensor, layout: Windows) -> Tensor:

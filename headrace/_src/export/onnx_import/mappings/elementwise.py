@@ -81,8 +81,6 @@ map_all(
     Softsign=activations.softsign,
     LeakyRelu=lambda x, alpha: activations.leaky_relu(x, alpha),
     PRelu=lambda x, slope: logic.where(x < 0, x * slope, x),
-    BitCast=lambda x, to: casts.bitcast(x, values.dtype_of(to)),
-    HardSwish=lambda x: x * hard_sigmoid(x, 1 / 6, 0.5),
 )
 
 
@@ -105,6 +103,11 @@ def _selu(x: Tensor, alpha: float, gamma: float) -> Tensor:
 @maps("HardSigmoid")
 def hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
     return clip(x * alpha + beta, 0, 1)
+
+
+@maps("HardSwish")
+def _hard_swish(x: Tensor) -> Tensor:
+    return x * hard_sigmoid(x, 1 / 6, 0.5)
 
 
 @maps("Gelu", "com.microsoft.Gelu")
@@ -172,6 +175,12 @@ def converted(x: Tensor, dtype: DType, saturate: int = 1) -> Tensor:
 @maps("Cast")
 def _cast(x: Tensor, to: int, saturate: int = 1) -> Tensor:
     return converted(x, values.dtype_of(to), saturate)
+
+
+@maps("BitCast")
+def _bit_cast(x: Tensor, to: int) -> Tensor:
+    x = casts.cast(x, dtypes.uint8) if x.dtype is dtypes.bool_ else x
+    return casts.bitcast(x, values.dtype_of(to))
 
 
 @maps("CastLike", settings="like")

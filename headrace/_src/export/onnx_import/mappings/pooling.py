@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.export.onnx_import import values
@@ -76,7 +77,7 @@ def _pooled(kind: str, image: Tensor, layout: Windows, widths: Widths) -> Tensor
     if is_dilated:
         taps = _taps(image, layout)
         return functools.reduce(binary.maximum, taps) if is_max else binary.add_n(taps) / len(taps)
-    steps = {"ksize": with_ends(layout.sizes), "strides": with_ends(layout.strides)}
+    steps: dict[str, Any] = {"ksize": with_ends(layout.sizes), "strides": with_ends(layout.strides)}
     return apply(
         pooling.POOLS[kind, layout.rank], image, **steps, **padding or {"padding": "VALID"}
     )

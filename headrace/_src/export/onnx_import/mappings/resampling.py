@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -25,9 +25,11 @@ from headrace._src.ops import (
     unary,
 )
 
+_TIE = 1e-6
+"""A place this near to halfway between two others is there but for rounding."""
 _ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "round_prefer_floor": lambda x: unary.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: unary.floor(x + 0.5),
+    "round_prefer_floor": lambda x: unary.ceil(x - (0.5 + _TIE)),
+    "round_prefer_ceil": lambda x: unary.floor(x + (0.5 + _TIE)),
     "floor": unary.floor,
     "ceil": unary.ceil,
 }
@@ -73,7 +75,7 @@ class _Axis(NamedTuple):
             return logic.where(new > 1, start * (old - 1) + spread * (end - start), middle)
         modes = {
             "half_pixel": centred,
-            "half_pixel_symmetric": centred + old / 2 * (1 - new / (self.scale * old)),
+            "half_pixel_symmetric": (at + 0.5 - new / 2) / self.scale + (old - 1) / 2,
             "pytorch_half_pixel": logic.where(new > 1, centred, 0),
             "tf_half_pixel_for_nn": (at + 0.5) / self.scale,
             "align_corners": spread,
@@ -237,7 +239,7 @@ def _grid_sample(x: Tensor, grid: Tensor, mode: str, padding_mode: str, align_co
     for corner in itertools.product(*axes):
         places, weights = zip(*corner, strict=True)
         taken = gathering.gather_nd(image, joining.stack(places, -1), batch_dims=1)
-        terms.append(taken * math.prod(weights)[..., None])
+        terms.append(taken * functools.reduce(binary.multiply, weights)[..., None])
     return casts.cast(values.moved(binary.add_n(terms), -1, 1), x.dtype)
 
 
