@@ -62,7 +62,9 @@ class _Families:
     def _note(self, op: Operation, items: Tensor) -> None:
         element = items.spec.element
         assert element is not None
-        if op.type not in _KNOWN or element.element is not None:
+        rows = op.attrs["element"].shape if op.type == "TensorListConcat" else (1,)
+        may_be_ragged = not rows or rows[0] is None
+        if op.type not in _KNOWN or may_be_ragged or element.element is not None:
             self._unfit.add(items)
         found = self._shapes.setdefault(items, [element.shape])
         if op.type in ("TensorListSetItem", "TensorListPushBack"):

@@ -9,7 +9,7 @@ from headrace._src.core import shapes
 from headrace._src.export import rewriting, simplifying
 from headrace._src.export.model import ExportError, Model, Signature, bodies
 from headrace._src.export.sources import Original, Source
-from headrace._src.graph.building import apply, constant_of
+from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation, needed_by, variable_behind
 from headrace._src.graph.registry import OpDef, Spec
 from headrace._src.graph.tensor import Tensor
@@ -48,7 +48,7 @@ def _freeze(original: Original, pinned: Mapping[str, Sequence[int | None]]) -> S
         if op in writers:
             return _changing_variable(op, writers[op])
         value = original.value_of(op.outputs[0])
-        return None if value is None else constant_of(value.view(), f"{op.name}/")
+        return None if value is None else rewriting.named_constant(value.view(), op.name)
 
     frozen = rewriting.copy_out(original.inputs, original.outputs, specs, without_state)
     if unfed := [op.name for op in frozen.ops() if op.type == "Placeholder"]:
@@ -84,4 +84,4 @@ def _changing_variable(variable: Operation, writer: Operation) -> Tensor:
     spec = variable.outputs[0].spec
     why = "it changes a variable that the outputs read"
     definition = OpDef(writer.type, "", lambda: spec.held or spec, None, unrunnable=why)
-    return apply(definition, name=f"{writer.name}/")
+    return rewriting.add_op(definition, writer.name, [], {})[0]

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from headrace._src.core import shapes
-from headrace._src.export import decompositions, dense_lists, rewriting, transposes
+from headrace._src.core import dtypes, shapes
+from headrace._src.export import decompositions, dense_lists, rewriting, transposes, widening
 from headrace._src.export.model import (
     ExportError,
     Model,
@@ -64,14 +64,11 @@ def _lower(signature: Signature, target: Target) -> Signature:
     assert target.ops is not None
     if "TensorListReserve" not in target.ops:
         signature = dense_lists.without_lists(signature)
-    for _ in range(2):  # Moving a transpose may leave an op in a form that the target lacks.
-        signature = rewriting.rewrite(signature, _Decomposer(target).rule)
-        if not any(op.type == "Transpose" for op in signature.all_ops()):
-            break
-        moved = transposes.cancel(signature)
-        if all(_has(target, op) for op in moved.all_ops()):
-            signature = moved
-            break
+    signature = rewriting.rewrite(signature, _Decomposer(target).rule)
+    if any(op.type == "Transpose" for op in signature.all_ops()):
+        # Moving a transpose may leave an op in a form that the target lacks.
+        moved = rewriting.rewrite(transposes.cancel(signature), _Decomposer(target).rule)
+        signature = moved if all(_has(target, op) for op in moved.all_ops()) else signature
     return rewriting.rewrite(signature)
 
 
@@ -107,8 +104,12 @@ class _Decomposer:
         return outputs
 
     def _candidates(self, op: Operation) -> Iterator[Callable[..., Any]]:
+        """Arithmetic is widened whole, so that it is rounded once. Moving data needs no casts."""
+        computes = not op.definition.moves_data and op.outputs[0].dtype is not dtypes.bool_
         yield from self._target.decompositions.matches(op)
+        yield from [widening.widened] * computes
         yield from DECOMPOSITIONS.matches(op)
+        yield from [widening.widened] * (not computes)
         yield from self._target.last_resorts.matches(op)
 
     def _attempt(self, decompose: Callable[..., Any], op: Operation) -> list[Any] | None:

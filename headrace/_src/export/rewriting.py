@@ -79,7 +79,7 @@ def copy_ops(
 def like(op: Operation, inputs: Sequence[Any], **attrs: Any) -> list[Tensor]:
     """The outputs of an op such as `op`, with other inputs and perhaps other attributes."""
     tensors = [_local(convert(x)) for x in inputs]
-    return _add(op.definition, op.name, tensors, {**op.attrs, **attrs})
+    return add_op(op.definition, op.name, tensors, {**op.attrs, **attrs})
 
 
 def as_results(made: Any) -> list[Any]:
@@ -110,17 +110,17 @@ def _copy_op(op: Operation, inputs: list[Any], used: list[int], rule: Rule | Non
         raise ExportError(f"The {op.type} op {op.name!r} cannot run: {problem}.") from error
 
 
-def _add(
+def add_op(
     definition: OpDef, name: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any]
 ) -> list[Tensor]:
     if definition.name == "Const":
-        return [_constant(attrs["value"], name)]
+        return [named_constant(attrs["value"], name)]
     specs = [x.spec for x in inputs]
     outputs = definition.output_specs(specs, attrs)
     outputs = evaluation.with_known_values(definition, specs, attrs, outputs)
     values = _folded(definition, specs, attrs, outputs)
     if values is not None:
-        return [_constant(value, name) for value in values]
+        return [named_constant(value, name) for value in values]
     key = None
     if definition.effect is Effect.PURE and inputs:
         key = definition, *((x.op.serial, x.value_index) for x in inputs), _attrs_key(attrs)
@@ -150,6 +150,8 @@ def _folded(
         return None
     if all(x.constant is not None for x in outputs):
         return [x.constant for x in outputs]
+    if all(shapes.is_known(x.shape) and 0 in x.shape for x in outputs):
+        return [np.zeros(x.shape or (), x.dtype.numpy) for x in outputs]  # type: ignore[arg-type]
     values: list[Any] = [x.constant for x in inputs]
     if any(x is None for x in values) or not all(x.dtype.is_numpy_compatible for x in outputs):
         return None
@@ -163,7 +165,7 @@ def _folded(
         return None  # It may be in a branch that is never taken.
 
 
-def _constant(value: np.ndarray, name: str) -> Tensor:
+def named_constant(value: np.ndarray, name: str) -> Tensor:
     if not value.flags.c_contiguous:
         value = np.array(value, order="C")
     dtype = dtypes.as_dtype(value.dtype)
@@ -182,7 +184,7 @@ def _local(tensor: Tensor) -> Tensor:
     """`tensor` as the default graph has it."""
     value = tensor.spec.constant
     if value is not None and not (tensor.op.type == "Const" and _is_here(tensor)):
-        return _constant(value, tensor.op.name)
+        return named_constant(value, tensor.op.name)
     return get_default_graph().capture(tensor)
 
 

@@ -29,6 +29,10 @@ def _plain_form(signature: Signature, op: Operation, inputs: list[Tensor]) -> An
     if op.type in _BATCH_NORMS and not op.attrs["is_training"]:
         is_plain = not any(signature.uses[x] for x in op.outputs[1:])
         return _batch_norm(*inputs, **op.attrs) if is_plain else None
+    if op.type == "Reshape" and constant(inputs[1]) is None:
+        shape = op.outputs[0].spec.shape
+        if shape is not None and shape.count(None) <= 1 and 0 not in shape:
+            return apply("Reshape", inputs[0], np.array([dim or -1 for dim in shape], np.int32))
     return inputs[0] if _changes_nothing(op, inputs) else None
 
 

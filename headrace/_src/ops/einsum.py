@@ -43,7 +43,7 @@ def letters(term: str) -> str:
     return "".join(dict.fromkeys(filter(str.isalpha, term)))
 
 
-def _labels(term: str, rank: int) -> Labels:
+def labels_of(term: str, rank: int) -> Labels:
     """A term's letters, with negative numbers for the axes that its ellipsis stands for."""
     before, ellipsis, after = term.partition("...")
     spare = rank - len(before) - len(after)
@@ -63,7 +63,7 @@ def _infer(*inputs: Spec, equation: str) -> Spec:
         if x.shape is None:
             spare = None if "..." in term else spare
             continue
-        axes = list(zip(_labels(term, len(x.shape)), x.shape, strict=True))
+        axes = list(zip(labels_of(term, len(x.shape)), x.shape, strict=True))
         spare = shapes.broadcast(spare, tuple(n for label, n in axes if isinstance(label, int)))
         for label, size in axes:
             if isinstance(label, str):
@@ -111,7 +111,7 @@ def _repeats(labels: Labels) -> list[tuple[int, int]]:
 
 
 def _diagonals(x: Array, term: str) -> _Labelled:
-    labels = _labels(term, x.ndim)
+    labels = labels_of(term, x.ndim)
     for first, second in reversed(_repeats(labels)):
         x = primitives.total(_only_diagonal(x, first, second), [second])
     return _Labelled(x, list(dict.fromkeys(labels)))
@@ -134,7 +134,7 @@ def _einsum(*inputs: Array, equation: str) -> Array:
     terms, result = parse(equation, len(inputs))
     operands = list(map(_diagonals, inputs, terms))
     spare = max(sum(isinstance(label, int) for label in x.labels) for x in operands)
-    labels = _labels(result, len(result.replace("...", "")) + spare)
+    labels = labels_of(result, len(result.replace("...", "")) + spare)
     product = _contract(operands[0], operands[1], labels) if operands[1:] else operands[0]
     y = product.summed(labels).ordered(list(dict.fromkeys(labels)))
     for first, second in _repeats(labels):

@@ -7,6 +7,7 @@ from typing import Any
 from headrace._src.export.model import constant
 from headrace._src.export.rewriting import like
 from headrace._src.export.tables import DECOMPOSITIONS
+from headrace._src.export.transposes import order_of, transposed
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
@@ -43,7 +44,20 @@ def _other_layout(op: Operation, *given: Any, data_format: str, **attrs: Any) ->
 
 
 @DECOMPOSITIONS.row("BiasAdd", when=lambda op: op.inputs[0].spec.rank)
-def _bias_add(op: Operation, x: Any, bias: Tensor, data_format: str) -> Tensor:
+def _bias_before_transpose(op: Operation, x: Any, bias: Tensor, data_format: str) -> Any:
+    order = order_of(x)
+    if order and order[1 if data_format.startswith("NC") else -1] in (1, len(order) - 1):
+        # It joins the convolution that it follows, if the target has it in that layout.
+        is_first = order[1 if data_format.startswith("NC") else -1] == 1
+        inner = apply("BiasAdd", x.op.inputs[0], bias, data_format="NCHW" if is_first else "NHWC")
+        return transposed(inner, order)
+    return NotImplemented
+
+
+@DECOMPOSITIONS.row(
+    "BiasAdd", when=lambda op: op.inputs[0].spec.rank or op.attrs["data_format"] == "NHWC"
+)
+def _bias_as_sum(op: Operation, x: Any, bias: Tensor, data_format: str) -> Tensor:
     if data_format.startswith("NC"):
         bias = apply("Reshape", bias, [-1] + [1] * (x.spec.rank - 2))
     return x + bias

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx import helper
 
+from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.export.model import Signature, constant
 from headrace._src.export.tables import OpTable
@@ -20,6 +21,8 @@ OPSET, IR_VERSION = 18, 8
 
 OPS = OpTable()
 """Each row is (writer, op, *its inputs, **its attributes) to the names of its outputs."""
+
+OWN_DECOMPOSITIONS = OpTable()
 
 Value = Any
 """A node's input: a tensor, the name of a node's output, an array, or None to leave it out."""
@@ -35,6 +38,12 @@ def int64s(*numbers: int) -> np.ndarray:
 
 def value_info(name: str, spec: Spec, dims: Sequence[int | str | None] | None = None) -> Any:
     return helper.make_tensor_value_info(name, type_of(spec.dtype), dims or spec.shape)
+
+
+def _array(value: Value) -> np.ndarray | None:
+    if isinstance(value, Tensor):
+        return constant(value)
+    return value if isinstance(value, np.ndarray) else None
 
 
 class Writer:
@@ -88,9 +97,36 @@ class Writer:
     def cast(self, value: Value, dtype: DType) -> Value:
         if isinstance(value, Tensor) and value.dtype is dtype:
             return value
-        if isinstance(value, Tensor) and (array := constant(value)) is not None:
+        if (array := _array(value)) is not None:
             return array.astype(dtype.numpy)
         return self.node("Cast", value, to=type_of(dtype))
+
+    def indices(self, tensor: Tensor, flat: bool = False) -> Value:
+        """Sizes or positions in int64, as an array if they are known."""
+        array = constant(tensor)
+        value = self.cast(tensor, dtypes.int64) if array is None else array.astype(np.int64)
+        return self.reshaped(value, [-1]) if flat and tensor.spec.rank != 1 else value
+
+    def transposed(self, value: Value, order: Sequence[int]) -> Value:
+        if (array := _array(value)) is not None:
+            return array.transpose(order)
+        return self.node("Transpose", value, perm=list(order))
+
+    def reshaped(self, value: Value, sizes: Sequence[int]) -> Value:
+        if (array := _array(value)) is not None:
+            return array.reshape(sizes)
+        return self.node("Reshape", value, int64s(*sizes))
+
+    def with_bias(self, product: Tensor, bias: Tensor) -> str | None:
+        """Gives a bias to the node that made `product`, if it can take one and has no other use."""
+        name = self.name(product)
+        node = next((x for x in reversed(self.nodes) if name in x.output), None)
+        if node is None or node.op_type not in ("Gemm", "Conv", "ConvTranspose"):
+            return None
+        if self.signature.uses[product] != 1 or len(node.input) != 2 or constant(bias) is None:
+            return None
+        node.input.append(self.name(bias))
+        return name
 
     def write(self, ops: Iterable[Operation]) -> None:
         for op in ops:
@@ -103,12 +139,15 @@ class Writer:
                     zip(op.outputs, made if isinstance(made, list) else [made], strict=True)
                 )
 
-    def graph(
-        self, name: str, inputs: Sequence[Any], outputs: Mapping[str, Any]
-    ) -> onnx.GraphProto:
-        """The nodes so far. `outputs` has a value and its type for each name."""
-        for output, (value, _) in outputs.items():
-            if self.name(value) != output:
-                self.nodes.append(helper.make_node("Identity", [self.name(value)], [output]))
-        infos = [info for _, info in outputs.values()]
-        return helper.make_graph(self.nodes, name, inputs, infos)
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Within this, nodes are for a subgraph."""
+        outer, self.nodes = self.nodes, []
+        yield
+        self.nodes = outer
+
+    def subgraph(self, inputs: Sequence[Any], results: Sequence[str], specs: Sequence[Spec]) -> Any:
+        """The nodes so far. A subgraph's outputs must be its own nodes', and distinct."""
+        names = [self.node("Identity", result) for result in results]
+        infos = [value_info(name, spec) for name, spec in zip(names, specs, strict=True)]
+        return helper.make_graph(self.nodes, self.fresh_name(), inputs, infos)
