@@ -183,8 +183,8 @@ def test_each_cpu_gets_its_instruction_in_a_loop_that_does_not_spill(cpu):
 
 def check_winograd(seed):
     rng = np.random.default_rng(seed)
-    taps, width = rng.integers(2, 7), rng.integers(12, 24)
-    x, weights = integers(rng, (2, 14, width, 33)), integers(rng, (3, taps, 33, 48))
+    (rows, taps), (height, width) = rng.choice([3, 3, 4, 5, 6], 2), rng.integers(12, 24, 2)
+    x, weights = integers(rng, (2, height, width, 33)), integers(rng, (rows, taps, 33, 48))
     function = layer(convolution(), rng.integers(-128, 128), weights)
     (product,) = products_of(function, x, weights)
     assert product.batch.extent > taps
