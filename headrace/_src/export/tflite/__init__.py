@@ -1,0 +1,1 @@
+"""TensorFlow Lite: the export target, and `tf.lite`."""

@@ -1,0 +1,106 @@
+"""Constants that are stored in fewer bits than they are computed in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from headrace._src.export.tflite.model import (
+    Levels,
+    Operator,
+    Subgraph,
+    Value,
+    constant,
+    unpacked,
+)
+
+_WEIGHTS_AT = {
+    "CONV_2D": (1, 2),
+    "CONV_3D": (1, 2),
+    "CONV_3D_TRANSPOSE": (1, 3),
+    "DEPTHWISE_CONV_2D": (1, 2),
+    "FULLY_CONNECTED": (1, 2),
+    "TRANSPOSE_CONV": (1, 3),
+}
+_FEWEST_HALVED = 1024
+_CHANNEL_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 0}
+_HYBRIDS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+
+
+def rearranged(x: Value, move: Callable[[np.ndarray], np.ndarray]) -> Value:
+    """A constant with its elements moved. It stays packed if its scales still lie along an axis."""
+    stored = x.packed
+    if stored is None:
+        return constant(move(x.array()))
+    assert stored.data is not None
+    assert stored.levels is not None
+    data, levels = move(stored.data), stored.levels
+    if len(levels.scale) == 1:
+        return unpacked(constant(data, levels=levels))
+    dims = (-1, *[1] * (stored.data.ndim - levels.axis - 1))
+    scales = move(np.broadcast_to(np.reshape(levels.scale, dims), stored.data.shape))
+    for axis in range(data.ndim):
+        rows = np.moveaxis(scales, axis, 0).reshape(data.shape[axis], -1)
+        if (rows == rows[:, :1]).all():
+            moved = levels._replace(scale=tuple(rows[:, 0].tolist()), axis=axis)
+            return unpacked(constant(data, levels=moved))
+    return constant(move(x.array()))
+
+
+def quantized(array: np.ndarray, levels: Levels, dtype: str = "int8") -> Value:
+    limits = np.iinfo(dtype)
+    dims = (-1, *[1] * (array.ndim - levels.axis - 1)) if len(levels.scale) > 1 else ()
+    steps = np.rint(array / np.reshape(levels.scale, dims)) + levels.zero_point
+    return constant(steps.clip(limits.min, limits.max), dtype, levels)
+
+
+def of_layer(layer: Operator) -> Value | None:
+    """A layer's int8 weights, if they have the symmetric form that its kernels need."""
+    stored, axis = layer.inputs[1].packed, _CHANNEL_AXES.get(layer.name)
+    if axis is None or stored is None or stored.levels is None or stored.levels.zero_point:
+        return None
+    scale = stored.levels.scale
+    if stored.dtype != "int8" or (len(scale) > 1 and stored.levels.axis != axis):
+        return None
+    assert stored.data is not None
+    scale = scale if len(scale) > 1 else scale * stored.data.shape[axis]
+    return constant(stored.data, levels=Levels(scale, 0, axis))
+
+
+def use_hybrid_kernels(subgraph: Subgraph) -> None:
+    """Such a kernel has int8 weights, and quantizes its float input by that input's own range."""
+    for operator in subgraph.operators:
+        if operator.name in _HYBRIDS and (stored := of_layer(operator)):
+            operator.inputs[1] = stored
+            if operator.name == "FULLY_CONNECTED":
+                operator.options["asymmetric_quantize_inputs"] = True
+
+
+def halve(subgraph: Subgraph) -> None:
+    """Stores the layers' weights, and other large constants, as float16 if they fit its range."""
+    halves: dict[Value, Value] = {}
+    for operator in subgraph.operators:
+        for at, x in enumerate(operator.inputs):
+            if x.dtype != "float32" or x.data is None:
+                continue
+            is_worth_it = at in _WEIGHTS_AT.get(operator.name, ()) or x.data.size >= _FEWEST_HALVED
+            if is_worth_it and np.abs(x.data).max(initial=0) <= np.finfo(np.float16).max:
+                if x not in halves:
+                    halves[x] = unpacked(constant(x.data, np.float16))
+                operator.inputs[at] = halves[x]
+
+
+def unpack(subgraph: Subgraph) -> None:
+    """Adds the operators that make floats of packed weights, which the runtime runs only once."""
+    floats: dict[Value, Value] = {}
+    added = []
+    for x in dict.fromkeys(x for operator in subgraph.operators for x in operator.inputs):
+        if x.packed is not None and x.packed.dtype == "int32":
+            floats[x] = constant(x.array())
+        elif x.packed is not None:
+            floats[x] = Value("float32", x.shape)
+            added.append(Operator("DEQUANTIZE", [x.packed], [floats[x]]))
+    for operator in subgraph.operators:
+        operator.inputs = [floats.get(x, x) for x in operator.inputs]
+    subgraph.operators[:0] = added
