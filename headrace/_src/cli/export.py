@@ -74,6 +74,10 @@ def _parser() -> argparse.ArgumentParser:
     text = "typical inputs, in an .npy or .npz file, with which --quantize rounds activations too"
     add("--calibration", metavar="FILE", help=text)
     add("--no-compare", dest="compare", action="store_false", help="do not run the result")
+    text = "tflite: store the weights as float16"
+    add("--float16", action="store_true", default=None, help=text)
+    text = "tflite: the type of a fully quantized model's float inputs and outputs"
+    add("--io-type", choices=["float32", "int8", "uint8"], help=text)
     return parser
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from headrace._src.export import comparing, freezing, lowering, publishing, sour
 from headrace._src.export.comparing import Difference
 from headrace._src.export.model import DEFAULT_SIGNATURE, Arrays, ExportError, Model
 from headrace._src.export.quantization import requests
+from headrace._src.export.rewriting import rewrite
 from headrace._src.export.sources import Source
 from headrace._src.export.targets import CannotCompareError, Target
 
@@ -108,9 +110,16 @@ def prepare(
                     f"The input {name!r} has an unknown rank. Give its shape, as in "
                     f"--shape {name}=-1,8, or --shape {name}= for a scalar."
                 )
+    if list(target.patterns):
+        model = {name: rewrite(x, partial(_matched, target)) for name, x in model.items()}
     for transform in transforms:
         model = transform(model, target)
     return lowering.lower(model, target)
+
+
+def _matched(target: Target, op: Any, inputs: list[Any]) -> Any:
+    rule = target.patterns.find(op)
+    return None if rule is None else rule(op, inputs)
 
 
 def _for_target(source: Source, target: Target, asked: Sequence[str] | None) -> Source:

@@ -15,6 +15,7 @@ from headrace._src.export.tables import OpTable
 TARGETS = {
     "savedmodel": "export.saved_model:TARGET",
     "onnx": "export.onnx.target:TARGET",
+    "tflite": "export.tflite.target:TARGET",
 }
 """Where each target's record is. It is imported on use."""
 
@@ -41,6 +42,8 @@ class Target:
     """Its own decompositions, which are tried before the shared ones."""
     last_resorts: OpTable = field(default_factory=OpTable)
     """Those that are tried after the shared ones."""
+    patterns: OpTable = field(default_factory=OpTable)
+    """Rewriting rules that find its composite ops, before anything is quantized or decomposed."""
 
 
 def find(name: str) -> Target:

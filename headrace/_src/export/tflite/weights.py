@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import numpy as np
 
@@ -64,8 +64,17 @@ def of_layer(layer: Operator) -> Value | None:
     if stored.dtype != "int8" or (len(scale) > 1 and stored.levels.axis != axis):
         return None
     assert stored.data is not None
-    scale = scale if len(scale) > 1 else scale * stored.data.shape[axis]
+    if layer.name == "DEPTHWISE_CONV_2D" and len(scale) == 1:
+        scale *= stored.data.shape[axis]  # Its hybrid kernel has no form with one scale.
     return constant(stored.data, levels=Levels(scale, 0, axis))
+
+
+def use_one_scale(subgraph: Subgraph, names: Container[str]) -> None:
+    """For runtimes that have no per-channel kernels for some operators."""
+    for operator in subgraph.operators:
+        if operator.name in names and (stored := of_layer(operator)) and stored.levels:
+            levels = Levels((max(stored.levels.scale),))
+            operator.inputs[1] = unpacked(quantized(stored.array(), levels))
 
 
 def use_hybrid_kernels(subgraph: Subgraph) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import flatbuffers
 import numpy as np
 
 from headrace._src.export.tflite import schema
@@ -31,14 +31,19 @@ Field = tuple[int, str, Any]
 
 def serialize(signatures: list[Signature]) -> bytes:
     try:
-        return _Writer(subgraphs_of(signatures)).model(signatures)
+        flatbuffers = importlib.import_module("flatbuffers")
+    except ImportError:
+        advice = 'In headrace\'s folder, run: pip install ".[tflite]"'
+        raise ImportError(f"Writing TensorFlow Lite needs flatbuffers. {advice}") from None
+    try:
+        return _Writer(flatbuffers.Builder(), subgraphs_of(signatures)).model(signatures)
     except flatbuffers.builder.BuilderSizeError:
         raise ValueError("A TensorFlow Lite file holds at most 2 GB.") from None
 
 
 class _Writer:
-    def __init__(self, subgraphs: list[Subgraph]) -> None:
-        self.builder = flatbuffers.Builder()
+    def __init__(self, builder: Any, subgraphs: list[Subgraph]) -> None:
+        self.builder = builder
         self.builder.ForceDefaults(True)  # So that no field's default needs to be known.
         self.subgraphs = {subgraph: index for index, subgraph in enumerate(subgraphs)}
         self.tensors = {subgraph: _numbered_values(subgraph) for subgraph in subgraphs}

@@ -22,6 +22,7 @@ _UNARY = {
     "Elu": "ELU",
     "Exp": "EXP",
     "Floor": "FLOOR",
+    "Gelu": "GELU",
     "HardSwish": "HARD_SWISH",
     "Imag": "IMAG",
     "Log": "LOG",
@@ -112,7 +113,6 @@ for _op_types, (_builtin, _rank) in _BROADCASTING.items():
 for _op_types, _builtin in _REDUCTIONS.items():
     direct(_op_types, _builtin, _attrs, indices=[1])
 direct("LeakyRelu", "LEAKY_RELU", _attrs)
-direct("Gelu", "GELU", _attrs)
 direct("Softmax", "SOFTMAX", lambda op: {"beta": 1.0})
 direct("LogSoftmax", "LOG_SOFTMAX")
 direct("Cumsum", "CUMSUM", _attrs, indices=[1])
