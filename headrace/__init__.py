@@ -297,6 +297,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "image",
     "io",
     "linalg",
+    "lite",
     "lookup",
     "math",
     "nest",

@@ -531,6 +531,7 @@ __getattr__, __dir__ = _namespaces.hooks(
     "io",
     "layers",
     "linalg",
+    "lite",
     "logging",
     "lookup",
     "losses",
