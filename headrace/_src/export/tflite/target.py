@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.export import targets
-from headrace._src.export.model import Arrays, ExportError, Model, Run, Signature
+from headrace._src.export.model import Arrays, ExportError, Model, Run
 from headrace._src.export.tflite import forms, mappings  # noqa: F401
 from headrace._src.export.tflite.assembling import Settings, assemble
 from headrace._src.export.tflite.building import OPS
@@ -27,18 +27,22 @@ def write(model: Model, path: Path, float16: bool = False, io_type: str = "float
 def load(path: Path, model: Model) -> dict[str, Run]:
     runtime = targets.runtime("ai_edge_litert.interpreter", "ai-edge-litert")
     interpreter = runtime.Interpreter(model_content=path.read_bytes())
-    return {key: partial(_run, interpreter, key, signature) for key, signature in model.items()}
+    return {key: partial(_run, interpreter, key, at) for at, key in enumerate(model)}
 
 
-def _run(interpreter: Any, key: str, signature: Signature, feeds: Mapping[str, Any]) -> Arrays:
+def _run(interpreter: Any, key: str, subgraph: int, feeds: Mapping[str, Any]) -> Arrays:
     """Integers that stand for floats are converted, as the model's user must convert them."""
     runner = interpreter.get_signature_runner(key)
-    inputs, outputs = runner.get_input_details(), runner.get_output_details()
+    inputs = runner.get_input_details()
     try:
-        results = runner(**{name: _encoded(x, inputs[name]) for name, x in feeds.items()})
+        runner(**{name: _encoded(x, inputs[name]) for name, x in feeds.items()})
     except RuntimeError as error:
         raise ExportError(f"LiteRT cannot run the result: {error}") from None
-    return {name: _decoded(results[name], outputs[name]) for name in signature.outputs}
+    except ValueError as error:
+        if "Invalid tensor size" not in str(error):  # It has run, but gives no empty result.
+            raise
+    outputs = runner.get_output_details()
+    return {name: _decoded(interpreter, subgraph, x) for name, x in outputs.items()}
 
 
 def _encoded(array: np.ndarray, details: Mapping[str, Any]) -> np.ndarray:
@@ -50,7 +54,10 @@ def _encoded(array: np.ndarray, details: Mapping[str, Any]) -> np.ndarray:
     return np.asarray(steps, details["dtype"])
 
 
-def _decoded(array: np.ndarray, details: Mapping[str, Any]) -> np.ndarray:
+def _decoded(interpreter: Any, subgraph: int, details: Mapping[str, Any]) -> np.ndarray:
+    array = np.empty(details["shape"], details["dtype"])
+    if array.size:
+        array = np.asarray(interpreter.get_tensor(details["index"], subgraph))
     scale, zero_point = details["quantization"]
     return (array.astype(np.float32) - zero_point) * np.float32(scale) if scale else array
 
