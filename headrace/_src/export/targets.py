@@ -44,6 +44,8 @@ class Target:
     """Those that are tried after the shared ones."""
     patterns: OpTable = field(default_factory=OpTable)
     """Rewriting rules that find its composite ops, before anything is quantized or decomposed."""
+    quantize: Callable[..., Model] | None = None
+    """(frozen model, samples, target), if it has its own way of calling the quantizer."""
 
 
 def find(name: str) -> Target:

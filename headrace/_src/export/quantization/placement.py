@@ -28,6 +28,11 @@ _FIXED_LEVELS = {
     "Tanh": Levels((1 / 128,), 0),
 }
 _BINARY = "AddV2", "Sub", "Mul"
+_OTHERS = frozenset(
+    """Abs BatchMatMulV2 BiasAdd Conv2DBackpropInput Exp GatherV2 Gelu HardSwish LeakyRelu Log
+    LogSoftmax MatMul Maximum Minimum Pack PadV2 Rsqrt SelectV2 Sqrt SquaredDifference Sum""".split()
+)
+"""With `everything`, the results of these are rounded too, though they are no units."""
 _DEEPEST = 2**30 // (255 * 127)
 """A longer sum could overflow, once its bias is added."""
 
@@ -70,14 +75,14 @@ class Placement:
 
     def to_measure(self) -> list[Tensor]:
         ends = (x for unit in self._candidates for x in (*unit.operands, unit.result))
-        return list(dict.fromkeys([*ends, *self._inputs_to_quantize()]))
+        return list(dict.fromkeys([*ends, *self._outside_units()]))
 
     def settle(self, ranges: Mapping[Tensor, Range]) -> None:
         self._ranges = dict(ranges)
         for op in self._ops:
             if trained := trained_levels.of(op):
                 self._fix_backwards(op.outputs[0], trained)
-        self.quantized.update(filter(self._is_known, self._inputs_to_quantize()))
+        self.quantized.update(filter(self._is_known, self._outside_units()))
         inside: set[Tensor] = set()
         for unit in self._candidates:
             if unit.result not in inside and self._accepts(unit):
@@ -92,9 +97,18 @@ class Placement:
             self.levels[x] = Levels.covering(min(ends), max(ends))
         self.levels |= self._fixed
 
-    def _inputs_to_quantize(self) -> list[Tensor]:
-        inputs = self._signature.inputs.values() if self._everything else ()
-        return [x for x in inputs if x.dtype is dtypes.float32]
+    def _outside_units(self) -> list[Tensor]:
+        if not self._everything:
+            return []
+        in_units = {op for unit in self._candidates for op in (unit.op, unit.bias_op)}
+        others = [op for op in self._ops if op.type in _OTHERS and op not in in_units]
+        biased = {op.inputs[0].op for op in others if op.type == "BiasAdd"}
+        results = (
+            self._activated(op.outputs[0]) if op.type == "BiasAdd" else op.outputs[0]
+            for op in others
+            if not (op.type == "Conv2DBackpropInput" and op in biased)
+        )
+        return [x for x in (*self._signature.inputs.values(), *results) if x.dtype is dtypes.float32]
 
     def _is_known(self, x: Tensor) -> bool:
         return x in self._fixed or x in self._ranges

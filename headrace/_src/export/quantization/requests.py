@@ -24,6 +24,8 @@ def _quantized(examples: Any, model: Model, target: Target) -> Model:
     samples = None
     if examples is not None:
         samples = {name: calibration.in_batches(examples, x.inputs) for name, x in model.items()}
+    if target.quantize is not None:
+        return target.quantize(model, samples, target)
     model = quantizer.quantize(model, samples)
     if target.ops is not None and markers.DEQUANTIZE.name in target.ops:
         return model

@@ -34,8 +34,8 @@ def assemble(model: Model, settings: Settings) -> bytes:
     subgraphs = subgraphs_of(signatures)
     for subgraph in subgraphs:
         fusing.fuse(subgraph)
+        integers.use_integer_kernels(subgraph, settings.per_tensor)
         weights.use_one_scale(subgraph, settings.per_tensor)
-        integers.use_integer_kernels(subgraph)
         weights.use_hybrid_kernels(subgraph)
         if settings.float16:
             weights.halve(subgraph)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.export import exporting, lowering
-from headrace._src.export.model import ExportError, Model
-from headrace._src.export.quantization import quantizer
+from headrace._src.export.model import Model, Signature
 from headrace._src.export.sources import Source
-from headrace._src.export.tflite import fusing
+from headrace._src.export.tflite import fusing, quantizing
 from headrace._src.export.tflite.assembling import Namer, Settings, assemble
 from headrace._src.export.tflite.options import OpsSet, Optimize, TargetSpec
 from headrace._src.export.tflite.target import TARGET
@@ -130,8 +131,9 @@ class Converter:
     def _quantized(self, model: Model, target: Any) -> Model:
         quantizes = self._optimizes() and not self._halves()
         calibrates = self.representative_dataset is not None
-        if quantizes and (calibrates or _has_ranges(model)):
-            return quantizer.quantize_fully(model, self._samples(model), everything=True)
+        if quantizes and (calibrates or quantizing.has_trained_ranges(model)):
+            samples = {key: self._samples(key, model) for key in model} if calibrates else None
+            return quantizing.quantize(model, samples, target)
         if self._needs_integers():
             raise ValueError("Full integer quantization needs a representative_dataset.")
         if set(self._end_types()) != {dtypes.float32}:
@@ -139,4 +141,29 @@ class Converter:
                 "inference_input_type and inference_output_type must be tf.float32, unless the "
                 "model is quantized with a representative_dataset or was trained with ranges."
             )
-        return quantizer.quantize_weights(model) if quantizes else model
+        return quantizing.quantize(model, None, target) if quantizes else model
+
+    def _samples(self, key: str, model: Model) -> Iterator[Any]:
+        """A sample is a list or a dict of arrays, or a pair of a signature's key and a dict."""
+        generate = getattr(self.representative_dataset, "input_gen", self.representative_dataset)
+        if not callable(generate):
+            raise TypeError("representative_dataset must be a function that yields samples.")
+        for sample in generate():
+            if isinstance(sample, tuple) and sample and isinstance(sample[0], str):
+                if sample[0] not in model:
+                    raise ValueError(f"A sample is for {sample[0]!r}, not one of {list(model)}.")
+                if sample[0] == key:
+                    yield sample[1]
+            elif len(model) > 1:
+                raise ValueError("With several signatures, each sample must be (key, inputs).")
+            else:
+                yield _unstacked(sample, model[key])
+
+
+def _unstacked(sample: Any, signature: Signature) -> Any:
+    """An array with an axis to spare stands for the list of its rows."""
+    if isinstance(sample, (Mapping, list, tuple)):
+        return sample
+    array = np.asarray(sample)
+    is_stack = all(x.spec.rank == array.ndim - 1 for x in signature.inputs.values())
+    return list(array) if is_stack else array

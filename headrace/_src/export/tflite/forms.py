@@ -37,11 +37,17 @@ def _infer_spectrum(x: Spec, lengths: Spec) -> Spec:
     return Spec(dtypes.complex64, (*(x.shape or ())[:-2], rows, columns and columns // 2 + 1))
 
 
-# The first two have kernels because calibration runs them.
+def _update_slice(x: np.ndarray, update: np.ndarray, start: np.ndarray) -> np.ndarray:
+    result = np.array(x)
+    result[tuple(map(slice, start, start + update.shape))] = update
+    return result
+
+
+# They have kernels because calibration runs them.
 GELU = OpDef("Gelu", "x: T", _like_first, _gelu)
 HARD_SWISH = OpDef("HardSwish", "x: T", _like_first, lambda x: x * np.clip(x + 3, 0, 6) / 6)
-UPDATE_SLICE = OpDef("DynamicUpdateSlice", "x: T, update: T, start: index", _like_first, None)
-SPECTRUM = OpDef("Rfft2d", "x: float32, lengths: int32", _infer_spectrum, None)
+UPDATE_SLICE = OpDef("DynamicUpdateSlice", "x: T, update: T, start: index", _like_first, _update_slice, compiles=False)
+SPECTRUM = OpDef("Rfft2d", "x: float32, lengths: int32", _infer_spectrum, lambda x, lengths: np.fft.rfft2(x, lengths, (-2, -1)), compiles=False)
 
 
 def _with_scalar(x: Tensor, op_type: str) -> tuple[Tensor, float] | None:

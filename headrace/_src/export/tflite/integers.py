@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 import numpy as np
 
 from headrace._src.export.model import ExportError
+from headrace._src.export.quantization.markers import Levels
+from headrace._src.export.quantization.weights import with_bias
 from headrace._src.export.tflite import weights
 from headrace._src.export.tflite.fusing import BIAS_AT
-from headrace._src.export.tflite.model import ABSENT, Levels, Operator, Subgraph, Value
+from headrace._src.export.tflite.model import ABSENT, Operator, Subgraph, Value, constant
 
 _FIXED_LEVELS = {
     "LOGISTIC": Levels((1 / 256,), -128),
@@ -19,15 +23,15 @@ _FIXED_LEVELS = {
 _MIXING = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR", "MAXIMUM", "MINIMUM")
 
 
-def use_integer_kernels(subgraph: Subgraph) -> None:
-    _Conversion(subgraph).run()
+def use_integer_kernels(subgraph: Subgraph, per_tensor: Container[str]) -> None:
+    _Conversion(subgraph, per_tensor).run()
 
 
 class _Conversion:
     """Each float that has an int8 twin stays available, until it is pruned for want of users."""
 
-    def __init__(self, subgraph: Subgraph) -> None:
-        self.subgraph, self.users = subgraph, subgraph.users()
+    def __init__(self, subgraph: Subgraph, per_tensor: Container[str]) -> None:
+        self.subgraph, self.users, self.per_tensor = subgraph, subgraph.users(), per_tensor
         self.twins: dict[Value, Value] = {}
         self.same: dict[Value, Value] = {}
         self.operators: list[Operator] = []
@@ -49,7 +53,8 @@ class _Conversion:
     def converts(self, operator: Operator) -> bool:
         floats = [x for x in operator.inputs if x.dtype == "float32" and x is not ABSENT]
         computed = [x for x in floats if not x.is_constant]
-        if not (operator.builtin.quantizes and computed and all(x in self.twins for x in computed)):
+        is_ready = all(x in self.twins for x in computed) if computed else operator.name == "GATHER"
+        if not (operator.builtin.quantizes and floats and is_ready):
             return False
         if not all(np.isfinite(x.array()).all() for x in floats if x.is_constant):
             return False
@@ -84,13 +89,12 @@ class _Conversion:
 
     def shared_levels(self, operator: Operator, floats: list[Value]) -> Levels | None:
         """The levels of all the floats that an operator that keeps them reads and writes."""
-        first, *others = {self.twins[x].levels: None for x in floats if not x.is_constant}
-        assert first is not None
+        first, *others = {self.twins[x].levels for x in floats if not x.is_constant} or [None]
         arrays = [x.array() for x in floats if x.is_constant]
-        if not others and all(_covers(first, array) for array in arrays):
+        if first and not others and all(_covers(first, array) for array in arrays):
             return first
         wanted = self.wanted_levels(operator.outputs[0])
-        return None if operator.name in _MIXING and wanted is None else wanted
+        return _covering(arrays[0]) if wanted and first is None else wanted
 
     def inputs_of(self, operator: Operator, levels: Levels | None) -> list[Value] | None:
         if operator.name in BIAS_AT:
@@ -99,16 +103,19 @@ class _Conversion:
         return [self.at_levels(x, shared) if x.dtype == "float32" else x for x in operator.inputs]
 
     def layer_inputs(self, layer: Operator) -> list[Value] | None:
-        stored, at = weights.of_layer(layer), BIAS_AT[layer.name]
-        if stored is None:
+        inputs, at = list(layer.inputs), BIAS_AT[layer.name]
+        kernel, bias = inputs[1], inputs[at] if at < len(inputs) else ABSENT
+        if not kernel.is_constant:
             return None
-        inputs, x = list(layer.inputs), self.twins[layer.operand]
-        inputs[layer.builtin.operand], inputs[1] = x, stored
-        if at < len(inputs) and inputs[at] is not ABSENT:
-            assert x.levels is not None
-            assert stored.levels is not None
-            scale = tuple(x.levels.scale[0] * each for each in stored.levels.scale)
-            inputs[at] = weights.quantized(inputs[at].array(), Levels(scale), "int32")
+        x = inputs[layer.builtin.operand] = self.twins[layer.operand]
+        assert x.levels is not None
+        axis = None if layer.name in self.per_tensor else weights.CHANNEL_AXES[layer.name]
+        shifts = np.zeros(1) if bias is ABSENT else bias.array()
+        # Weights that the quantizer has rounded are on a grid, which this keeps.
+        rounded, steps = with_bias(kernel.array(), axis, shifts, x.levels.scale[0])
+        inputs[1] = constant(rounded.values, levels=rounded.levels)
+        if bias is not ABSENT:
+            inputs[at] = constant(steps.values, levels=steps.levels)
         return inputs
 
     def at_levels(self, x: Value, levels: Levels | None) -> Value:
@@ -131,9 +138,7 @@ def _covers(levels: Levels, array: np.ndarray) -> bool:
 
 
 def _covering(array: np.ndarray) -> Levels:
-    low, high = float(array.min(initial=0)), float(array.max(initial=0))
-    scale = (high - low) / 255 or 1.0
-    return Levels((scale,), round(-128 - low / scale))
+    return Levels.covering(float(array.min(initial=0)), float(array.max(initial=0)))
 
 
 def float_operators(subgraph: Subgraph) -> list[Operator]:

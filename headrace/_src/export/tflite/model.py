@@ -10,15 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import shapes
+from headrace._src.export.quantization.markers import Levels
 from headrace._src.export.tflite.schema import BUILTINS, Builtin
-
-
-class Levels(NamedTuple):
-    """An integer q stands for (q - zero_point) * scale. There is one scale, or one a channel."""
-
-    scale: tuple[float, ...]
-    zero_point: int = 0
-    axis: int = 0
 
 
 @dataclass(eq=False)
@@ -48,9 +41,8 @@ class Value:
         assert self.data is not None
         if self.levels is None:
             return self.data
-        steps = np.moveaxis(np.atleast_1d(self.data), self.levels.axis, -1).astype(np.float64)
-        reals = (steps - self.levels.zero_point) * self.levels.scale
-        return np.moveaxis(reals, -1, self.levels.axis).reshape(self.data.shape)
+        steps = self.data.astype(np.float64) - self.levels.zero_point
+        return steps * self.levels.scales_for(self.data.ndim)
 
 
 def constant(data: Any, dtype: Any = None, levels: Levels | None = None) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace._src.export import targets
 from headrace._src.export.model import Arrays, ExportError, Model, Run
-from headrace._src.export.tflite import forms, mappings  # noqa: F401
+from headrace._src.export.tflite import forms, mappings, quantizing  # noqa: F401
 from headrace._src.export.tflite.assembling import Settings, assemble
 from headrace._src.export.tflite.building import OPS
 
@@ -71,4 +71,5 @@ TARGET = targets.Target(
     many_signatures=True,
     decompositions=forms.DECOMPOSITIONS,
     patterns=forms.PATTERNS,
+    quantize=quantizing.quantize,
 )

@@ -6,25 +6,13 @@ from collections.abc import Callable, Container
 
 import numpy as np
 
-from headrace._src.export.tflite.model import (
-    Levels,
-    Operator,
-    Subgraph,
-    Value,
-    constant,
-    unpacked,
-)
+from headrace._src.export.quantization import markers
+from headrace._src.export.quantization.markers import Levels
+from headrace._src.export.tflite.fusing import BIAS_AT
+from headrace._src.export.tflite.model import Operator, Subgraph, Value, constant, unpacked
 
-_WEIGHTS_AT = {
-    "CONV_2D": (1, 2),
-    "CONV_3D": (1, 2),
-    "CONV_3D_TRANSPOSE": (1, 3),
-    "DEPTHWISE_CONV_2D": (1, 2),
-    "FULLY_CONNECTED": (1, 2),
-    "TRANSPOSE_CONV": (1, 3),
-}
 _FEWEST_HALVED = 1024
-_CHANNEL_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 0}
+CHANNEL_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 0}
 _HYBRIDS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
@@ -38,8 +26,7 @@ def rearranged(x: Value, move: Callable[[np.ndarray], np.ndarray]) -> Value:
     data, levels = move(stored.data), stored.levels
     if len(levels.scale) == 1:
         return unpacked(constant(data, levels=levels))
-    dims = (-1, *[1] * (stored.data.ndim - levels.axis - 1))
-    scales = move(np.broadcast_to(np.reshape(levels.scale, dims), stored.data.shape))
+    scales = move(np.broadcast_to(levels.scales_for(stored.data.ndim), stored.data.shape))
     for axis in range(data.ndim):
         rows = np.moveaxis(scales, axis, 0).reshape(data.shape[axis], -1)
         if (rows == rows[:, :1]).all():
@@ -48,25 +35,19 @@ def rearranged(x: Value, move: Callable[[np.ndarray], np.ndarray]) -> Value:
     return constant(move(x.array()))
 
 
-def quantized(array: np.ndarray, levels: Levels, dtype: str = "int8") -> Value:
-    limits = np.iinfo(dtype)
-    dims = (-1, *[1] * (array.ndim - levels.axis - 1)) if len(levels.scale) > 1 else ()
-    steps = np.rint(array / np.reshape(levels.scale, dims)) + levels.zero_point
-    return constant(steps.clip(limits.min, limits.max), dtype, levels)
+def quantized(array: np.ndarray, levels: Levels) -> Value:
+    return constant(markers.rounded(array, **levels._asdict()), levels=levels)
 
 
 def of_layer(layer: Operator) -> Value | None:
     """A layer's int8 weights, if they have the symmetric form that its kernels need."""
-    stored, axis = layer.inputs[1].packed, _CHANNEL_AXES.get(layer.name)
+    stored, axis = layer.inputs[1].packed, CHANNEL_AXES.get(layer.name)
     if axis is None or stored is None or stored.levels is None or stored.levels.zero_point:
         return None
     scale = stored.levels.scale
     if stored.dtype != "int8" or (len(scale) > 1 and stored.levels.axis != axis):
         return None
-    assert stored.data is not None
-    if layer.name == "DEPTHWISE_CONV_2D" and len(scale) == 1:
-        scale *= stored.data.shape[axis]  # Its hybrid kernel has no form with one scale.
-    return constant(stored.data, levels=Levels(scale, 0, axis))
+    return stored
 
 
 def use_one_scale(subgraph: Subgraph, names: Container[str]) -> None:
@@ -81,9 +62,16 @@ def use_hybrid_kernels(subgraph: Subgraph) -> None:
     """Such a kernel has int8 weights, and quantizes its float input by that input's own range."""
     for operator in subgraph.operators:
         if operator.name in _HYBRIDS and (stored := of_layer(operator)):
-            operator.inputs[1] = stored
+            operator.inputs[1] = _by_channel(stored) if "DEPTHWISE" in operator.name else stored
             if operator.name == "FULLY_CONNECTED":
                 operator.options["asymmetric_quantize_inputs"] = True
+
+
+def _by_channel(filters: Value) -> Value:
+    """The hybrid depthwise kernel has no form with one scale."""
+    assert filters.data is not None and filters.levels is not None
+    scale = np.broadcast_to(filters.levels.scale, filters.data.shape[3])
+    return constant(filters.data, levels=Levels(tuple(scale.tolist()), 0, 3))
 
 
 def halve(subgraph: Subgraph) -> None:
@@ -93,7 +81,7 @@ def halve(subgraph: Subgraph) -> None:
         for at, x in enumerate(operator.inputs):
             if x.dtype != "float32" or x.data is None:
                 continue
-            is_worth_it = at in _WEIGHTS_AT.get(operator.name, ()) or x.data.size >= _FEWEST_HALVED
+            is_worth_it = (operator.name in BIAS_AT and at == 1) or x.data.size >= _FEWEST_HALVED
             if is_worth_it and np.abs(x.data).max(initial=0) <= np.finfo(np.float16).max:
                 if x not in halves:
                     halves[x] = unpacked(constant(x.data, np.float16))

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.export.quantization.markers import Levels
 from headrace._src.export.tflite import schema
 from headrace._src.export.tflite.model import (
     ABSENT,
-    Levels,
     Operator,
     Signature,
     Subgraph,
@@ -110,7 +110,7 @@ class _Writer:
         return self.table(
             (2, "v", np.array(levels.scale, np.float32)),
             (3, "v", np.full(len(levels.scale), levels.zero_point, np.int64)),
-            (6, "i", levels.axis),
+            (6, "i", levels.axis or 0),
         )
 
     def buffer(self, data: np.ndarray) -> int:

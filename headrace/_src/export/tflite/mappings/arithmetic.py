@@ -9,9 +9,10 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.export import model as frozen
+from headrace._src.export.quantization.markers import Levels
 from headrace._src.export.tflite import schema
 from headrace._src.export.tflite.building import OPS, Builder, direct, result_of, row, type_of
-from headrace._src.export.tflite.model import Levels, Value, constant, unpacked
+from headrace._src.export.tflite.model import Value, constant, unpacked
 from headrace._src.graph.operation import Operation
 
 _UNARY = {
@@ -163,19 +164,15 @@ direct("RandomStandardNormal", "RANDOM_STANDARD_NORMAL", _seeds, when=_draws_flo
 direct("Multinomial", "MULTINOMIAL", _seeds)
 
 
-def _levels(scale: tuple[float, ...], zero_point: int, axis: int | None) -> Levels:
-    return Levels(scale, zero_point, axis or 0)
-
-
 @OPS.row("QuantizeLinear")
 def _quantize(out: Builder, op: Operation, x: Value, **levels: Any) -> Value:
     result = result_of(op.outputs[0])
-    result.levels = _levels(**levels)
+    result.levels = Levels(**levels)
     return out.add("QUANTIZE", x, result=result)
 
 
 @OPS.row("DequantizeLinear")
 def _dequantize(out: Builder, op: Operation, q: Value, **levels: Any) -> Any:
     if (stored := frozen.constant(op.inputs[0])) is not None:
-        return unpacked(constant(stored, levels=_levels(**levels)))
+        return unpacked(constant(stored, levels=Levels(**levels)))
     return out.add_for(op, "DEQUANTIZE", q)

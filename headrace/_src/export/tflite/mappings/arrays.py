@@ -118,7 +118,7 @@ def _gather(
         indices = out.cast(indices, "int32")
     options = {"axis": _axis(axis, table), "batch_dims": batch_dims}
     result, stored = result_of(op.outputs[0]), table.packed
-    if stored and stored.levels and stored.levels.axis == 0 and not any(options.values()):
+    if stored and stored.levels and not stored.levels.axis and not any(options.values()):
         if result.shape is not None and not stored.levels.zero_point:
             return _look_up(out, stored, indices, result)
     return out.add("GATHER", table, indices, result=result, **options)
