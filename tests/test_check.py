@@ -39,7 +39,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_a_script_and_the_modules_that_it_imports(run, tmp_path):
-    files = {"main.py": SCRIPT, "common.py": "from tensorflow import nn, lite", "unused.py": "("}
+    files = {"main.py": SCRIPT, "common.py": "from tensorflow import nn, mlir", "unused.py": "("}
     assert run(files, "main.py") == (
         1,
         [
@@ -49,7 +49,7 @@ def test_a_script_and_the_modules_that_it_imports(run, tmp_path):
             "main.py:8: tf.nn.absent",
             "main.py:13: tf.newer (the program has a fallback)",
             "main.py:15: tf.older",
-            "common.py:1: tf.lite",
+            "common.py:1: tf.mlir",
             "Checked 2 files: headrace lacks 6 names.",
         ],
     )

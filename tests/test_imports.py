@@ -52,7 +52,7 @@ def test_tensorflow_means_our_own_modules(v1):
 
         print(tensorflow.__version__, tensorflow.version.VERSION, repr(v1.TensorShape([2])[0]))
         for statement in (
-            "import tensorflow.lite.python",
+            "import tensorflow.mlir.experimental",
             "from tensorflow import keras",
             "from tensorflow.nn import absent",
             "import tensorflow.errors.absent",
@@ -65,7 +65,7 @@ def test_tensorflow_means_our_own_modules(v1):
     """
     assert run_code(code).splitlines() == [
         "1.15.5 1.15.5 Dimension(2)" if v1 else "2.22.0 2.22.0 2",
-        "headrace does not have tf.lite",
+        "headrace does not have tf.mlir",
         "tf.keras needs Keras",
         "headrace does not have tf.nn.absent",
         "headrace does not have tf.errors.absent",
@@ -104,7 +104,7 @@ def test_compat_modules_lead_back_to_the_two_apis():
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("headrace.lite", r"headrace does not have tf\.lite\. If TensorFlow has it, it is not"),
+        ("headrace.mlir", r"headrace does not have tf\.mlir\. If TensorFlow has it, it is not"),
         ("tf.nn.absent", r"headrace does not have tf\.compat\.v1\.nn\.absent\."),
         ("headrace.Session", r"It is a TF1 name: use tf\.compat\.v1\.Session\."),
         ("tf.placehodler", r"Did you mean placeholder\?"),
@@ -118,7 +118,7 @@ def test_a_missing_name_says_so(statement, message):
 def test_a_missing_import_says_so():
     with pytest.raises(ImportError, match=r"It is a TF1 name: use tf\.compat\.v1\.Session\."):
         exec("from headrace import Session")
-    assert importlib.util.find_spec("headrace.lite") is None
+    assert importlib.util.find_spec("headrace.mlir") is None
 
 
 def test_a_star_import_brings_the_names_that_load_on_use():

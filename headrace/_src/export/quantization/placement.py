@@ -108,7 +108,9 @@ class Placement:
             for op in others
             if not (op.type == "Conv2DBackpropInput" and op in biased)
         )
-        return [x for x in (*self._signature.inputs.values(), *results) if x.dtype is dtypes.float32]
+        return [
+            x for x in (*self._signature.inputs.values(), *results) if x.dtype is dtypes.float32
+        ]
 
     def _is_known(self, x: Tensor) -> bool:
         return x in self._fixed or x in self._ranges

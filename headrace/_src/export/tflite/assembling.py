@@ -28,7 +28,9 @@ class Settings(NamedTuple):
 def assemble(model: Model, settings: Settings) -> bytes:
     _warn_of_doubles(model)
     signatures = [
-        Signature(key, building.entry(key if len(model) > 1 else "main", x), [*x.inputs], [*x.outputs])
+        Signature(
+            key, building.entry(key if len(model) > 1 else "main", x), [*x.inputs], [*x.outputs]
+        )
         for key, x in model.items()
     ]
     subgraphs = subgraphs_of(signatures)

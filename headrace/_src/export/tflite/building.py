@@ -76,9 +76,7 @@ class Builder:
     def __init__(self, name: str, inputs: Iterable[Value]) -> None:
         self.subgraph = Subgraph(name, list(inputs))
 
-    def write(
-        self, given: Mapping[Tensor, Value], wanted: Sequence[Tensor]
-    ) -> list[Value]:
+    def write(self, given: Mapping[Tensor, Value], wanted: Sequence[Tensor]) -> list[Value]:
         """Adds the operators that make `wanted` from `given`."""
         values = dict(given)
         for op in frozen.ops_between(given, wanted):

@@ -88,7 +88,10 @@ class Converter:
         return bool(list(self.optimizations or ()))
 
     def _end_types(self) -> list[dtypes.DType]:
-        return [dtypes.as_dtype(self.inference_input_type), dtypes.as_dtype(self.inference_output_type)]
+        return [
+            dtypes.as_dtype(self.inference_input_type),
+            dtypes.as_dtype(self.inference_output_type),
+        ]
 
     def _halves(self) -> bool:
         return self._optimizes() and self._types() - {dtypes.float32} == {dtypes.float16}
@@ -99,9 +102,13 @@ class Converter:
         return self._optimizes() and (only_int8 or self._types() == {dtypes.int8})
 
     def _check_options(self) -> None:
-        changed = [name for name, default in self._refused.items() if getattr(self, name) != default]
+        changed = [
+            name for name, default in self._refused.items() if getattr(self, name) != default
+        ]
         changed += [f"OpsSet.{x}" for x in self._op_sets() - _WRITABLE]
-        changed += [f"supported_types of {x.name}" for x in self._types() - {*_END_TYPES, dtypes.float16}]
+        changed += [
+            f"supported_types of {x.name}" for x in self._types() - {*_END_TYPES, dtypes.float16}
+        ]
         if Optimize.EXPERIMENTAL_SPARSITY in map(Optimize, self.optimizations or ()):
             changed.append("Optimize.EXPERIMENTAL_SPARSITY")
         if changed:
@@ -124,7 +131,9 @@ class Converter:
         elif self._experimental_disable_per_channel_quantization_for_dense_layers:
             per_tensor = ("FULLY_CONNECTED",)
         first, last = (x.name for x in self._end_types())
-        return Settings(self._halves(), first, last, self._needs_integers(), per_tensor, self._names)
+        return Settings(
+            self._halves(), first, last, self._needs_integers(), per_tensor, self._names
+        )
 
     # Quantization
 

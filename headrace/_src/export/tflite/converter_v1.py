@@ -158,7 +158,9 @@ class TFLiteConverter(Converter):
         for name, x in zip(self.get_input_arrays(), signature.inputs.values(), strict=True):
             if x.dtype is dtypes.float32:
                 if name not in self.quantized_input_stats:
-                    raise ValueError(f"quantized_input_stats needs a mean and deviation for {name!r}.")
+                    raise ValueError(
+                        f"quantized_input_stats needs a mean and deviation for {name!r}."
+                    )
                 mean, deviation = self.quantized_input_stats[name]
                 ranges[x] = [(end - mean) / deviation for end in (dtype.min, dtype.max)]
 

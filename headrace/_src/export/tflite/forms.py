@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
+from headrace._src.export.decompositions import taps
 from headrace._src.export.model import constant
+from headrace._src.export.rewriting import like
 from headrace._src.export.tables import OpTable
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
@@ -21,6 +23,7 @@ PATTERNS = OpTable()
 DECOMPOSITIONS = OpTable()
 
 _ROOT_HALF = math.sqrt(0.5)
+_LAYER_ENDS = "Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative", "MatMul", "BiasAdd"
 
 
 def _like_first(x: Spec, *others: Spec) -> Spec:
@@ -46,8 +49,20 @@ def _update_slice(x: np.ndarray, update: np.ndarray, start: np.ndarray) -> np.nd
 # They have kernels because calibration runs them.
 GELU = OpDef("Gelu", "x: T", _like_first, _gelu)
 HARD_SWISH = OpDef("HardSwish", "x: T", _like_first, lambda x: x * np.clip(x + 3, 0, 6) / 6)
-UPDATE_SLICE = OpDef("DynamicUpdateSlice", "x: T, update: T, start: index", _like_first, _update_slice, compiles=False)
-SPECTRUM = OpDef("Rfft2d", "x: float32, lengths: int32", _infer_spectrum, lambda x, lengths: np.fft.rfft2(x, lengths, (-2, -1)), compiles=False)
+UPDATE_SLICE = OpDef(
+    "DynamicUpdateSlice",
+    "x: T, update: T, start: index",
+    _like_first,
+    _update_slice,
+    compiles=False,
+)
+SPECTRUM = OpDef(
+    "Rfft2d",
+    "x: float32, lengths: int32",
+    _infer_spectrum,
+    lambda x, lengths: np.fft.rfft2(x, lengths, (-2, -1)),
+    compiles=False,
+)
 
 
 def _with_scalar(x: Tensor, op_type: str) -> tuple[Tensor, float] | None:
@@ -95,13 +110,54 @@ def _gated(op: Operation, inputs: list[Tensor]) -> Tensor | None:
     return None
 
 
+@PATTERNS.row(
+    "AddV2", "BiasAdd", "Relu", "Relu6", when=lambda op: op.attrs.get("data_format") != "NCHW"
+)
+def _before_reshape(op: Operation, inputs: list[Tensor]) -> Any:
+    """A 1-D convolution's or a tensordot's bias and activation fuse only if they come at once."""
+    mover = inputs[0].op
+    if mover.type not in ("Reshape", "Squeeze") or mover.inputs[0].op.type not in _LAYER_ENDS:
+        return None
+    x = mover.inputs[0]
+    channels = (x.spec.shape or (None,))[-1]
+    if channels is None or (inputs[0].spec.shape or ())[-1:] != (channels,):
+        return None
+    if op.type.startswith("Relu"):
+        return like(mover, [apply(op.type, x), *mover.inputs[1:]])
+    bias = constant(inputs[1])
+    if bias is None or bias.shape[-1:] != (bias.size,) or bias.size != channels:
+        return None
+    if op.outputs[0].spec.rank != inputs[0].spec.rank:
+        return None
+    return like(mover, [apply("BiasAdd", x, bias.ravel()), *mover.inputs[1:]])
+
+
+def _has_explicit_padding(op: Operation) -> bool:
+    return op.attrs["padding"] == "EXPLICIT" and op.attrs["data_format"] == "NHWC"
+
+
+def _has_no_pooling_kernel(op: Operation) -> bool:
+    data_format, window = op.attrs["data_format"], (op.attrs["ksize"], op.attrs["strides"])
+    return data_format == "NDHWC" or (data_format == "NHWC" and any(x[3] > 1 for x in window))
+
+
+DECOMPOSITIONS.row("Conv2D", "DepthwiseConv2dNative", "MaxPool", when=_has_explicit_padding)(
+    taps.pad_first
+)
+DECOMPOSITIONS.row("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", when=_has_no_pooling_kernel)(
+    taps.pool_by_axis
+)
+
+
 @DECOMPOSITIONS.row("TensorScatterUpdate", when=lambda op: op.inputs[1].spec.shape == (1, 1))
 def _one_row(op: Operation, x: Tensor, index: Tensor, row: Tensor, **_: Any) -> Any:
     """This is how a loop fills a tensor list."""
     if not x.spec.rank:
         return NotImplemented
     first = np.eye(1, x.spec.rank, dtype=np.int32)[0]
-    return apply(UPDATE_SLICE, x, row, shaping.reshape(casts.cast(index, dtypes.int32), [1]) * first)
+    return apply(
+        UPDATE_SLICE, x, row, shaping.reshape(casts.cast(index, dtypes.int32), [1]) * first
+    )
 
 
 @DECOMPOSITIONS.row("RFFT", "RFFT2D", when=lambda op: op.inputs[0].dtype is dtypes.float32)

@@ -152,7 +152,9 @@ def float_operators(subgraph: Subgraph) -> list[Operator]:
     return [
         operator
         for operator in subgraph.operators
-        if any(x.dtype == "float32" and x is not ABSENT for x in (*operator.inputs, *operator.outputs))
+        if any(
+            x.dtype == "float32" and x is not ABSENT for x in (*operator.inputs, *operator.outputs)
+        )
         and not at_an_end(operator)
     ]
 

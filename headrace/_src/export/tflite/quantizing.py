@@ -36,4 +36,6 @@ def _as_product(op: Operation, inputs: list[Any]) -> Tensor | None:
     if op.type != "RealDiv":
         return inputs[0] * (inputs[0] if op.type == "Square" else -1)
     divisor = constant(inputs[1])
-    return None if divisor is None or not (abs(divisor) > 1e-30).all() else inputs[0] * (1 / divisor)
+    return (
+        None if divisor is None or not (abs(divisor) > 1e-30).all() else inputs[0] * (1 / divisor)
+    )

@@ -137,14 +137,19 @@ class _Writer:
     def options(self, operator: Operator) -> int:
         return self.table(
             *(
-                (*operator.builtin.fields[name], self.subgraphs[x] if isinstance(x, Subgraph) else x)
+                (
+                    *operator.builtin.fields[name],
+                    self.subgraphs[x] if isinstance(x, Subgraph) else x,
+                )
                 for name, x in operator.options.items()
             )
         )
 
     def operator_code(self, name: str, version: int) -> int:
         code = schema.BUILTINS[name].code
-        return self.table((0, "b", min(code, _LARGEST_SHORT_CODE)), (2, "i", version), (3, "i", code))
+        return self.table(
+            (0, "b", min(code, _LARGEST_SHORT_CODE)), (2, "i", version), (3, "i", code)
+        )
 
     # FlatBuffers' own structures
 

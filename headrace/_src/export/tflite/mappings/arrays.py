@@ -137,6 +137,10 @@ def _look_up(out: Builder, table: Value, indices: Value, result: Value) -> Value
     return out.add("MUL", out.cast(rows, "float32"), gains, result=result)
 
 
-@row("NonMaxSuppressionV4", "NON_MAX_SUPPRESSION_V4", when=lambda op: op.attrs["pad_to_max_output_size"])
+@row(
+    "NonMaxSuppressionV4",
+    "NON_MAX_SUPPRESSION_V4",
+    when=lambda op: op.attrs["pad_to_max_output_size"],
+)
 def _suppress(out: Builder, op: Operation, *inputs: Value, **_: Any) -> list[Value]:
     return out.add_for(op, "NON_MAX_SUPPRESSION_V4", *inputs)

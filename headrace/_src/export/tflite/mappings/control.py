@@ -18,7 +18,9 @@ def _passes_plain_tensors(op: Operation) -> bool:
     return all(type_of(x.dtype) in schema.TYPE_CODES for x in (*op.inputs, *op.outputs))
 
 
-def _enter(name: str, values: Sequence[Value], passed: Sequence[int]) -> tuple[Builder, list[Value]]:
+def _enter(
+    name: str, values: Sequence[Value], passed: Sequence[int]
+) -> tuple[Builder, list[Value]]:
     """A new subgraph with an input for each of `passed`, and `values` as it sees them."""
     inside = list(values)
     for at in passed:
@@ -45,7 +47,9 @@ def _while(out: Builder, op: Operation, *inputs: Value, bodies: Any, **_: Any) -
     operands = (out.copy(x) if x.packed else x for x in (inputs[at] for at in passed))
     options = {"cond_subgraph_index": condition, "body_subgraph_index": body}
     results = out.add_for(op, "WHILE", *operands, **options)
-    out.subgraph.operators[-1].outputs += [Value(inputs[at].dtype, inputs[at].shape) for at in captured]
+    out.subgraph.operators[-1].outputs += [
+        Value(inputs[at].dtype, inputs[at].shape) for at in captured
+    ]
     return results
 
 

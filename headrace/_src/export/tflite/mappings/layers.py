@@ -40,7 +40,12 @@ def _sliding(op: Operation, dilates: bool = True) -> dict[str, int]:
     return options
 
 
-@row("MatMul BatchMatMulV2", "BATCH_MATMUL", max_rank=5, when=lambda op: (op.inputs[1].spec.rank or 0) <= 5)
+@row(
+    "MatMul BatchMatMulV2",
+    "BATCH_MATMUL",
+    max_rank=5,
+    when=lambda op: (op.inputs[1].spec.rank or 0) <= 5,
+)
 def _product(out: Builder, op: Operation, x: Value, y: Value, **attrs: Any) -> list[Value]:
     flips_x = attrs.get("transpose_a") or attrs.get("adj_x", False)
     flips_y = attrs.get("transpose_b") or attrs.get("adj_y", False)
