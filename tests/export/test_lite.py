@@ -11,6 +11,8 @@ from headrace._src.export.tflite import interpreter
 from tests.export import tflite_files
 from tests.export.tflite_files import names, operators, run
 
+pytestmark = pytest.mark.usefixtures("eager")
+
 DEFAULT = {"optimizations": [tf.lite.Optimize.DEFAULT]}
 ONLY_INT8 = {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]}
 
@@ -102,7 +104,7 @@ INTEGER_FUNCTIONS = {
     "transposed": lambda x: tf.nn.relu(
         tf.nn.conv2d_transpose(x, array(2, 2, 3, 4), [tf.shape(x)[0], 12, 12, 3], 2) + array(3)
     ),
-    "unchanged": lambda x: x,
+    "only_moved": lambda x: tf.transpose(x),
 }
 
 

@@ -30,7 +30,8 @@ _FIXED_LEVELS = {
 _BINARY = "AddV2", "Sub", "Mul"
 _OTHERS = frozenset(
     """Abs BatchMatMulV2 BiasAdd Conv2DBackpropInput Exp GatherV2 Gelu HardSwish LeakyRelu Log
-    LogSoftmax MatMul Maximum Minimum Pack PadV2 Rsqrt SelectV2 Sqrt SquaredDifference Sum""".split()
+    LogSoftmax MatMul Maximum Minimum Pack PadV2 Rsqrt SelectV2 Sqrt
+    SquaredDifference Sum""".split()
 )
 """With `everything`, the results of these are rounded too, though they are no units."""
 _DEEPEST = 2**30 // (255 * 127)

@@ -22,7 +22,7 @@ class Settings(NamedTuple):
     integer_only: bool = False
     per_tensor: tuple[str, ...] = ()
     """The operators whose weights are to have one scale."""
-    names: Namer = lambda signature: (signature.input_names, signature.output_names)  # noqa: E731
+    names: Namer = lambda signature: (signature.input_names, signature.output_names)
 
 
 def assemble(model: Model, settings: Settings) -> bytes:
@@ -39,6 +39,7 @@ def assemble(model: Model, settings: Settings) -> bytes:
         integers.use_integer_kernels(subgraph, settings.per_tensor)
         weights.use_one_scale(subgraph, settings.per_tensor)
         weights.use_hybrid_kernels(subgraph)
+        weights.look_up_bytes(subgraph)
         if settings.float16:
             weights.halve(subgraph)
         weights.unpack(subgraph)

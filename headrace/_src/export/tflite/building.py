@@ -16,7 +16,7 @@ from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
 
 OPS = OpTable()
-"""Each row is (builder, op, *the values of its inputs, **its attributes) to those of its outputs."""
+"""Each row is (builder, op, *its inputs as values, **its attributes) to its outputs as values."""
 
 _COMPUTED_AS = {
     "float16": "float32",

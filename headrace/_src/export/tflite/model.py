@@ -1,4 +1,4 @@
-"""A TensorFlow Lite model in memory: what the mappings build, the passes edit and the writer saves."""
+"""A TensorFlow Lite model in memory, as the mappings build it and the passes edit it."""
 
 from __future__ import annotations
 

@@ -74,6 +74,34 @@ def _by_channel(filters: Value) -> Value:
     return constant(filters.data, levels=Levels(tuple(scale.tolist()), 0, 3))
 
 
+def look_up_bytes(subgraph: Subgraph) -> None:
+    """Only the rows that are read become floats, so a table stays small in memory too."""
+    subgraph.operators = [x for old in subgraph.operators for x in _looked_up(old) or [old]]
+
+
+def _looked_up(gather: Operator) -> list[Operator]:
+    if gather.name != "GATHER" or any(gather.options.values()):
+        return []
+    table, indices, (result,) = gather.inputs[0].packed, gather.inputs[1], gather.outputs
+    if (
+        not (table and table.levels and result.shape)
+        or table.levels.axis
+        or table.levels.zero_point
+    ):
+        return []
+    assert table.data is not None
+    ones = (1,) * (table.data.ndim - 1)
+    scales = np.broadcast_to(np.float32(table.levels.scale), len(table.data)).reshape(-1, *ones)
+    rows, steps = Value("int8", result.shape), Value("float32", result.shape)
+    gains = Value("float32", (*result.shape[: len(result.shape) - len(ones)], *ones))
+    return [
+        Operator("GATHER", [constant(table.data), indices], [rows]),
+        Operator("CAST", [rows], [steps]),
+        Operator("GATHER", [constant(scales), indices], [gains]),
+        Operator("MUL", [steps, gains], [result]),
+    ]
+
+
 def halve(subgraph: Subgraph) -> None:
     """Stores the layers' weights, and other large constants, as float16 if they fit its range."""
     halves: dict[Value, Value] = {}

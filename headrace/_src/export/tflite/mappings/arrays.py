@@ -9,7 +9,7 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.export import model as frozen
 from headrace._src.export.tflite import schema
-from headrace._src.export.tflite.building import Builder, direct, result_of, row
+from headrace._src.export.tflite.building import Builder, direct, row
 from headrace._src.export.tflite.model import Value, constant
 from headrace._src.graph.operation import Operation
 
@@ -116,25 +116,7 @@ def _gather(
 ) -> Any:
     if indices.dtype != "int64":
         indices = out.cast(indices, "int32")
-    options = {"axis": _axis(axis, table), "batch_dims": batch_dims}
-    result, stored = result_of(op.outputs[0]), table.packed
-    if stored and stored.levels and not stored.levels.axis and not any(options.values()):
-        if result.shape is not None and not stored.levels.zero_point:
-            return _look_up(out, stored, indices, result)
-    return out.add("GATHER", table, indices, result=result, **options)
-
-
-def _look_up(out: Builder, table: Value, indices: Value, result: Value) -> Value:
-    """Only the rows that are read become floats, so the table stays small in memory too."""
-    assert table.data is not None
-    assert table.levels is not None
-    assert result.shape is not None
-    ones = (1,) * (table.data.ndim - 1)
-    scales = np.broadcast_to(np.float32(table.levels.scale), len(table.data)).reshape(-1, *ones)
-    rows = out.add("GATHER", constant(table.data), indices, result=Value("int8", result.shape))
-    shape = (*result.shape[: len(result.shape) - len(ones)], *ones)
-    gains = out.add("GATHER", constant(scales), indices, result=Value("float32", shape))
-    return out.add("MUL", out.cast(rows, "float32"), gains, result=result)
+    return out.add_for(op, "GATHER", table, indices, axis=_axis(axis, table), batch_dims=batch_dims)
 
 
 @row(
