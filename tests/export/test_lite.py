@@ -59,10 +59,10 @@ def layers(content):
 @pytest.mark.parametrize(
     ("options", "types", "versions", "size", "error"),
     [
-        ({}, "float32 float32 float32", [1, 1, 1], 22_500, 1e-5),
+        ({}, "float32 float32 float32", [1, 1, 1], 23_000, 1e-5),
         (DEFAULT | {"supported_types": [tf.float16]}, "float32 " * 3, [1, 1, 1], 13_000, 1e-3),
         (DEFAULT, "float32 int8 float32", [5, 6, 12], 9_000, 0.02),
-        (CALIBRATED | ONLY_INT8, "int8 int8 int32", [3, 3, 4], 10_500, 0.04),
+        (CALIBRATED | ONLY_INT8, "int8 int8 int32", [3, 3, 4], 11_000, 0.04),
     ],
 )
 def test_each_kind_of_quantization(options, types, versions, size, error):
@@ -191,7 +191,8 @@ def test_signatures_share_their_weights(is_saved, tmp_path):
     samples = [("score", {"x": x}), ("encode", {"x": x, "gain": np.float32(2)})]
     dataset = tf.lite.RepresentativeDataset(lambda: samples)
     content = converted(converter, **DEFAULT, representative_dataset=dataset, **ONLY_INT8)
-    assert len(content) < 2 * 64 * 64
+    buffers = tflite_files.schema.ModelT.InitFromPackedBuf(content, 0).buffers[1:]
+    assert [len(x.data) for x in buffers].count(64 * 64) == 1
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,11 @@ class _Marker:
         self._rounded: dict[tuple[Tensor, Levels], Tensor] = {}
 
     def run(self) -> Signature:
-        return rewrite(rewrite(self._signature, self._rule))
+        marked = rewrite(self._signature, self._rule)
+        with marked.graph.as_default():  # An output may be an input, which no rule has seen.
+            pairs = self._signature.outputs.items()
+            outputs = {name: self._as_read(old, marked.outputs[name]) for name, old in pairs}
+        return rewrite(Signature(marked.graph, marked.inputs, outputs))
 
     def _rule(self, op: Operation, inputs: list[Tensor]) -> list[Tensor]:
         placement = self._placement

@@ -167,7 +167,7 @@ def _spectrum(op: Operation, x: Tensor, lengths: Tensor, **_: Any) -> Any:
         return NotImplemented
     if op.type == "RFFT2D":
         return apply(SPECTRUM, x, sizes)
-    rows = apply(SPECTRUM, shaping.expand_dims(x, -2), np.int32([1, sizes[0]]))
+    rows = apply(SPECTRUM, shaping.expand_dims(x, -2), np.array([1, sizes[0]], np.int32))
     return shaping.squeeze(rows, [-2])
 
 

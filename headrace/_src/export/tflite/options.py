@@ -9,7 +9,7 @@ from typing import Any
 
 class _Named(enum.Enum):
     @staticmethod
-    def _generate_next_value_(name: str, *_: Any) -> str:  # type: ignore[override]
+    def _generate_next_value_(name: str, *_: Any) -> str:
         return name
 
     def __str__(self) -> str:

@@ -91,7 +91,9 @@ def _looked_up(gather: Operator) -> list[Operator]:
         return []
     assert table.data is not None
     ones = (1,) * (table.data.ndim - 1)
-    scales = np.broadcast_to(np.float32(table.levels.scale), len(table.data)).reshape(-1, *ones)
+    scales = np.broadcast_to(np.array(table.levels.scale, np.float32), len(table.data)).reshape(
+        -1, *ones
+    )
     rows, steps = Value("int8", result.shape), Value("float32", result.shape)
     gains = Value("float32", (*result.shape[: len(result.shape) - len(ones)], *ones))
     return [

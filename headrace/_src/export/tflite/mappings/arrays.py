@@ -70,7 +70,9 @@ def _reshape(out: Builder, op: Operation, x: Value, *others: Value, **attrs: Any
     if shape is not None and shape.count(None) <= (0 not in shape):
         return out.reshaped(x, shape)
     if op.type == "Squeeze":
-        return out.add_for(op, "SQUEEZE", x, squeeze_dims=np.int32(attrs["squeeze_dims"] or []))
+        return out.add_for(
+            op, "SQUEEZE", x, squeeze_dims=np.array(attrs["squeeze_dims"] or [], np.int32)
+        )
     name = "RESHAPE" if op.type == "Reshape" else "EXPAND_DIMS"
     return out.add_for(op, name, x, out.cast(others[0], "int32"))
 
