@@ -94,7 +94,7 @@ def pool_by_slices(op: Operation, x: Tensor, ksize: Any, strides: Any, **attrs: 
     "DepthwiseConv2dNative",
     when=lambda op: op.attrs["padding"] != "VALID" and op.inputs[1].shape.is_fully_defined(),
 )
-def _padded_first(op: Operation, x: Tensor, filters: Any, **attrs: Any) -> Any:
+def padded_first(op: Operation, x: Tensor, filters: Any, **attrs: Any) -> Any:
     if x.spec.shape is None:
         return NotImplemented
     spatial = iter(filters.spec.shape)

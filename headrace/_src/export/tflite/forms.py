@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.export.decompositions import taps
+from headrace._src.export.decompositions import windows
 from headrace._src.export.model import constant
 from headrace._src.export.rewriting import like
 from headrace._src.export.tables import OpTable
@@ -133,19 +133,23 @@ def _before_reshape(op: Operation, inputs: list[Tensor]) -> Any:
 
 
 def _has_explicit_padding(op: Operation) -> bool:
-    return op.attrs["padding"] == "EXPLICIT" and op.attrs["data_format"] == "NHWC"
+    is_known = all(x.shape.is_fully_defined() for x in op.inputs[1:])
+    return op.attrs["padding"] == "EXPLICIT" and op.attrs["data_format"] == "NHWC" and is_known
 
 
 def _has_no_pooling_kernel(op: Operation) -> bool:
     data_format, window = op.attrs["data_format"], (op.attrs["ksize"], op.attrs["strides"])
-    return data_format == "NDHWC" or (data_format == "NHWC" and any(x[3] > 1 for x in window))
+    if data_format == "NHWC":
+        return _has_explicit_padding(op) or any(x[3] > 1 for x in window)
+    return bool(data_format == "NDHWC")
 
 
-DECOMPOSITIONS.row("Conv2D", "DepthwiseConv2dNative", "MaxPool", when=_has_explicit_padding)(
-    taps.pad_first
+# Among the shared decompositions, a needless change of layout would come first.
+DECOMPOSITIONS.row("Conv2D", "DepthwiseConv2dNative", when=_has_explicit_padding)(
+    windows.padded_first
 )
 DECOMPOSITIONS.row("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", when=_has_no_pooling_kernel)(
-    taps.pool_by_axis
+    windows.pool_by_slices
 )
 
 
