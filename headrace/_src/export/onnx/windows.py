@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.export import expressions as ex
+from headrace._src.export.onnx import quantized
 from headrace._src.export.onnx.kinds import SINGLE, both, of
 from headrace._src.export.onnx.writer import OPS, OWN_DECOMPOSITIONS, Value, Writer, int64s
 from headrace._src.graph.building import apply
@@ -57,7 +59,11 @@ def _has_filter(op: Operation) -> bool:
 
 
 def _filter(out: Writer, op: Operation) -> Value:
-    filters = op.inputs[1]
+    arrange = partial(_outputs_first, out, op)
+    return quantized.rearranged(out, op.inputs[1], arrange, int(op.type in _TRANSPOSED))
+
+
+def _outputs_first(out: Writer, op: Operation, filters: Tensor) -> Value:
     *window, inputs, outputs = filters.shape.as_list()
     if op.type.startswith("Depthwise"):
         return out.reshaped(out.transposed(filters, [2, 3, 0, 1]), [inputs * outputs, 1, *window])

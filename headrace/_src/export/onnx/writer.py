@@ -25,7 +25,10 @@ OPS = OpTable()
 OWN_DECOMPOSITIONS = OpTable()
 
 Value = Any
-"""A node's input: a tensor, the name of a node's output, an array, or None to leave it out."""
+"""A node's input: a tensor, the name of a node's output, an array, or None to leave it out.
+
+It may also be a function that adds a node, and is called for each use.
+"""
 
 
 def type_of(dtype: DType | np.dtype[Any]) -> int:
@@ -52,6 +55,7 @@ class Writer:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         self.nodes: list[Any] = []
+        self._outermost = self.nodes
         self.weights: dict[str, np.ndarray] = {}
         self.values: dict[Tensor, Value] = {x: name for name, x in signature.inputs.items()}
         self._taken = {*signature.inputs, *signature.outputs}
@@ -70,6 +74,8 @@ class Writer:
     def name(self, value: Value) -> str:
         if value is None or isinstance(value, str):
             return value or ""
+        if callable(value):
+            return self.name(value())
         if not isinstance(value, Tensor):
             return self._weight(np.asarray(value), f"{self._stem}/constant")
         if (array := constant(value)) is not None:
@@ -123,9 +129,13 @@ class Writer:
         node = next((x for x in reversed(self.nodes) if name in x.output), None)
         if node is None or node.op_type not in ("Gemm", "Conv", "ConvTranspose"):
             return None
-        if self.signature.uses[product] != 1 or len(node.input) != 2 or constant(bias) is None:
+        if self.signature.uses[product] != 1 or len(node.input) != 2:
+            return None
+        if constant(bias) is None and not callable(self.values[bias]):
             return None
         node.input.append(self.name(bias))
+        if constant(bias) is None:  # The node must follow the one that was just added.
+            self.nodes.append(self.nodes.pop(self.nodes.index(node)))
         return name
 
     def write(self, ops: Iterable[Operation]) -> None:
@@ -145,6 +155,13 @@ class Writer:
         outer, self.nodes = self.nodes, []
         yield
         self.nodes = outer
+
+    @contextmanager
+    def outermost(self) -> Iterator[None]:
+        """Within this, nodes are for the main graph, ahead of any loop that is being written."""
+        inner, self.nodes = self.nodes, self._outermost
+        yield
+        self.nodes = inner
 
     def subgraph(self, inputs: Sequence[Any], results: Sequence[str], specs: Sequence[Spec]) -> Any:
         """The nodes so far. A subgraph's outputs must be its own nodes', and distinct."""

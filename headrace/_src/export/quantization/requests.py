@@ -27,6 +27,6 @@ def _quantized(examples: Any, model: Model, target: Target) -> Model:
     if target.quantize is not None:
         return target.quantize(model, samples, target)
     model = quantizer.quantize(model, samples)
-    if target.ops is not None and markers.DEQUANTIZE.name in target.ops:
+    if any(markers.DEQUANTIZE.name in table for table in (target.ops or (), target.decompositions)):
         return model
     return {name: arithmetic.without_markers(x) for name, x in model.items()}
