@@ -48,4 +48,4 @@ def test_the_runtime_finds_an_integer_kernel_for_every_layer(name, tmp_path):
     assert (types["QLinearConv"], types["QGemm"]) == {"classifier": (1, 2), "residual": (4, 0)}[
         name
     ]
-    assert types["QuantizeLinear"] == 1
+    assert not types.keys() & {"Conv", "FusedConv", "Gemm"}

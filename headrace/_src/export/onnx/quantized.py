@@ -46,16 +46,21 @@ def _from_file(out: Writer, q: Value, levels: Levels, dtype: Any) -> str:
         return _node(out, "DequantizeLinear", q, levels, dtype)
 
 
+def _for_activation(out: Writer, op_type: str, x: Tensor, levels: Levels) -> str:
+    """The same levels as uint8, which is all that ONNX Runtime has x86 kernels for."""
+    return _node(out, op_type, x, levels._replace(zero_point=levels.zero_point + 128), np.uint8)
+
+
 @OPS.row(_QUANTIZE)
 def _quantize(out: Writer, op: Operation, x: Tensor, **attrs: Any) -> str:
-    return _node(out, "QuantizeLinear", x, Levels(**attrs), np.int8)
+    return _for_activation(out, "QuantizeLinear", x, Levels(**attrs))
 
 
 @OPS.row(_DEQUANTIZE)
 def _dequantize(out: Writer, op: Operation, q: Tensor, **attrs: Any) -> Value:
     """Weights wait for their reader, which may want them in another layout."""
     if constant(q) is None:
-        return _node(out, "DequantizeLinear", q, Levels(**attrs), np.int8)
+        return _for_activation(out, "DequantizeLinear", q, Levels(**attrs))
     return partial(_from_file, out, q, Levels(**attrs), q.dtype.numpy)
 
 
