@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from headrace._src.cli import alias
 from headrace._src.cli.layout import printable, size
@@ -78,7 +78,24 @@ def _parser() -> argparse.ArgumentParser:
     add("--float16", action="store_true", default=None, help=text)
     text = "tflite: the type of a fully quantized model's float inputs and outputs"
     add("--io-type", choices=["float32", "int8", "uint8"], help=text)
+    _add_c_options(parser.add_argument_group("for --to c").add_argument)
     return parser
+
+
+def _add_c_options(add: Callable[..., object]) -> None:
+    add("--prefix", metavar="NAME", help="what its files and symbols start with (default: model)")
+    add("--triple", help="x86_64-linux-gnu or aarch64-linux-gnu (default: this machine's)")
+    add("--cpu", help="the least CPU that will run it, such as x86-64-v3 (default: this one)")
+    text = "the sizes to compile for, in pieces of which any batch is run"
+    add("--batch-sizes", metavar="1,8,64", type=_numbers, help=text)
+    add("--max-threads", metavar="N", type=int, help="the most that share a run (default: 16)")
+    add("--linker", metavar="PROGRAM", help="a GCC or Clang to link with (default: cc)")
+
+
+def _numbers(text: str) -> list[int]:
+    if not all(item.isdecimal() for item in text.split(",")):
+        raise argparse.ArgumentTypeError(f"{text!r} must be like 1,8,64")
+    return list(map(int, text.split(",")))
 
 
 def _names(text: str) -> list[str]:

@@ -32,7 +32,7 @@ class UntraceableInstructionError(NotTraceableError):
         """The cause, without the names of the ops that it was met in."""
 
 
-class _TracedState:
+class TracedState:
     """A variable while it is traced. Each write makes a new version of its value."""
 
     def __init__(self, cell: Any) -> None:
@@ -90,13 +90,13 @@ def trace(
 ) -> Trace:
     arrays = [slot for slot in stage.inputs if slot not in stage.static_inputs]
     inputs = [nodes.Input((), slots[slot].shape, slots[slot].dtype) for slot in arrays]
-    states = {slot: _TracedState(slots[slot]) for slot in stage.states}
+    states = {slot: TracedState(slots[slot]) for slot in stage.states}
     values: dict[int, Any] = {**constants, **states}
     values.update((slot, slots[slot]) for slot in stage.static_inputs)
     values.update(zip(arrays, map(Tracer, inputs), strict=True))
     with np.errstate(all="ignore"), primitives.recording_checks() as checks:
         with guesses.guessing(misses) as made:
-            recorder = _Recorder(made)
+            recorder = Recorder(made)
             recorder.run(stage.instructions, values)
 
     results = [slot for slot in stage.outputs if isinstance(values[slot], Tracer)]
@@ -116,7 +116,7 @@ def shapes_of(values: Iterable[Any]) -> list[Any]:
     return [x.shape if isinstance(x, (np.ndarray, Tracer)) else None for x in values]
 
 
-class _Recorder:
+class Recorder:
     def __init__(self, made: guesses.Guesses) -> None:
         self.checked: dict[Any, Instruction] = {}
         self._guesses = made
@@ -132,7 +132,7 @@ class _Recorder:
             origin = (*nodes.current_origin(), instruction)
             inputs = [values[slot] for slot in instruction.inputs]
             try:
-                results = nodes.on_behalf_of(origin, self._results, instruction, inputs)
+                results = nodes.on_behalf_of(origin, self.results, instruction, inputs)
             except (NotTraceableError, *KERNEL_ERRORS) as error:
                 # If the inputs are at fault, the interpreter will say how, should the op ever run.
                 raise UntraceableInstructionError(instruction, error) from error
@@ -145,7 +145,7 @@ class _Recorder:
                 problem = NotTraceableError("a step that may start again would print twice")
                 raise UntraceableInstructionError(instruction, problem)
 
-    def _results(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
+    def results(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
         if not isinstance(instruction, ControlInstruction):
             return instruction.run(inputs)
         return (trace_while if instruction.repeats else trace_case)(self, instruction, inputs)
@@ -164,7 +164,7 @@ def _folded(value: Any) -> Any:
     return np.empty(value.shape, value.dtype) if is_empty else value
 
 
-def _connect_state(traced: Trace, slot: int, state: _TracedState) -> None:
+def _connect_state(traced: Trace, slot: int, state: TracedState) -> None:
     program, initial, final = traced.program, state.initial, state.node
     if initial is not None:
         traced.cells.append(slot)

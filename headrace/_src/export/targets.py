@@ -14,6 +14,7 @@ from headrace._src.export.tables import OpTable
 
 TARGETS = {
     "savedmodel": "export.saved_model:TARGET",
+    "c": "export.c.target:TARGET",
     "onnx": "export.onnx.target:TARGET",
     "tflite": "export.tflite.target:TARGET",
 }

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -67,19 +68,25 @@ def report(show: Callable[..., None], *values: Array) -> None:
         show(*values)
 
 
+@dataclass
+class OutOfRange:
+    """Words the failure of `require_in_range`."""
+
+    what: str
+    limit: int
+
+    def __call__(self, values: np.ndarray) -> str:
+        at = np.argwhere((values < 0) | (values >= self.limit))[0].tolist()
+        return f"{self.what}{at or ''} = {values[tuple(at)]} is not in [0, {self.limit})"
+
+
 def require_in_range(indices: Array, limit: int, what: str = "indices") -> None:
     """Fails the op unless every index is in [0, limit)."""
     if type(indices) is np.ndarray and not indices.ndim and 0 <= indices.item() < limit:
         return
-
-    def explain(values: np.ndarray) -> str:
-        at = np.argwhere((values < 0) | (values >= limit))[0].tolist()
-        return f"{what}{at or ''} = {values[tuple(at)]} is not in [0, {limit})"
-
     highest = min(limit - 1, np.iinfo(indices.dtype).max)
-    require(
-        (indices >= 0) & (indices <= highest) if limit else indices != indices, explain, indices
-    )
+    is_inside = (indices >= 0) & (indices <= highest) if limit else indices != indices
+    require(is_inside, OutOfRange(what, limit), indices)
 
 
 def iota(count: int, dtype: Any, like: Array) -> Array:

@@ -43,7 +43,9 @@ class _Module:
     sweeps: list[str] = field(default_factory=list)
 
 
-def emit_driver(step: NativeStep, launches: list[Launch], target: Target, timed: bool) -> str:
+def emit_driver(
+    step: NativeStep, launches: list[Launch], target: Target, timed: bool, entry: str = ENTRY
+) -> str:
     """A timed driver takes `stopwatch`'s table before the step's arguments."""
     numbered = enumerate(zip(step.kernels(), launches, strict=True), 1)
     rows = {id(kernel): (row, launch) for row, ((kernel, _), launch) in numbered}
@@ -53,7 +55,7 @@ def emit_driver(step: NativeStep, launches: list[Launch], target: Target, timed:
     driver.lap()
     driver.emit(step)
     fn.do("ret i64 0")
-    header = f"i64 @{ENTRY}(ptr %arguments, ptr %call) {_UNOPTIMISED}"
+    header = f"i64 @{entry}(ptr %arguments, ptr %call) {_UNOPTIMISED}"
     return "".join([fn.text(header), *module.sweeps])
 
 

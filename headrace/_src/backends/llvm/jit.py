@@ -7,7 +7,7 @@ import importlib
 import os
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -84,9 +84,24 @@ def _compile(text: str, target: Target) -> bytes:
         return _machine(target).emit_object(_parse(text, target))
 
 
-def _parse(text: str, target: Target) -> Any:
+def whole_object(modules: Sequence[str], target: Target, exports: Collection[str]) -> bytes:
+    """One object file, with global symbols only for `exports`."""
+    context = llvm().create_context()
+    whole, *others = (_parse(text, target, context) for text in modules)
+    for module in others:
+        whole.link_in(module)
+    for value in (*whole.functions, *whole.global_variables):
+        is_outer = value.is_declaration or value.name in exports or value.name.startswith("llvm.")
+        if not is_outer:
+            value.linkage = "internal"
+    if target.is_x86:
+        llvm().initialize_native_asmparser()  # For inline assembly.
+    return _machine(target).emit_object(whole)
+
+
+def _parse(text: str, target: Target, context: Any = None) -> Any:
     # A context of its own, since LLVM frees types and constants only with their context.
-    module = llvm().parse_assembly(text, llvm().create_context())
+    module = llvm().parse_assembly(text, context or llvm().create_context())
     module.triple, module.data_layout = target.triple, str(_machine(target).target_data)
     module.verify()
     return module

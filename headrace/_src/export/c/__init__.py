@@ -1,0 +1,1 @@
+"""A model as a native library with a C interface, compiled ahead of time."""
