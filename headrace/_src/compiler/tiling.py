@@ -21,6 +21,7 @@ _TALLEST_TILE = 8
 """Each row of a tile takes a general register for its address."""
 _SMALL_RESULT = 16384
 _SHORTEST_DEPTH_PART = 256
+_SHARED_ELEMENTS, _SHARED_COLUMNS, _MANY_ROWS = 4096, 32, 840
 
 
 class Dot(NamedTuple):
@@ -37,6 +38,8 @@ class Registers:
     bytes: int
     dots: tuple[Dot, ...] = ()
     """The best first. No two have the same dtype on the left."""
+    shares_weights: bool = False
+    """Whether a large constant gets one layout for any rows, so that programs can share it."""
 
 
 class _Tile(NamedTuple):
@@ -59,13 +62,19 @@ class _Sizes(NamedTuple):
         return _Sizes(a.shape[:batch], a.shape[batch:kept], a.shape[kept:], node.shape[kept:])
 
 
-def split_deep_contractions(node: Node) -> Node:
+def _has_shared_weights(node: nodes.Contract, registers: Registers) -> bool:
+    b, columns = build.behind_views(node.inputs[1]), math.prod(_Sizes.of(node).columns)
+    is_large = b.size >= _SHARED_ELEMENTS and columns >= _SHARED_COLUMNS
+    return registers.shares_weights and isinstance(b, nodes.Constant) and is_large
+
+
+def split_deep_contractions(node: Node, registers: Registers) -> Node:
     """Cuts the depth of a small result into parts that threads can share, then sums the parts."""
     if not isinstance(node, nodes.Contract) or node.size > _SMALL_RESULT or not node.depth_rank:
         return node
     batch, rows, depth, columns = _Sizes.of(node)
     parts = largest_divisor(depth[0], min(32, math.prod(depth) // _SHORTEST_DEPTH_PART))
-    if parts < 4:
+    if parts < 4 or _has_shared_weights(node, registers):
         return node
     cut = (parts, depth[0] // parts, *depth[1:])
     a = build.reshape(node.inputs[0], batch + rows + cut)
@@ -82,6 +91,8 @@ def tile_contractions(node: Node, registers: Registers) -> Node:
     _, rows, depth, columns = map(math.prod, _Sizes.of(node))
     if node.inputs[0].dtype != node.dtype and columns > 1:
         return _tiled_in_groups(node, registers)
+    if node.dtype.kind == "f" and depth > 1 and _has_shared_weights(node, registers):
+        return _tiled(node, registers)
     if node.dtype.kind != "f" or min(rows, depth, columns) == 1:
         return as_reduction(node)
     swapped = _swapped(node)
@@ -109,7 +120,15 @@ def _swapped(node: nodes.Contract) -> nodes.Contract:
 
 
 def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
-    _, rows, _, columns = map(math.prod, _Sizes.of(node))
+    tiles = _tiles(node, math.prod(_Sizes.of(node).rows), registers)
+    if _has_shared_weights(node, registers):
+        width = min(_tiles(node, _MANY_ROWS, registers)).width
+        tiles = [tile for tile in tiles if tile.width == width]
+    return min(tiles)
+
+
+def _tiles(node: nodes.Contract, rows: int, registers: Registers) -> list[_Tile]:
+    columns = math.prod(_Sizes.of(node).columns)
     lanes = registers.bytes // node.dtype.itemsize
     # AVX2 has a product's pairs in a register before it adds them.
     free = registers.count - (1 if node.dtype.kind == "f" else 2)
@@ -125,7 +144,7 @@ def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
             step *= 1 if columns % width == 0 or columns < width else 1.1
             count = -(-rows // height) * -(-columns // width)
             tiles.append(_Tile(step * count, height, min(width, columns)))
-    return min(tiles)
+    return tiles
 
 
 def _cycles(node: nodes.Contract, registers: Registers) -> float:

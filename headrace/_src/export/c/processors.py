@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from headrace._src.backends.llvm import jit
 from headrace._src.backends.llvm.assembly import INT32, INT64, Function, Value, literal
 from headrace._src.backends.llvm.target import Target
+from headrace._src.compiler.tiling import Registers
 from headrace._src.export.model import ExportError
 
 CHECK = "has_cpu"
@@ -80,6 +82,10 @@ class Processor(Target):
     def is_cross(self) -> bool:
         host = jit.host_target().triple
         return _architecture(host) != self.architecture or "linux" not in host
+
+    @property
+    def registers(self) -> Registers:
+        return dataclasses.replace(super().registers, shares_weights=True)
 
     @property
     def function_attributes(self) -> str:

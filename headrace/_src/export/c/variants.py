@@ -126,9 +126,10 @@ def _for_any_batch(
     if one is not None and [x.size for x in one.program.outputs] == _elements(compiled.outputs):
         compiled.variants.append(_compile(one, processor, threads))
     for size in sorted({*(sizes or _SIZES), *[2] * compiled.is_one_apart} - {1}):
-        compiled.variants.append(variant := _compile(model.trace(size), processor, threads))
-        if sizes is None and variant.cycles >= _ENOUGH_CYCLES:
+        pieces = (x for x in compiled.variants if x.examples > compiled.is_one_apart)
+        if sizes is None and any(x.cycles >= _ENOUGH_CYCLES for x in pieces):
             break
+        compiled.variants.append(_compile(_trace_any(model, size, inputs), processor, threads))
     return compiled
 
 
