@@ -88,9 +88,8 @@ def compare(model, folder):
     start = time.perf_counter()
     export(session, folder, to="c", inputs={"x": x}, outputs={"y": y}, compare=False)
     size, seconds = (folder / "libmodel.so").stat().st_size, time.perf_counter() - start
-    print(
-        f"{model.__name__}: {size / 1e6:.2f} MB for {own_bytes / 1e6:.2f} of weights, {seconds:.1f} s"
-    )
+    sizes = f"{size / 1e6:.2f} MB for {own_bytes / 1e6:.2f} MB of weights"
+    print(f"{model.__name__}: {sizes}, exported in {seconds:.1f} s")
     exported = library.Library(folder / "libmodel.so")
     for batch in BATCHES:
         data = RANDOM.normal(size=[batch, *MODELS[model]]).astype(np.float32)
