@@ -14,7 +14,6 @@ from tests.export.harness import Case, check_case
 
 pytestmark = needs("cc")
 
-NEEDS_ITS_SHAPE = "branch", "loop"
 needs_qemu = needs("qemu-aarch64", f"{AARCH64}-gcc")
 
 
@@ -44,6 +43,7 @@ def _until_large(x):
 
 
 INDEPENDENT = {
+    **{name: CASES[name] for name in ("attention", "recurrent")},
     "time_major": Case(_time_major, [(None, 3, 2)]),
     "growing": Case(_growing, [(None, 2)]),
     "two_inputs": Case(lambda x, y, z: [x * y + z, x, z * 2], [(None, 3), (None, 1), (3,)]),
@@ -69,10 +69,10 @@ DEPENDENT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
-def test_a_model_gives_the_originals_results(name, tmp_path):
-    options = {"pin": True} if name in NEEDS_ITS_SHAPE else {"batch_sizes": [2]}
-    check_case(CASES[name], "c", tmp_path, **({} if name == "embedding" else options))
+def test_a_model_of_fixed_shapes_gives_the_originals_results(name, tmp_path):
+    check_case(CASES[name], "c", tmp_path, pin=True)
 
 
 @pytest.mark.parametrize("case", INDEPENDENT.values(), ids=INDEPENDENT)
@@ -143,7 +143,8 @@ WIDE = Case(_wide, [(None, 16, 16, 32)])
 
 @needs_qemu
 @pytest.mark.parametrize(
-    "name", ["convolutions", *(pytest.param(x, marks=pytest.mark.slow) for x in ["wide", *CASES])]
+    "name",
+    [pytest.param(x, marks=[pytest.mark.slow] * (x != "convolutions")) for x in ["wide", *CASES]],
 )
 def test_aarch64_gives_the_originals_results(name, tmp_path, monkeypatch):
     monkeypatch.setattr(targets, "find", lambda _: c_programs.aarch64_target(callers=2))

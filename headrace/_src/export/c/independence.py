@@ -85,6 +85,10 @@ class Independence:
                 scale, unit = _step(source, *self._axes(source)), _step(node, axis)
                 lengths = (n * scale for n in self._runs[source] or ())
                 return possible.intersection(n // unit for n in lengths if n % unit == 0)
+            case nodes.Iota() if _gathers_by_example(node):
+                return frozenset([max(possible)])
+            case nodes.Gather(inputs=operands, axis=0) if _gathers_by_example(node):
+                return self._runs[operands[1]] if all(map(self._leads, operands)) else _MIXED
             case nodes.View() if not axes.is_broadcast(node, axis):
                 return _common([possible, self._through_view(node, axis)])
         is_joined = isinstance(node, nodes.Concat)
@@ -93,6 +97,10 @@ class Independence:
         if cuts is None or any(self._axes(x) != [cut] * (cut is not None) for x, cut in pairs):
             return _MIXED
         return _common([possible, *(self._runs[x] for x in node.inputs)])
+
+    def _leads(self, node: Node) -> bool:
+        """Whether each example's elements are all together."""
+        return self._axes(node) == [0] and node.shape[0] // self._batch in (self._runs[node] or ())
 
     def _through_view(self, view: nodes.View, axis: int) -> Runs:
         """It may start anywhere that the first example does."""
@@ -111,6 +119,12 @@ def _step(node: Node, axis: int) -> int:
 def _common(options: Iterable[Runs]) -> Runs:
     known: Sequence[frozenset[int]] = [runs for runs in options if runs is not None]
     return reduce(frozenset.intersection, known) if known else None
+
+
+def _gathers_by_example(node: Node) -> bool:
+    """With `batch_dims`, the examples' tables become one, and each looks only in its own part."""
+    instruction = node.origin[-1]
+    return instruction.op.type == "GatherV2" and instruction.attrs["batch_dims"] > 0
 
 
 def _is_drawn(node: Node) -> bool:
