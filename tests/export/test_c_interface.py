@@ -106,6 +106,19 @@ def test_bad_arguments_get_a_status_and_a_message(lookup):
     np.testing.assert_array_equal(library.run([ids, 2])[0], 2 * KERNEL[ids, :3])
 
 
+def test_a_slice_or_a_divisor_that_will_not_do_gets_a_status(tmp_path):
+    def build(x, start):
+        return {"y": x[start : start + 2] // start}
+
+    inputs = {"x": ("int32", [5]), "start": ("int32", [])}
+    library = Library(write(tmp_path / "out", build, inputs, compare=False).path / "libmodel.so")
+    assert library.run([range(5), 2])[0].tolist() == [1, 1]
+    for start, status in ((4, Status.OUT_OF_RANGE), (0, Status.INVALID_VALUE)):
+        with pytest.raises(LibraryError) as info:
+            library.run([range(5), start])
+        assert info.value.status == status
+
+
 def test_memory_that_cannot_be_had_gets_a_status(tmp_path):
     def build(x):
         square = tf.exp(x[:, None] * x)

@@ -33,8 +33,7 @@ def _traces(op: Operation) -> bool:
     if bodies(op):
         return True  # What is in them is judged by itself.
     has_kernel = op.definition.compiles or STAND_INS.find(op) is not None
-    is_pure = op.definition.effect in (Effect.PURE, Effect.RANDOM)
-    return is_pure and _is_native(op) and (has_kernel or _needs_only_shapes(op))
+    return _is_native(op) and not op.definition.writes and (has_kernel or _needs_only_shapes(op))
 
 
 def _needs_only_shapes(op: Operation) -> bool:
