@@ -35,6 +35,7 @@ DATA = "/usr/share/datasets/fashion-mnist"
 OURS = "headrace int8"
 CALIBRATION_EXAMPLES = 512
 BATCHES = 1, 64
+CLIENTS = 4
 
 
 def read(folder, part):
@@ -155,13 +156,13 @@ def print_rates(paths, images, rounds):
             for name, server in servers.items():
                 route = f"/v1/models/{paths[name].parent.name}:predict"
                 server.wait_for(route, body)
-                routes[name] = quickest_prefix(engines[name], server, route, body, 16) + route
+                routes[name] = quickest_prefix(engines[name], server, route, body, CLIENTS) + route
             columns.append({name: [] for name in names})
             for _ in range(rounds):
                 for name, server in servers.items():
-                    figures = server.load(routes[name], body, 1, 16)
-                    if figures["failed"]:
-                        sys.exit(f"Requests to {name} FAILED.")
+                    figures = server.load(routes[name], body, 1, CLIENTS)
+                    if figures["failed"] or not figures["requests"]:
+                        sys.exit(f"Requests to {name} FAILED, or none was answered in a second.")
                     columns[-1][name].append(figures["rate"])
     print_table("requests a second", columns, is_rate=True)
 

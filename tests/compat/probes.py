@@ -141,6 +141,14 @@ def timeline(tf, metadata):
     return module.Timeline(message.step_stats).generate_chrome_trace_format(show_memory=True)
 
 
+def served_results(tf, question):
+    """What the default signature of a SavedModel gives for pickled inputs."""
+    folder, feeds = question
+    loaded = tf.saved_model.load(folder)
+    inputs = {name: tf.constant(x) for name, x in pickle.loads(feeds).items()}
+    return {name: x.numpy() for name, x in loaded.signatures["serving_default"](**inputs).items()}
+
+
 def checkpoint_bytes(tf, folder):
     reader = tf.train.load_checkpoint(folder)
     return {x: reader.get_tensor(x).tobytes() for x in reader.get_variable_to_shape_map()}

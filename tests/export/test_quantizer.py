@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import headrace.compat.v1 as tf
+from headrace._src.cli import export as command
 from headrace._src.export import exporting, freezing, sources
 from headrace._src.export.model import DEFAULT_SIGNATURE, ExportError, constant
 from headrace._src.export.quantization import arithmetic, layers, markers, quantizer
@@ -244,3 +245,30 @@ def test_bad_calibration_is_refused_by_name(data, options, message, tmp_path):
     with pytest.raises(ExportError, match=message):
         export(tmp_path, data, **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("batch", [1, 37, 64])
+@pytest.mark.parametrize("build", [residual, branches])
+def test_compiled_and_swept_models_equal_interpreted_ones(build, batch, monkeypatch):
+    def wide(x):
+        pooled = tf.nn.max_pool(tf.nn.relu(conv(tf.nn.relu(conv(x, 32)), 40, 5)), 2, 2, "SAME")
+        return build(pooled)
+
+    case = Case(wide, [(None, 16, 16, 3)])
+    signature, feeds = arithmetic.without_markers(marked(case)[1]), feeds_of(case, batch)
+    wanted = signature.run(feeds)
+    monkeypatch.setenv("HEADRACE_JIT", "always")
+    # A mean is summed in another order, which can tip its rounding.
+    assert_near(signature.run(feeds), wanted, 0.01)
+
+
+def test_the_command(tmp_path, capsys):
+    export(tmp_path, None, quantize=None)
+    np.savez(tmp_path / "data.npz", x0=GOOD)
+    words = [tmp_path / "out", "--to", "savedmodel", "-o", tmp_path / "small", "--quantize", "int8"]
+    assert command.export([*map(str, words), "--calibration", str(tmp_path / "absent.npy")]) == 1
+    assert command.export([*map(str, words), "--calibration", str(tmp_path / "data.npz")]) == 0
+    out, err = capsys.readouterr()
+    assert "absent.npy" in err
+    assert "Largest error" in out

@@ -63,7 +63,7 @@ def _filter(out: Writer, op: Operation) -> Value:
     return quantized.rearranged(out, op.inputs[1], arrange, int(op.type in _TRANSPOSED))
 
 
-def _outputs_first(out: Writer, op: Operation, filters: Tensor) -> Value:
+def _outputs_first(out: Writer, op: Operation, filters: Value) -> Value:
     *window, inputs, outputs = filters.shape.as_list()
     if op.type.startswith("Depthwise"):
         return out.reshaped(out.transposed(filters, [2, 3, 0, 1]), [inputs * outputs, 1, *window])

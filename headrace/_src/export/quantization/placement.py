@@ -94,8 +94,8 @@ class Placement:
         for x, ends in self._ranges.items():
             members[self._families.head(x)] += ends
         for x in self._ranges:
-            ends = members[self._families.head(x)]
-            self.levels[x] = Levels.covering(min(ends), max(ends))
+            shared = members[self._families.head(x)]
+            self.levels[x] = Levels.covering(min(shared), max(shared))
         self.levels |= self._fixed
 
     def _outside_units(self) -> list[Tensor]:
