@@ -183,6 +183,17 @@ def test_the_levels_from_training_are_kept(rounding, calibrated):
     assert np.isclose(got, wanted, atol=1e-5).mean() > 0.99  # The rest are ties.
 
 
+def test_a_mean_is_taken_before_a_trained_range_clips_it():
+    case = Case(lambda x: ROUNDINGS["args"](tf.nn.avg_pool(conv(x * 4, 4), 4, 4, "SAME")), [IMAGES])
+    (original, quantized), feeds = marked(case), feeds_of(case, 16)
+    assert_near(quantized.run(feeds), original.run(feeds), 0.04)
+
+
+def test_only_the_rows_that_are_looked_up_are_widened():
+    ops = arithmetic.without_markers(marked(CASES["embedded"], False)[1]).ops()
+    assert [op.inputs[0].dtype for op in ops if op.type == "GatherV2"] == [tf.int8, tf.float32]
+
+
 def export(folder, calibration, case=CASES["classifier"], **options):
     original = source_of(case)[DEFAULT_SIGNATURE]
     ends = {"inputs": original.inputs, "outputs": original.outputs}

@@ -27,7 +27,7 @@ def export(arguments: list[str]) -> int:
         lines = str(getattr(error, "message", error)).split("\n")
         print("headrace:", "\n".join(map(printable, lines)), file=sys.stderr)
         return 1
-    for line in _lines(report, "samples" in given):
+    for line in _lines(report, "samples" in given or "calibration" in given):
         print(printable(line).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
     return DIFFERS if report.matches is False and not report.is_approximate else 0
 

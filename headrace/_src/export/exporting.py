@@ -74,11 +74,14 @@ def export(
         raise ExportError(f"The target {to!r} has no option {unknown[0]!r}.")
     publishing.check_free(path, force)
     publishing.check_spares(path, ".", *[model] * isinstance(model, (str, os.PathLike)))
-    transforms: list[Transform] = [*requests.transforms(quantize, calibration)]
+    examples = requests.examples_for(quantize, calibration)
+    transforms: list[Transform] = [partial(requests.quantized, examples)] if quantize else []
     arrays = None if samples is None else comparing.read_arrays(samples)
     names = [signature] if isinstance(signature, str) else signature
     source = _for_target(sources.open_model(model, names, tags, inputs, outputs), target, names)
     lowered = prepare(source, target, _with_ranks(source, shapes or {}, arrays or {}), transforms)
+    if arrays is None and examples is not None:
+        arrays = requests.first_batch(examples, lowered)
     with publishing.staged(path, force) as staged:
         target.write(lowered, staged, **options)
         size = publishing.size_of(staged.parent)

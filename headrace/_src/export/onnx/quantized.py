@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from headrace._src.export import transposes
-from headrace._src.export.model import constant
+from headrace._src.export.model import Model, constant
 from headrace._src.export.onnx.writer import OPS, OWN_DECOMPOSITIONS, Value, Writer
-from headrace._src.export.quantization import markers
+from headrace._src.export.quantization import arithmetic, markers, quantizer
 from headrace._src.export.quantization.markers import Levels
+from headrace._src.export.rewriting import rewrite
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
@@ -26,6 +27,11 @@ _OWN = {
 }
 _QUANTIZE, _DEQUANTIZE = (definition.name for definition in _OWN.values())
 transposes.SINKING.row(_QUANTIZE, _DEQUANTIZE)(transposes.sink_elementwise)
+
+
+def quantize(model: Model, samples: Any, target: Any) -> Model:
+    marked = quantizer.quantize(model, samples)
+    return {name: rewrite(x, arithmetic.gather_bytes) for name, x in marked.items()}
 
 
 @OWN_DECOMPOSITIONS.row(*_OWN)

@@ -13,7 +13,7 @@ from headrace._src.core import dtypes
 from headrace._src.export import targets, widening
 from headrace._src.export.decompositions.windows import pool_by_slices
 from headrace._src.export.model import Arrays, ExportError, Model, Run
-from headrace._src.export.onnx import arithmetic, arrays, control, files, windows  # noqa: F401
+from headrace._src.export.onnx import arithmetic, arrays, control, files, quantized, windows  # noqa: F401
 from headrace._src.export.onnx.writer import OPS, OWN_DECOMPOSITIONS
 from headrace._src.export.tables import ANY_TYPE, OpTable
 from headrace._src.graph.operation import Operation
@@ -69,5 +69,11 @@ def _blaming_runtime() -> Iterator[None]:
 
 
 TARGET = targets.Target(
-    "ONNX", OPS, files.write, load, decompositions=OWN_DECOMPOSITIONS, last_resorts=_LAST_RESORTS
+    "ONNX",
+    OPS,
+    files.write,
+    load,
+    decompositions=OWN_DECOMPOSITIONS,
+    last_resorts=_LAST_RESORTS,
+    quantize=quantized.quantize,
 )

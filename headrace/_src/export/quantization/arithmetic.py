@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.export.model import Signature
+from headrace._src.export.model import Signature, constant
 from headrace._src.export.quantization import layers, markers
 from headrace._src.export.quantization.markers import HIGHEST, LOWEST, Levels
 from headrace._src.export.quantization.placement import SELECTING, data_inputs
@@ -34,6 +34,19 @@ def without_markers(signature: Signature) -> Signature:
 def keep_casts(op: Operation, inputs: list[Tensor]) -> Tensor | None:
     """A copy would otherwise fold the widening of a constant."""
     return apply(op.definition, *inputs, **op.attrs) if op.type == "Cast" else None
+
+
+def gather_bytes(op: Operation, inputs: list[Tensor]) -> Tensor | None:
+    """A rule that widens only the rows of a table that are looked up."""
+    if op.type != "GatherV2" or (marker := inputs[0].op).definition is not markers.DEQUANTIZE:
+        return None
+    (table,), levels = marker.inputs, markers.levels_of(marker)
+    if levels.axis != 0 or constant(inputs[2]) != 0:
+        return None
+    rows, scales = (
+        like(op, [x, *inputs[1:]])[0] for x in (table, levels.scales_for(len(table.shape)))
+    )
+    return cast(rows, dtypes.float32) * scales
 
 
 def _in_floats(op: Operation, inputs: list[Tensor]) -> Tensor | None:
@@ -66,7 +79,7 @@ class _InIntegers:
         if op.type == "Shape" and inputs[0].op.definition is markers.DEQUANTIZE:
             return like(op, inputs[0].op.inputs)
         if op.definition is not markers.QUANTIZE:
-            return None
+            return gather_bytes(op, inputs)
         (x,), levels = inputs, markers.levels_of(op)
         if layer := layers.ending_in(x):
             return self._layer(layer, levels)

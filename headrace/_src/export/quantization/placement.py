@@ -191,6 +191,12 @@ class Placement:
 
     def _share_levels(self, sources: list[Tensor], result: Tensor) -> bool:
         fixed = {self._fixed.get(x) for x in sources}
+        if (
+            result.op.type not in SELECTING
+            and result in self._fixed
+            and fixed != {self._fixed[result]}
+        ):
+            return False  # The input of a mean must not be clipped to the range of its result.
         if result in self._fixed or (len(fixed) == 1 and None not in fixed):
             self._fixed.setdefault(result, fixed.pop())  # type: ignore[arg-type]
             return True

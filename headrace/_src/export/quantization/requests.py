@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from headrace._src.export.model import ExportError, Model
+from headrace._src.export.model import Arrays, ExportError, Model
 from headrace._src.export.quantization import arithmetic, calibration, markers, quantizer
 from headrace._src.export.targets import Target
 
 
-def transforms(quantize: str | None, data: Any) -> list[Callable[[Model, Target], Model]]:
+def examples_for(quantize: str | None, data: Any) -> Any:
+    """The calibration data as arrays, if there is any."""
     if quantize is None and data is not None:
         raise ExportError('Calibration data is only for --quantize int8 (quantize="int8").')
     if quantize not in (None, "int8"):
         raise ExportError(f"quantize must be 'int8' or None, but is {quantize!r}.")
-    examples = None if data is None else calibration.read(data)
-    return [partial(_quantized, examples)] if quantize else []
+    return None if data is None else calibration.read(data)
 
 
-def _quantized(examples: Any, model: Model, target: Target) -> Model:
+def first_batch(examples: Any, model: Model) -> Arrays:
+    """To compare an export on, since random inputs might fall outside the calibrated ranges."""
+    batches = (next(calibration.in_batches(examples, x.inputs)) for x in model.values())
+    return {name: array for batch in batches for name, array in batch.items()}
+
+
+def quantized(examples: Any, model: Model, target: Target) -> Model:
     samples = None
     if examples is not None:
         samples = {name: calibration.in_batches(examples, x.inputs) for name, x in model.items()}
     if target.quantize is not None:
         return target.quantize(model, samples, target)
     model = quantizer.quantize(model, samples)
-    if any(markers.DEQUANTIZE.name in table for table in (target.ops or (), target.decompositions)):
+    if markers.DEQUANTIZE.name in (target.ops or ()):
         return model
     return {name: arithmetic.without_markers(x) for name, x in model.items()}
