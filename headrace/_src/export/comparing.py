@@ -6,7 +6,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,24 @@ from headrace._src.graph.tensor import Tensor
 
 _TOLERANCES = {2: 2e-2, 4: 1e-3, 8: 1e-5}
 """For floats of each width, the error that counts as a match, relative to the largest value."""
-_GUESSES = ((2, 8), (1, 1), (2, 32), (1, 224))
-"""Sizes to try for an unknown first dimension, and for other unknown ones."""
+
+
+class _Guess(NamedTuple):
+    """What a model may accept."""
+
+    batch: int
+    length: int
+    """For unknown dimensions after the first."""
+    integers: range
+
+
+_GUESSES = (
+    _Guess(2, 8, range(8)),
+    _Guess(2, 8, range(2)),
+    _Guess(1, 1, range(1, 2)),
+    _Guess(2, 32, range(2)),
+    _Guess(1, 224, range(2)),
+)
 
 
 @dataclass(frozen=True)
@@ -69,9 +85,9 @@ def checked_samples(inputs: Mapping[str, Tensor], samples: Mapping[str, np.ndarr
 def random_samples(signature: Signature, original: Run) -> tuple[Arrays, Arrays]:
     """Random inputs that the original accepts, and its results for them."""
     problems = []
-    for sizes in _GUESSES:
+    for guess in _GUESSES:
         random = np.random.default_rng(0)
-        feeds = {name: _random(name, x, sizes, random) for name, x in signature.inputs.items()}
+        feeds = {name: _random(name, x, guess, random) for name, x in signature.inputs.items()}
         try:
             return feeds, original(feeds)
         except (errors.OpError, ValueError) as error:
@@ -79,18 +95,17 @@ def random_samples(signature: Signature, original: Run) -> tuple[Arrays, Arrays]
     raise CannotCompareError(f"the original refuses random inputs ({problems[0]}), so give samples")
 
 
-def _random(
-    name: str, tensor: Tensor, sizes: tuple[int, int], random: np.random.Generator
-) -> np.ndarray:
-    """Integers are 0 or 1, which suits indices and masks, but for bytes, which may be pixels."""
-    known = enumerate(tensor.spec.shape or ())
-    dims = [sizes[axis > 0] if dim is None else dim for axis, dim in known]
-    dtype = tensor.dtype
+def _random(name: str, tensor: Tensor, guess: _Guess, random: np.random.Generator) -> np.ndarray:
+    """Integers are small, since they may be indices, but bytes are first taken for pixels."""
+    known, dtype = enumerate(tensor.spec.shape or ()), tensor.dtype
+    dims = [(guess.length if axis else guess.batch) if dim is None else dim for axis, dim in known]
     if dtype.is_floating or dtype.is_complex:
         return np.asarray(random.random(dims), dtype.numpy)
-    if dtype.is_integer or dtype is dtypes.bool_:
-        is_pixel = dtype is dtypes.uint8 and sizes != _GUESSES[1]
-        return np.asarray(random.integers(0, 256 if is_pixel else 2, dims), dtype.numpy)
+    if dtype.is_bool:
+        return np.asarray(random.random(dims) < 0.5)
+    if dtype.is_integer:
+        values = range(256) if dtype is dtypes.uint8 and guess is _GUESSES[0] else guess.integers
+        return np.asarray(random.integers(values.start, values.stop, dims), dtype.numpy)
     raise CannotCompareError(f"the input {name!r} is of {dtype.name}, so give samples")
 
 

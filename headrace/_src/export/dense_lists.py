@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from functools import partial
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.export.expressions import known
 from headrace._src.export.model import Signature, bodies
 from headrace._src.export.rewriting import rewrite
+from headrace._src.export.simplifying import simplify
 from headrace._src.graph.building import apply, convert
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
@@ -15,22 +19,31 @@ from headrace._src.ops import casts, control, filling, joining, shaping
 _WRITES = ("TensorListSetItem", "TensorListPushBack", "TensorListScatterIntoExistingList")
 _PLAIN_READS = ("TensorListLength", "TensorListStack", "TensorListGetItem", "TensorListConcat")
 _KNOWN = frozenset(
-    [*_WRITES, *_PLAIN_READS, "TensorListReserve", "TensorListFromTensor", "TensorListResize"]
+    [
+        *_WRITES,
+        *_PLAIN_READS,
+        "TensorListReserve",
+        "TensorListFromTensor",
+        "TensorListResize",
+        "TensorListSplit",
+    ]
 )
 
 
 def without_lists(signature: Signature) -> Signature:
     """Lists that no tensor can stand for stay as they are, and so are listed as obstacles."""
-    families = _Families(signature)
-    if not families.members:
-        return signature
+    left = math.inf
+    # The shape of one list's items may be known only once another list is a tensor.
+    while 0 < len((families := _Families(signature)).members) < left:
+        left = len(families.members)
+        signature = simplify(rewrite(signature, partial(_rule, families)))
+    return signature
 
-    def rule(op: Operation, inputs: list[Tensor]) -> Any:
-        lists = [x for x in (*op.outputs, *op.inputs) if x.spec.element]
-        item = families.item_shape(lists[0]) if lists else None
-        return None if item is None else _dense(op, inputs, item)
 
-    return rewrite(signature, rule)
+def _rule(families: _Families, op: Operation, inputs: list[Tensor]) -> Any:
+    lists = [x for x in (*op.outputs, *op.inputs) if x.spec.element]
+    item = families.item_shape(lists[0]) if lists else None
+    return None if item is None else _dense(op, inputs, item)
 
 
 class _Families:
@@ -62,7 +75,8 @@ class _Families:
     def _note(self, op: Operation, items: Tensor) -> None:
         element = items.spec.element
         assert element is not None
-        rows = op.attrs["element"].shape if op.type == "TensorListConcat" else (1,)
+        is_in_pieces = op.type in ("TensorListConcat", "TensorListSplit")
+        rows = op.attrs.get("element", element).shape if is_in_pieces else (1,)
         may_be_ragged = not rows or rows[0] is None
         if op.type not in _KNOWN or may_be_ragged or element.element is not None:
             self._unfit.add(items)
@@ -98,6 +112,9 @@ def _dense(op: Operation, inputs: list[Any], item: shapes.Dims) -> Tensor:
             dims = [1 if dim is None else dim for dim in item]
             count = casts.cast(inputs[0], dtypes.int32)
             return filling.zeros(joining.stack([count, *dims]), op.attrs["element"].dtype)
+        case "Split":
+            rest = shaping.shape(items)[1:]
+            return shaping.reshape(items, joining.concat([[inputs[1].shape[0], item[0]], rest], 0))
         case "FromTensor":
             return items
         case "Length":
@@ -125,6 +142,8 @@ def _dense(op: Operation, inputs: list[Any], item: shapes.Dims) -> Tensor:
             grows = op.attrs.get("resize_if_index_out_of_bounds")
         case _:
             indices, rows, grows = inputs[2], inputs[1], not op.definition.compiles
+    if items.shape[0] is not None and known(indices) == list(range(items.shape[0])):
+        return rows
     items = _fitted(items, rows, item)
     if grows:
         needed = casts.cast(apply("Max", indices, 0), dtypes.int32) + 1

@@ -17,6 +17,8 @@ from headrace._src.export.quantization import requests
 from headrace._src.export.rewriting import rewrite
 from headrace._src.export.sources import Source
 from headrace._src.export.targets import CannotCompareError, Target
+from headrace._src.formats import files
+from headrace._src.graph.registry import Effect
 
 Transform = Callable[[Model, Target], Model]
 """A change to a frozen model before it is lowered, which may change its results."""
@@ -72,8 +74,10 @@ def export(
     target, path = targets.find(to), Path(os.path.abspath(output))
     if unknown := [name for name in options if name not in target.options]:
         raise ExportError(f"The target {to!r} has no option {unknown[0]!r}.")
+    if files.is_remote(output):
+        raise ExportError(f"The output must be a local path, but is {output}.")
     publishing.check_free(path, force)
-    publishing.check_spares(path, ".", *[model] * isinstance(model, (str, os.PathLike)))
+    publishing.check_spares(path, ".", model, samples, calibration)
     examples = requests.examples_for(quantize, calibration)
     transforms: list[Transform] = [partial(requests.quantized, examples)] if quantize else []
     arrays = None if samples is None else comparing.read_arrays(samples)
@@ -104,11 +108,7 @@ def prepare(
     model = freezing.freeze(source, shapes)
     for signature in model.values():
         for name, tensor in signature.inputs.items():
-            if (
-                tensor.spec.shape is None
-                and tensor.dtype.is_numpy_compatible
-                and target.needs_ranks
-            ):
+            if tensor.spec.shape is None and target.needs_ranks:
                 raise ExportError(
                     f"The input {name!r} has an unknown rank. Give its shape, as in "
                     f"--shape {name}=-1,8, or --shape {name}= for a scalar."
@@ -163,5 +163,9 @@ def _compared(
             except errors.OpError as error:
                 raise ExportError(f"The original refuses the samples: {error.message}") from None
         got, prefix = runs[name](feeds), f"{name}/" * (len(model) > 1)
-        differences += [comparing.difference(prefix + x, got[x], wanted[x]) for x in wanted]
+        found = [comparing.difference(prefix + x, got[x], wanted[x]) for x in wanted]
+        is_random = any(op.definition.effect is Effect.RANDOM for op in model[name].all_ops())
+        if is_random and not all(x.matches for x in found):
+            raise CannotCompareError("its results depend on random numbers")
+        differences += found
     return differences

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -136,7 +136,7 @@ def sliced(x: Tensor, spans: dict[int, slice]) -> Tensor:
     )
 
 
-def padded(x: Tensor, widths: dict[int, Sequence[Size]], fill: Any = None) -> Tensor:
+def padded(x: Tensor, widths: Mapping[int, Sequence[Size]], fill: Any = None) -> Tensor:
     flat = [width for axis in range(rank(x)) for width in widths.get(axis, (0, 0))]
     if not any(isinstance(width, Tensor) or width for width in flat):
         return x

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from headrace._src.core import shapes
-from headrace._src.export import rewriting, simplifying
+from headrace._src.export import lookups, rewriting, simplifying
 from headrace._src.export.model import ExportError, Model, Signature, bodies
-from headrace._src.export.sources import Original, Source
+from headrace._src.export.sources import STATE_TYPES, Original, Source
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation, needed_by, variable_behind
 from headrace._src.graph.registry import OpDef, Spec
@@ -17,9 +17,10 @@ from headrace._src.graph.tensor import Tensor
 _PASSING_ON = frozenset(
     """Identity StopGradient Snapshot GuaranteeConst PreventGradient PlaceholderWithDefault
     EnsureShape CheckNumerics Print Require RequireSame ReadVariableOp InitializedValue
-    TensorListIndex TensorListWithRoom TensorListWithoutRoom""".split()
+    TensorListIndex TensorListWithRoom TensorListWithoutRoom SparseCheckIndices""".split()
 )
 """Ops whose result is their first input, once a variable's handle is its value."""
+_CHANGES = "it changes a variable that the outputs read"
 
 
 def freeze(source: Source, pinned: Mapping[str, Sequence[int | None]] | None = None) -> Model:
@@ -32,6 +33,11 @@ def freeze(source: Source, pinned: Mapping[str, Sequence[int | None]] | None = N
 
 
 def _freeze(original: Original, pinned: Mapping[str, Sequence[int | None]]) -> Signature:
+    for name, x in (*original.inputs.items(), *original.outputs.items()):
+        if not x.dtype.is_numpy_compatible:
+            raise ExportError(
+                f"An input or output must be an array, but {name!r} is a {x.dtype.name}."
+            )
     specs = {name: _input_spec(name, x, pinned.get(name)) for name, x in original.inputs.items()}
     fed = set(original.inputs.values())
     writers = dict(_writes(needed_by(original.outputs.values(), original.effects, fed)))
@@ -43,7 +49,11 @@ def _freeze(original: Original, pinned: Mapping[str, Sequence[int | None]]) -> S
             return True
         if op.type == "ResourceGather":
             return apply("GatherV2", *inputs, 0)
-        if op.type not in ("VariableV2", "VarHandleOp", "Placeholder"):
+        if op.type in lookups.READS:
+            return lookups.frozen_read(op, inputs)
+        if op.definition.writes and inputs and inputs[0].op.definition.unrunnable == _CHANGES:
+            return inputs[0] if len(op.outputs) == 1 else None
+        if op.type not in (*STATE_TYPES, "Placeholder"):
             return None
         if op in writers:
             return _changing_variable(op, writers[op])
@@ -82,6 +92,5 @@ def _writes(ops: Iterable[Operation]) -> Iterator[tuple[Operation | None, Operat
 def _changing_variable(variable: Operation, writer: Operation) -> Tensor:
     """Stands for a variable that has no one value, so that it is listed with other obstacles."""
     spec = variable.outputs[0].spec
-    why = "it changes a variable that the outputs read"
-    definition = OpDef(writer.type, "", lambda: spec.held or spec, None, unrunnable=why)
+    definition = OpDef(writer.type, "", lambda: spec.held or spec, None, unrunnable=_CHANGES)
     return rewriting.add_op(definition, writer.name, [], {})[0]

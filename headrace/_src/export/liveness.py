@@ -51,7 +51,7 @@ def _needed_inputs(op: Operation, used: list[int]) -> Iterable[int]:
             _parameters(condition, condition.results),
             _parameters(body, inner_results(op, body, used).values()),
         )
-    return used if op.definition.renames else range(len(op.inputs))
+    return used if op.type == "IdentityN" else range(len(op.inputs))
 
 
 def _parameters(body: Body, results: Iterable[Tensor]) -> set[int]:

@@ -23,6 +23,7 @@ from headrace._src.export.tables import DECOMPOSITIONS
 from headrace._src.export.targets import Target
 from headrace._src.graph import signatures
 from headrace._src.graph.operation import Operation
+from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
 
 _LISTED_NAMES = 3
@@ -73,7 +74,7 @@ def _lower(signature: Signature, target: Target) -> Signature:
 
 
 def _has(target: Target, op: Operation) -> bool:
-    if op.definition.unrunnable:
+    if op.definition.unrunnable or op.definition.effect is Effect.VARIABLE:
         return False
     return target.ops is None or op.type == "Const" or target.ops.find(op) is not None
 
@@ -141,8 +142,7 @@ def _form(op: Operation, target: Target) -> str:
     """Why an op is refused, if the reason may be more than its type."""
     if op.definition.unrunnable:
         return f" ({op.definition.unrunnable})"
-    assert target.ops is not None
-    if bodies(op) or not (op.type in target.ops or op.type in DECOMPOSITIONS):
+    if target.ops is None or bodies(op) or not (op.type in target.ops or op.type in DECOMPOSITIONS):
         return ""
     inputs = (f"{x.dtype.name} {shapes.describe(x.spec.shape)}" for x in op.inputs[:_LISTED_NAMES])
     return f" in this form, of {', '.join(inputs)}"

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from headrace._src.export.model import ExportError
 from headrace._src.formats import files
@@ -15,14 +16,17 @@ from headrace._src.formats import files
 def check_free(path: Path, force: bool) -> None:
     if os.path.lexists(path) and not force:
         raise ExportError(f"{path} exists already. Use --force (force=True) to replace it.")
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise ExportError(f"{path} is neither a file nor a folder.")
     if not path.parent.is_dir():
         raise ExportError(f"There is no folder {path.parent} to write in.")
 
 
-def check_spares(path: Path, *needed: str | os.PathLike[str]) -> None:
+def check_spares(path: Path, *needed: Any) -> None:
     """Even by force, an output must not take the place of what it is made from."""
     for other in needed:
-        if Path(other).resolve().is_relative_to(path.parent.resolve() / path.name):
+        is_path = isinstance(other, (str, os.PathLike))
+        if is_path and Path(other).resolve().is_relative_to(path.parent.resolve() / path.name):
             raise ExportError(f"Writing {path} would remove {os.path.abspath(other)}.")
 
 
@@ -38,14 +42,16 @@ def staged(path: Path, force: bool) -> Iterator[Path]:
             files.sync(file)
         made = sorted(new.iterdir(), key=lambda x: x.name == path.name)
         for each in made:
-            check_free(path.with_name(each.name), force)
+            check_free(place := path.with_name(each.name), force)
+            if place.is_dir() and not each.is_dir():
+                raise ExportError(f"{place} is a folder, and the export is a file.")
         for each in made:
             _replace(each, path.with_name(each.name), old / each.name)
 
 
 def _replace(new: Path, place: Path, aside: Path) -> None:
     """One rename can put a file in place of a file, but a folder only where nothing is."""
-    if not (os.path.lexists(place) and (new.is_dir() or place.is_dir())):
+    if not (os.path.lexists(place) and new.is_dir()):
         new.replace(place)
         return
     place.rename(aside)

@@ -94,7 +94,7 @@ def _copy_op(op: Operation, inputs: list[Any], used: list[int], rule: Rule | Non
         return _copy_case(op, inputs, used, rule)
     if op.type == control.WHILE:
         return _copy_loop(op, inputs, used, rule)
-    if op.definition.renames:
+    if op.type == "IdentityN":
         return inputs
     inputs = list(map(_local, inputs))
     try:
@@ -122,7 +122,8 @@ def add_op(
     if values is not None:
         return [named_constant(value, name) for value in values]
     key = None
-    if definition.effect is Effect.PURE and inputs:
+    is_list = any(x.element for x in outputs)  # Two new lists may be for items of two shapes.
+    if definition.effect is Effect.PURE and inputs and not is_list:
         key = definition, *((x.op.serial, x.value_index) for x in inputs), _attrs_key(attrs)
     return list(_shared(key, name, definition, inputs, attrs, outputs).outputs)
 
@@ -151,7 +152,7 @@ def _folded(
     if all(x.constant is not None for x in outputs):
         return [x.constant for x in outputs]
     if all(shapes.is_known(x.shape) and 0 in x.shape for x in outputs):
-        return [np.zeros(x.shape or (), x.dtype.numpy) for x in outputs]  # type: ignore[arg-type]
+        return [np.zeros(x.shape or (), x.dtype.numpy) for x in outputs]
     values: list[Any] = [x.constant for x in inputs]
     if any(x is None for x in values) or not all(x.dtype.is_numpy_compatible for x in outputs):
         return None
@@ -270,11 +271,26 @@ def _copy_loop(op: Operation, inputs: list[Any], used: list[int], rule: Rule | N
     wanted = liveness.inner_results(op, body, carried).values()
     specs = [x.spec._replace(value=None) for x in initial]
     while True:  # Shapes start as those of the first iteration, and loosen until they hold.
-        new_body = copied(body, wanted, specs)
-        looser = [control.common_spec([x, y.spec]) for x, y in zip(specs, new_body[1], strict=True)]
-        if looser == specs:
-            break
+        try:
+            new_body = copied(body, wanted, specs)
+        except ExportError:  # A branch that the first iteration skips may not fit them.
+            looser = [
+                _as_declared(x, op.outputs[at].spec) for x, at in zip(specs, carried, strict=True)
+            ]
+            if looser == specs:
+                raise
+        else:
+            pairs = zip(specs, new_body[1], strict=True)
+            looser = [control.common_spec([spec, result.spec]) for spec, result in pairs]
+            if looser == specs:
+                break
         specs = looser
     new_condition = copied(condition, condition.results, specs)
     made = control.make_while(new_condition, new_body, initial, f"{_scope(op)}/")
     return dict(enumerate(inputs)) | dict(zip(carried, made.outputs, strict=True))
+
+
+def _as_declared(spec: Spec, declared: Spec) -> Spec:
+    """A list that has become a tensor declares nothing of that but its rank."""
+    shape = declared.shape if spec.dtype is declared.dtype else shapes.unknown(spec.rank)
+    return spec._replace(shape=shapes.common(spec.shape, shape))

@@ -14,6 +14,7 @@ from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
 
 _PRODUCTS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "Conv2DBackpropInput")
+_AFFINE = ("Mul", "RealDiv", "AddV2", "Sub", "BiasAdd")
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _NEUTRAL = {"Mul": 1, "RealDiv": 1, "AddV2": 0, "Sub": 0}
 
@@ -42,6 +43,10 @@ def _changes_nothing(op: Operation, inputs: list[Tensor]) -> bool:
     if op.type in ("Reshape", "BroadcastTo", "Tile", "Pad", "Slice"):
         shape = op.outputs[0].spec.shape
         return shape is not None and None not in shape and shape == inputs[0].spec.shape
+    if op.type == "GatherV2" and (indices := constant(inputs[1])) is not None:
+        is_whole = indices.ndim == 1 and (inputs[0].spec.shape or ())[:1] == indices.shape
+        is_first = constant(inputs[2]) == 0
+        return is_whole and is_first and np.array_equal(indices, np.arange(len(indices)))
     if op.type in _NEUTRAL and (value := constant(inputs[1])) is not None:
         return value.ndim == 0 and value == _NEUTRAL[op.type]
     return op.type == "ConcatV2" and len(inputs) == 2
@@ -62,29 +67,54 @@ def _batch_norm(x: Tensor, *vectors: Any, epsilon: float, data_format: str, **_:
 
 
 def _into_weights(signature: Signature, op: Operation, inputs: list[Tensor]) -> Any:
-    if op.type not in ("Mul", "RealDiv", "AddV2", "Sub", "BiasAdd"):
+    if op.type not in _AFFINE:
         return None
     at = int(op.type in ("Mul", "AddV2") and constant(inputs[0]) is not None)
     x, value = inputs[at], constant(inputs[1 - at])
-    if value is None or value.dtype.kind != "f" or signature.uses[op.inputs[at]] != 1:
+    if value is None or value.dtype.kind != "f" or x.spec.rank is None:
         return None
+    if op.type == "BiasAdd" and _format(op) == "NCHW":
+        value = value.reshape(-1, *[1] * (x.spec.rank - 2))
+    if value.ndim > x.spec.rank or not _is_private(signature, op.inputs[at]):
+        return None
+    if not _squeezes_middle(x.op):
+        return _absorbed(op.type, x, value)
+    # A 1-D convolution is a 2-D one, and a Squeeze.
+    if value.size != (value.shape or (1,))[-1]:
+        return None
+    inner = _absorbed(op.type, x.op.inputs[0], value.ravel())
+    return None if inner is None else like(x.op, [inner])
+
+
+def _is_private(signature: Signature, x: Tensor) -> bool:
+    """Whether nothing else uses `x`, or what lies between it and a product."""
+    while signature.uses[x] == 1:
+        operands = [each for each in x.op.inputs if constant(each) is None]
+        if x.op.type not in (*_AFFINE, "Squeeze") or len(operands) != 1:
+            return True
+        (x,) = operands
+    return False
+
+
+def _squeezes_middle(op: Operation) -> bool:
+    if op.type != "Squeeze" or not (rank := op.inputs[0].spec.rank):
+        return False
+    axes = op.attrs["squeeze_dims"]
+    return bool(axes) and all(axis % rank != rank - 1 for axis in axes)
+
+
+def _absorbed(op_type: str, x: Tensor, value: np.ndarray) -> Tensor | None:
     product, bias = x.op, None
     if product.type == "BiasAdd" and constant(product.inputs[1]) is not None:
         product, bias = product.inputs[0].op, constant(product.inputs[1])
-        if signature.uses[op.inputs[at].op.inputs[0]] != 1 or _format(x.op) != _format(product):
-            return None
     if product.type not in _PRODUCTS or constant(product.inputs[1]) is None:
         return None
-    if op.type == "BiasAdd":
-        vector = value if _format(op) == _format(product) else None
-    else:
-        vector = _channel_vector(value, product)
-    if vector is None:
+    if _format(x.op) != _format(product) or (vector := _channel_vector(value, product)) is None:
         return None
-    if op.type in ("Mul", "RealDiv"):
+    if op_type in ("Mul", "RealDiv"):
         with np.errstate(all="ignore"):
-            return _scaled(product, bias, vector if op.type == "Mul" else 1 / vector)
-    vector = -vector if op.type == "Sub" else vector
+            return _scaled(product, bias, vector if op_type == "Mul" else 1 / vector)
+    vector = -vector if op_type == "Sub" else vector
     return _biased(product.outputs[0], vector if bias is None else bias + vector)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import nest, shapes
+from headrace._src.export import lookups
 from headrace._src.export.model import DEFAULT_SIGNATURE, Arrays, ExportError, Run, run_in
 from headrace._src.formats import files, message_files, tensors
 from headrace._src.formats.checkpoints import locations
@@ -31,7 +32,9 @@ from headrace._src.saving.checkpoints import latest
 from headrace._src.saving.importing.graphs import Imported
 from headrace._src.saving.importing.nodes import BadGraphError
 from headrace._src.saving.meta_import import ImportedMeta
-from headrace._src.saving.saved_models import constants, folders, loader
+from headrace._src.saving.saved_models import folders, loader
+
+STATE_TYPES = ("VariableV2", "VarHandleOp", *lookups.TABLES)
 
 Ends = Sequence[Any] | Mapping[str, Any]
 """Tensors or their names, in a list or by the names that they are to have."""
@@ -113,7 +116,7 @@ def from_session(session: Session, inputs: Ends | None, outputs: Ends | None) ->
     feeds = _named(session.graph, inputs)
 
     def value_of(tensor: Tensor) -> np.ndarray | None:
-        if tensor.op.type not in ("VariableV2", "VarHandleOp"):
+        if tensor.op.type not in STATE_TYPES:
             return None
         assert session._executor is not None
         cell = session._executor.cell(tensor.op)
@@ -170,7 +173,8 @@ def _from_meta_graph(
     inputs: Ends | None,
     outputs: Ends | None,
 ) -> Source:
-    names = sorted(set(meta.signature_def) - {constants.INIT_OP_SIGNATURE_KEY})
+    names = sorted(name for name, x in meta.signature_def.items() if x.outputs)
+    names = [name for name in names if not name.startswith("__saved_model_")]
     if inputs is None and outputs is None and names:
         chosen = _chosen(signatures, names)
         return {name: _from_signature(session, meta.signature_def[name]) for name in chosen}
@@ -273,11 +277,18 @@ def from_function(traced: ConcreteFunction, input_names: Sequence[str] = ()) -> 
 
 def _load_keras(path: str) -> Any:
     files.status(path)
-    return importlib.import_module("headrace").keras.models.load_model(path, compile=False)
+    try:
+        keras = importlib.import_module("headrace").keras
+        return keras.models.load_model(path, compile=False)
+    except (AttributeError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
+        problem = str(error).partition("\n")[0].partition(" Full object config")[0]
+        raise ExportError(f"Cannot load {path}: {problem}") from error
 
 
 def from_keras(model: Any) -> Original:
     """The model for inference, with its inputs' own names."""
+    if (backend := importlib.import_module("keras").backend.backend()) != "tensorflow":
+        raise ExportError(f"Keras is running on {backend}. Set KERAS_BACKEND=tensorflow.")
     specs, names = _keras_inputs(model)
     traced = function(lambda x: model(x, training=False)).get_concrete_function(specs)
     return from_function(traced, names)

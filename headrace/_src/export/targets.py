@@ -52,7 +52,11 @@ class Target:
 def find(name: str) -> Target:
     if name not in TARGETS:
         raise ExportError(f"There is no target {name!r}. The targets are {', '.join(TARGETS)}.")
-    return deferred(TARGETS[name])
+    try:
+        return deferred(TARGETS[name])
+    except ModuleNotFoundError as error:
+        advice = f'In headrace\'s folder, run: pip install ".[{name}]"'
+        raise ImportError(f"The target {name!r} needs {error.name}. {advice}") from None
 
 
 def runtime(module: str, package: str) -> ModuleType:

@@ -99,6 +99,14 @@ def _concat(op: Operation, inputs: list[Tensor], order: Order) -> Any:
     return _restored(like(op, [*parts, order[int(axis)]]), order)
 
 
+@SINKING.row("GatherV2")
+def _gather(op: Operation, inputs: list[Tensor], order: Order) -> Any:
+    x, indices, axis = inputs[0], inputs[1], constant(inputs[2])
+    if axis is None or indices.spec.rank != 1 or op.attrs["batch_dims"] or order_of(x) != order:
+        return None
+    return _restored(like(op, [x.op.inputs[0], indices, order[int(axis)]]), order)
+
+
 @SINKING.row("Split", "SplitV")
 def _split(op: Operation, inputs: list[Any], order: Order) -> Any:
     data, at = (1, 0) if op.type == "Split" else (0, 2)
@@ -127,10 +135,34 @@ def _reduction(op: Operation, inputs: list[Tensor], order: Order) -> Any:
     outputs = like(op, [inputs[0].op.inputs[0], np.array(axes, np.int32)])
     if op.attrs["keep_dims"]:
         return _restored(outputs, order)
+    return _restored(outputs, _without(order, axes))
+
+
+def _without(order: Order, axes: list[int]) -> Order:
     left = [axis for axis in order if axis not in axes]
-    return _restored(outputs, tuple(sorted(left).index(axis) for axis in left))
+    return tuple(sorted(left).index(axis) for axis in left)
 
 
 @SINKING.row("Shape")
 def _shape(op: Operation, inputs: list[Tensor], order: Order) -> Any:
     return apply("GatherV2", like(op, [inputs[0].op.inputs[0]])[0], np.array(order, np.int32), 0)
+
+
+@SINKING.row("Squeeze")
+def _squeeze(op: Operation, inputs: list[Tensor], order: Order) -> Any:
+    if not (axes := sorted({order[axis] for axis in op.attrs["squeeze_dims"]})):
+        return None
+    outputs = like(op, [inputs[0].op.inputs[0]], squeeze_dims=tuple(axes))
+    return _restored(outputs, _without(order, axes))
+
+
+@SINKING.row("ExpandDims")
+def _expand_dims(op: Operation, inputs: list[Tensor], order: Order) -> Any:
+    """The new axis goes beside a neighbour that is not the last, as a 1-D convolution needs."""
+    if (given := constant(inputs[1])) is None or order_of(inputs[0]) != order:
+        return None
+    at = given.item() % (len(order) + 1)
+    place = order[at] if at < len(order) - 1 or at == 0 else order[at - 1] + 1
+    others = [axis + (axis >= place) for axis in order]
+    outputs = like(op, [inputs[0].op.inputs[0], place])
+    return _restored(outputs, (*others[:at], place, *others[at:]))

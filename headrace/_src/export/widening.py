@@ -43,5 +43,8 @@ def computed_as(op: Operation, others: Mapping[DType, DType]) -> Any:
     )
     if op.type in _BOUND_TO_WIDTH or wanted == [x.dtype for x in op.inputs] or any(refused):
         return NotImplemented
-    results = like(op, list(map(casts.cast, op.inputs, wanted)))
+    try:
+        results = like(op, list(map(casts.cast, op.inputs, wanted)))
+    except TypeError:  # An attribute names the old dtype.
+        return NotImplemented
     return [casts.cast(x, y.dtype) for x, y in zip(results, op.outputs, strict=True)]

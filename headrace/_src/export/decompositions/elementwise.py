@@ -135,6 +135,7 @@ _FLOAT_FORMULAS: dict[str, Callable[..., Tensor]] = {
 }
 _INTEGER_FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Round": lambda x: x,
+    "RealDiv": lambda x, y: apply("TruncateDiv", x, y),
     "FloorDiv": lambda x, y: apply("TruncateDiv", x - apply("FloorMod", x, y), y),
     "TruncateDiv": lambda x, y: sign(x) * sign(y) * apply("FloorDiv", abs(x), abs(y)),
 }

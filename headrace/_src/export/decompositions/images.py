@@ -120,3 +120,18 @@ def _samples(start: Tensor, end: Tensor, length: ex.Size, count: int) -> Tensor:
 def _contrast(op: Operation, x: Tensor, factor: Tensor) -> Tensor:
     mean = ex.reduced("Mean", x, [-3, -2], keep_dims=True)
     return (x - mean) * casts.cast(factor, x.dtype) + mean
+
+
+@DECOMPOSITIONS.row("NonMaxSuppression")
+def _first_suppression(op: Operation, *inputs: Tensor, iou_threshold: float) -> Tensor:
+    return apply("NonMaxSuppressionV2", *inputs, np.float32(iou_threshold))
+
+
+@DECOMPOSITIONS.row("NonMaxSuppressionV4")
+@DECOMPOSITIONS.row("NonMaxSuppressionV5", when=lambda op: known(op.inputs[5]) == 0)
+def _counted_suppression(op: Operation, *inputs: Tensor, pad_to_max_output_size: bool) -> Any:
+    chosen = apply("NonMaxSuppressionV3", *inputs[:5])
+    (count,) = ex.dims(chosen)
+    lists = [chosen, ex.gather(inputs[1], chosen, 0)][: len(op.outputs) - 1]
+    missing = inputs[2] - count if pad_to_max_output_size else 0
+    return [*(ex.padded(x, {0: (0, missing)}) for x in lists), count]

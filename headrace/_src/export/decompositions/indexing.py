@@ -167,9 +167,25 @@ def _bucketize(op: Operation, x: Tensor, boundaries: Any) -> Tensor:
 
 @DECOMPOSITIONS.row("LowerBound", "UpperBound")
 def _bound(op: Operation, ordered: Tensor, values: Tensor, out_type: Any) -> Tensor:
-    compare = "Less" if op.type == "LowerBound" else "LessEqual"
-    before = apply(compare, apply("ExpandDims", ordered, 1), apply("ExpandDims", values, 2))
-    return _count_true(before, out_type)
+    def is_before(element: Tensor, value: Tensor) -> Tensor:
+        return element < value if op.type == "LowerBound" else ~(value < element)
+
+    if not has_ranks(op) or not (length := ordered.shape[1]):
+        before = is_before(apply("ExpandDims", ordered, 1), apply("ExpandDims", values, 2))
+        return _count_true(before, out_type)
+    count = apply("Fill", ex.vector(ex.dims(values)), 0)
+    for power in reversed(range(length.bit_length())):
+        tried = count + (1 << power)
+        element = apply("GatherV2", ordered, minimum(tried, length) - 1, 1, batch_dims=1)
+        count = ex.where((tried <= length) & is_before(element, values), tried, count)
+    return casts.cast(count, out_type)
+
+
+@DECOMPOSITIONS.row("UnravelIndex", when=has_ranks)
+def _unravel(op: Operation, indices: Tensor, sizes: Tensor) -> Tensor:
+    steps = apply("Cumprod", sizes, 0, exclusive=True, reverse=True)
+    steps, sizes = (ex.reshape(x, [-1] + [1] * rank(indices)) for x in (steps, sizes))
+    return indices // steps % sizes
 
 
 @DECOMPOSITIONS.row("InTopKV2", when=has_ranks)

@@ -15,7 +15,7 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts
-from headrace._src.ops.binary import maximum
+from headrace._src.ops.binary import maximum, minimum
 from headrace._src.ops.windowing import Sliding
 
 _MOST_TAPS = 256
@@ -105,3 +105,18 @@ def padded_first(op: Operation, x: Tensor, filters: Any, **attrs: Any) -> Any:
     return apply(
         op.type, ex.padded(x, _widths(x, sizes, sliding)), filters, padding="VALID", **attrs
     )
+
+
+@DECOMPOSITIONS.row("MaxPoolWithArgmax", when=_is_small_pool)
+def _pool_with_argmax(
+    op: Operation, x: Tensor, ksize: Any, strides: Any, padding: str, **attrs: Any
+) -> list[Tensor]:
+    """Of equal maxima, the first counts."""
+    sliding, sizes = Sliding(strides, padding), ex.dims(x)
+    sizes[0] = sizes[0] if attrs["include_batch_in_index"] else 1
+    places = ex.reshape(ex.count_to(ex.product(sizes)), sizes)
+    nowhere = ex.scalar(places.dtype.max, places)
+    best = apply("MaxPool", x, ksize=ksize, strides=strides, padding=padding, data_format="NHWC")
+    pairs = zip(_taps(x, ksize, sliding), _taps(places, ksize, sliding, nowhere), strict=True)
+    candidates = (ex.where(ex.equal(value, best), place, nowhere) for value, place in pairs)
+    return [best, casts.cast(functools.reduce(minimum, candidates), attrs["Targmax"])]

@@ -34,7 +34,7 @@ def _sliding(op: Operation) -> Sliding:
     return Sliding(attrs["strides"], attrs["padding"], widths, dilations)
 
 
-def _padding(op: Operation, window: Sequence[int]) -> dict[str, Any] | None:
+def _padding(op: Operation, window: Sequence[Any]) -> dict[str, Any] | None:
     """The attributes that pad the first input as the op does, if any can."""
     lengths = shapes.with_rank(op.inputs[0].spec.shape, len(window) + 2)[2:]
     pairs = enumerate(zip(lengths, window, strict=True), 2)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.ops.signal.mel import BREAK_HERTZ
 
-_LEAST_ENERGY = 1e-12
+LEAST_ENERGY = 1e-12
 
 
-def _fft_length(window_size: int) -> int:
+def fft_length(window_size: int) -> int:
     return 1 << (window_size - 1).bit_length()
 
 
@@ -26,13 +28,13 @@ def _infer_spectrogram(x: Spec, window_size: int, stride: int, magnitude_squared
         )
     samples, channels = shapes.with_rank(x.shape, 2)
     frames = None if samples is None else _frame_count(samples, window_size, stride)
-    return Spec(dtypes.float32, (channels, frames, _fft_length(window_size) // 2 + 1))
+    return Spec(dtypes.float32, (channels, frames, fft_length(window_size) // 2 + 1))
 
 
 def _spectrogram(
     x: np.ndarray, window_size: int, stride: int, magnitude_squared: bool
 ) -> np.ndarray:
-    length = _fft_length(window_size)
+    length = fft_length(window_size)
     if len(x) < window_size:
         return np.zeros((x.shape[1], 0, length // 2 + 1))
     frames = np.lib.stride_tricks.sliding_window_view(x.T, window_size, 1)[:, ::stride]
@@ -81,23 +83,27 @@ def _filterbank(bins: int, sample_rate: int, lower: float, upper: float, bands: 
     return np.maximum(1 - np.abs(distances), 0) * is_used
 
 
-def _mfcc(
-    spectrogram: np.ndarray,
-    sample_rate: np.ndarray,
+def mfcc_matrices(
+    bins: int,
+    sample_rate: int,
     upper_frequency_limit: float,
     lower_frequency_limit: float,
     filterbank_channel_count: int,
     dct_coefficient_count: int,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
+    """From magnitudes to the bands' energies, and from the logarithms of those to coefficients."""
     bands, limits = filterbank_channel_count, (lower_frequency_limit, upper_frequency_limit)
-    bins, rate = spectrogram.shape[-1], sample_rate.item()
-    filters = _filterbank(bins, rate, *limits, bands)
-    if int(upper_frequency_limit / (rate / 2 / (bins - 1))) >= bins:
-        # TensorFlow gives zeros, and no error, for a limit beyond the spectrogram's last bin.
-        return np.zeros((*spectrogram.shape[:2], dct_coefficient_count))
-    logs = np.log(np.maximum(np.sqrt(spectrogram, dtype=np.float64) @ filters, _LEAST_ENERGY))
+    filters = _filterbank(bins, sample_rate, *limits, bands)
     angles = np.outer(np.arange(bands) + 0.5, np.arange(dct_coefficient_count)) * np.pi / bands
-    return logs @ np.cos(angles) * np.sqrt(2 / bands)
+    # TensorFlow gives zeros, and no error, for a limit beyond the spectrogram's last bin.
+    fits = int(upper_frequency_limit / (sample_rate / 2 / (bins - 1))) < bins
+    return filters, np.cos(angles) * np.sqrt(2 / bands) * fits
+
+
+def _mfcc(spectrogram: np.ndarray, sample_rate: np.ndarray, **attrs: Any) -> np.ndarray:
+    filters, cosines = mfcc_matrices(spectrogram.shape[-1], sample_rate.item(), **attrs)
+    energies = np.sqrt(spectrogram, dtype=np.float64) @ filters
+    return np.log(np.maximum(energies, LEAST_ENERGY)) @ cosines
 
 
 MFCC = define(
