@@ -17,6 +17,7 @@ TARGETS = {
     "c": "export.c.target:TARGET",
     "onnx": "export.onnx.target:TARGET",
     "tflite": "export.tflite.target:TARGET",
+    "tfjs": "export.tfjs.target:TARGET",
 }
 """Where each target's record is. It is imported on use."""
 

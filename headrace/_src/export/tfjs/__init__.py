@@ -1,0 +1,1 @@
+"""The TensorFlow.js target: a graph model. See docs/tfjs.md."""

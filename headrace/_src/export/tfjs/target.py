@@ -1,0 +1,77 @@
+"""The TensorFlow.js target: a folder with model.json and its weight shards."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from headrace._src.core.tensor_shape import TensorShape
+from headrace._src.export import targets
+from headrace._src.export.model import ExportError, Model, Signature
+from headrace._src.export.tfjs import arithmetic, arrays, control, layers, running  # noqa: F401
+from headrace._src.export.tfjs.forms import FORMS, LAST_RESORTS
+from headrace._src.export.tfjs.writer import (
+    OPS,
+    Json,
+    Shared,
+    Writer,
+    is_held,
+    shape_json,
+    type_name,
+)
+from headrace._src.graph.tensor import Tensor
+
+
+def write(model: Model, path: Path) -> None:
+    (signature,) = model.values()
+    _check_ends(signature)
+    shared = Shared(signature)
+    out = Writer(shared)
+    for key, x in signature.inputs.items():
+        attrs = {"dtype": x.dtype, "shape": TensorShape(x.spec.shape)}
+        out.names[x] = out.named_node(shared.new_name(key), "Placeholder", [], attrs)
+    out.write(signature.ops())
+    inputs = {key: out.names[x] for key, x in signature.inputs.items()}
+    outputs = {
+        key: out.named_node(shared.new_name(key), "Identity", [x], {})
+        for key, x in signature.outputs.items()
+    }
+    nodes = out.nodes_for([*inputs.values(), *outputs.values()])
+    inner = (node for function in shared.functions for node in function["nodeDef"])
+    path.mkdir()
+    description = {
+        "format": "graph-model",
+        "generatedBy": "headrace",
+        "convertedBy": "headrace",
+        "signature": {
+            "inputs": {key: _end(inputs[key], x) for key, x in signature.inputs.items()},
+            "outputs": {key: _end(outputs[key], x) for key, x in signature.outputs.items()},
+        },
+        "modelTopology": {
+            "node": nodes,
+            "library": {"function": shared.functions},
+            "versions": {"producer": 0, "minConsumer": 0},
+        },
+        "weightsManifest": shared.weights.write(path, {x["name"] for x in (*nodes, *inner)}),
+    }
+    (path / "model.json").write_text(
+        json.dumps(description, separators=(",", ":"), allow_nan=False)
+    )
+
+
+def _check_ends(signature: Signature) -> None:
+    for name, x in (*signature.inputs.items(), *signature.outputs.items()):
+        if not is_held(x.dtype):
+            raise ExportError(
+                f"TensorFlow.js is given only real numbers, and {name!r} is {x.dtype.name}."
+            )
+
+
+def _end(name: str, x: Tensor) -> Json:
+    shape = {"unknownRank": True} if x.spec.shape is None else shape_json(x.spec.shape)
+    return {"name": f"{name}:0", "dtype": type_name(x.dtype), "tensorShape": shape}
+
+
+TARGET = targets.Target(
+    "TensorFlow.js", OPS, write, running.load, decompositions=FORMS, last_resorts=LAST_RESORTS
+)
