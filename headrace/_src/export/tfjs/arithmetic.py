@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.export.tfjs import weights
-from headrace._src.export.tfjs.writer import Writer, row, same
+from headrace._src.export.tfjs.writer import Writer, outputs_of, row, same
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
 
@@ -46,7 +46,11 @@ same("Mean", of_floats, attrs="keep_dims")
 same("Max Min Any All", attrs="keep_dims")
 same("ArgMax ArgMin", not_of_bools)
 same("Cumsum Cumprod", of_numbers, attrs="exclusive reverse")
-same("TopKV2", not_of_bools, attrs="sorted")
+
+
+@row("TopKV2", not_of_bools)
+def _top_k(out: Writer, op: Operation, x: Tensor, k: Tensor, **_: Any) -> list[str]:
+    return outputs_of(out.node("TopKV2", x, k, sorted=True), 2)
 
 
 @row("Rint")

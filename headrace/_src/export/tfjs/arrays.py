@@ -18,6 +18,15 @@ def _checks_indices(op: Operation) -> bool:
     return op.attrs["bad_indices_policy"] != "IGNORE"
 
 
+def _scatters_rows(op: Operation) -> bool:
+    return all(x.spec.rank != 0 for x in (*op.inputs, *op.outputs))
+
+
+def _is_plain_slice(op: Operation) -> bool:
+    """It goes wrong with some of the other kinds of index."""
+    return not any(op.attrs[f"{kind}_mask"] for kind in ("ellipsis", "new_axis", "shrink_axis"))
+
+
 same("Shape Size Rank Reshape ExpandDims Slice Tile ReverseV2 Pad PadV2 ZerosLike OnesLike")
 same("BroadcastTo BroadcastArgs SpaceToBatchND BatchToSpaceND SplitV")
 same("Where", lambda op: op.inputs[0].spec.rank)
@@ -25,8 +34,8 @@ same("Unique", not_of_bools)
 same("Pack Unpack", attrs="axis")
 same("Split", attrs="num_split")
 same("MirrorPad", attrs="mode")
-same("GatherNd TensorScatterUpdate", _checks_indices)
-same("ScatterNd", _checks_indices, lambda op: op.inputs[1].dtype.size >= 4)
+same("GatherNd", _checks_indices)
+same("ScatterNd", _checks_indices, _scatters_rows, lambda op: op.inputs[1].dtype.size >= 4)
 same("DepthToSpace", lambda op: op.attrs["data_format"] == "NHWC", attrs="block_size data_format")
 same("NonMaxSuppressionV2 NonMaxSuppressionV3", of_floats)
 
@@ -49,7 +58,7 @@ def _transpose(out: Writer, op: Operation, x: Tensor, perm: Tensor) -> str:
     return out.node("Transpose", x, order % max(len(order), 1))
 
 
-@row("StridedSlice")
+@row("StridedSlice", _is_plain_slice)
 def _strided_slice(out: Writer, op: Operation, x: Tensor, *bounds: Tensor, **masks: int) -> str:
     """A bound beyond 32 bits only means the end."""
     arrays = [constant(bound) for bound in bounds]
@@ -65,6 +74,13 @@ def _gather(out: Writer, op: Operation, x: Tensor, indices: Tensor, axis: Tensor
         return rows
     column = factors.reshape(-1, *[1] * (len(x.shape) - 1))
     return out.node("Mul", rows, out.node("GatherV2", column, indices, axis))
+
+
+@row("TensorScatterUpdate", _checks_indices, _scatters_rows)
+def _update(out: Writer, op: Operation, x: Tensor, *changes: Tensor, **_: Any) -> str:
+    """The CPU back end writes into its input, which may be a weight, so that must be a true copy."""
+    copy = out.node("LogicalOr" if x.dtype.is_bool else "Maximum", x, x)
+    return out.node(op.type, copy, *changes)
 
 
 @row("Fill")
