@@ -65,7 +65,7 @@ def drawings(count, random):
     images = []
     for label in labels:
         turn = random.normal(0, 0.15)
-        skew = [[1, turn], [-turn, 1]] + random.normal(0, 0.12, (2, 2))
+        skew = np.array([[1, turn], [-turn, 1]]) + random.normal(0, 0.12, (2, 2))
         strokes = [unsteady(stroke, random) @ skew for stroke in [*SHAPES.values()][label]]
         images.append(image_of(strokes, random.uniform(1, 2)))
     return np.float32(images)[..., None], labels

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
+from headrace._src.export.model import constant
 from headrace._src.export.tfjs import weights
-from headrace._src.export.tfjs.writer import Writer, outputs_of, row, same
+from headrace._src.export.tfjs.writer import OPS, Writer, outputs_of, row, same
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
 
@@ -30,6 +31,14 @@ def not_of_bools(op: Operation) -> bool:
     return op.inputs[0].dtype is not dtypes.bool_
 
 
+def from_front(out: Writer, axes: Tensor, x: Tensor) -> Any:
+    """For the ops that take no negative axis."""
+    known = constant(axes)
+    if known is None or not x.spec.rank:
+        return out.node("FloorMod", axes, out.node("Rank", x))
+    return known % x.spec.rank
+
+
 same(
     """Acos Acosh Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh DivNoNan Elu Erf Exp Expm1 Floor
     IsFinite IsInf IsNan Log Log1p RealDiv Reciprocal Round Rsqrt Selu Sigmoid Sin Sinh
@@ -45,12 +54,35 @@ same("Sum Prod", of_numbers, attrs="keep_dims")
 same("Mean", of_floats, attrs="keep_dims")
 same("Max Min Any All", attrs="keep_dims")
 same("ArgMax ArgMin", not_of_bools)
-same("Cumsum Cumprod", of_numbers, attrs="exclusive reverse")
 
 
 @row("TopKV2", not_of_bools)
 def _top_k(out: Writer, op: Operation, x: Tensor, k: Tensor, **_: Any) -> list[str]:
     return outputs_of(out.node("TopKV2", x, k, sorted=True), 2)
+
+
+@row("Cumsum Cumprod", of_numbers)
+def _scan(out: Writer, op: Operation, x: Tensor, axis: Tensor, **attrs: bool) -> str:
+    return out.node(op.type, x, from_front(out, axis, x), **attrs)
+
+
+def _has_known_lengths(op: Operation) -> bool:
+    x, length = op.inputs
+    return constant(length) is not None and x.shape[-1:].is_fully_defined()
+
+
+@OPS.row("RFFT", when=_has_known_lengths)
+def _real_fourier(out: Writer, op: Operation, x: Tensor, length: Any, **_: Any) -> str:
+    """It takes no notice of the length. Only the row below can read its complex result."""
+    *others, have = x.shape.as_list()
+    wanted, whole = length.spec.constant.item(), [0] * len(others)
+    longer = out.node("Pad", x, [*([0, 0] for _ in others), [0, max(wanted - have, 0)]])
+    return out.node("RFFT", out.node("Slice", longer, [*whole, 0], [*(-1 for _ in others), wanted]))
+
+
+@OPS.row("ComplexAbs", "Real", "Imag", when=lambda op: op.inputs[0].op.type == "RFFT")
+def _complex_part(out: Writer, op: Operation, z: Tensor, **_: Any) -> str:
+    return out.node(op.type, z)
 
 
 @row("Rint")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.export.model import constant
-from headrace._src.export.tfjs import layers
-from headrace._src.export.tfjs.arithmetic import not_of_bools, of_floats
+from headrace._src.export.tfjs import quantized
+from headrace._src.export.tfjs.arithmetic import from_front, not_of_bools, of_floats
 from headrace._src.export.tfjs.writer import Writer, row, same
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
@@ -40,6 +40,17 @@ same("DepthToSpace", lambda op: op.attrs["data_format"] == "NHWC", attrs="block_
 same("NonMaxSuppressionV2 NonMaxSuppressionV3", of_floats)
 
 
+@row("NonMaxSuppressionV4", of_floats)
+def _suppress(out: Writer, op: Operation, *inputs: Tensor, **attrs: bool) -> list[str]:
+    """Its own V4 is missing from the list of ops that make a model asynchronous."""
+    kept = out.node("NonMaxSuppressionV3", *inputs)
+    count = out.node("Size", kept)
+    if attrs["pad_to_max_output_size"]:
+        widths = out.node("Mul", out.node("Sub", inputs[2], count), [[0, 1]])
+        kept = out.node("Pad", kept, widths)
+    return [kept, count]
+
+
 @row("Squeeze")
 def _squeeze(out: Writer, op: Operation, x: Tensor, squeeze_dims: Any) -> str:
     return out.node("Squeeze", x, axis=squeeze_dims)
@@ -52,10 +63,7 @@ def _concat(out: Writer, op: Operation, *inputs: Tensor) -> str:
 
 @row("Transpose")
 def _transpose(out: Writer, op: Operation, x: Tensor, perm: Tensor) -> str:
-    order = constant(perm)
-    if order is None:
-        return out.node("Transpose", x, out.node("FloorMod", perm, out.node("Size", perm)))
-    return out.node("Transpose", x, order % max(len(order), 1))
+    return out.node("Transpose", x, from_front(out, perm, x))
 
 
 @row("StridedSlice", _is_plain_slice)
@@ -68,7 +76,7 @@ def _strided_slice(out: Writer, op: Operation, x: Tensor, *bounds: Tensor, **mas
 
 @row("GatherV2", lambda op: op.attrs["batch_dims"] == 0)
 def _gather(out: Writer, op: Operation, x: Tensor, indices: Tensor, axis: Tensor, **_: Any) -> str:
-    table, factors = layers.factored(out, x, 0) if constant(axis) == 0 else (x, None)
+    table, factors = quantized.factored(out, x, 0) if constant(axis) == 0 else (x, None)
     rows = out.node("GatherV2", table, indices, axis)
     if factors is None:
         return rows
@@ -78,7 +86,7 @@ def _gather(out: Writer, op: Operation, x: Tensor, indices: Tensor, axis: Tensor
 
 @row("TensorScatterUpdate", _checks_indices, _scatters_rows)
 def _update(out: Writer, op: Operation, x: Tensor, *changes: Tensor, **_: Any) -> str:
-    """The CPU back end writes into its input, which may be a weight, so that must be a true copy."""
+    """The CPU back end writes into its input, which may be a weight, so it gets a true copy."""
     copy = out.node("LogicalOr" if x.dtype.is_bool else "Maximum", x, x)
     return out.node(op.type, copy, *changes)
 
@@ -93,7 +101,7 @@ def _range(out: Writer, op: Operation, *bounds: Tensor) -> str:
     return out.node("Range", *bounds, Tidx=bounds[0].dtype)
 
 
-@row("RandomUniform RandomStandardNormal")
+@row("RandomUniform RandomStandardNormal TruncatedNormal")
 def _random(out: Writer, op: Operation, shape: Tensor, **_: Any) -> str:
     """Given a seed, TensorFlow.js would draw the same numbers at every call."""
     return out.node(op.type, shape, dtype=op.outputs[0].dtype)

@@ -77,6 +77,5 @@ def _spread(x: Any, axis: int, sweep: Sweep) -> Tensor:
     places = np.arange(sweep.length + sweep.span - 1) + sweep.before - (sweep.span - 1)
     window, rest = np.divmod(places, sweep.stride)
     is_used = (rest == 0) & (window >= 0) & (window < sweep.windows)
-    widths = [(0, int(n == axis)) for n in range(x.spec.rank)]
-    indices = np.where(is_used, window, sweep.windows).astype(np.int32)
-    return apply("GatherV2", joining.pad(x, widths), indices, axis)
+    taken = apply("GatherV2", x, window.clip(0, sweep.windows - 1).astype(np.int32), axis)
+    return taken * is_used.astype(x.dtype.numpy).reshape(-1, *[1] * (x.spec.rank - axis - 1))

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from headrace._src.core import dtypes
-from headrace._src.export.model import constant
-from headrace._src.export.quantization import markers
 from headrace._src.export.tfjs.arithmetic import of_floats, of_numbers
+from headrace._src.export.tfjs.quantized import factored
 from headrace._src.export.tfjs.writer import OPS, Writer, row, same
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
@@ -21,39 +17,6 @@ _FUSED = {
     "BatchMatMulV2": "_FusedMatMul",
 }
 _CONVOLUTION = "strides", "padding", "explicit_paddings", "data_format", "dilations"
-
-
-# Quantized weights
-
-
-def _is_quantized(op: Operation) -> bool:
-    if op.definition is not markers.DEQUANTIZE:
-        return False
-    return op.inputs[0].dtype is dtypes.int8 and constant(op.inputs[0]) is not None
-
-
-def _stored(out: Writer, marker: Operation) -> tuple[str, np.ndarray | None]:
-    """The manifest has one scale for a tensor. What channels differ by is left as factors."""
-    levels, array = markers.levels_of(marker), constant(marker.inputs[0])
-    assert array is not None
-    scale = float(max(levels.scale))
-    name = out.quantized(array, scale, levels.zero_point)
-    return name, None if len(set(levels.scale)) == 1 else np.float32(levels.scale) / scale
-
-
-@row("DequantizeLinear", _is_quantized)
-def _dequantize(out: Writer, op: Operation, levels: Tensor, axis: int, **_: Any) -> str:
-    name, factors = _stored(out, op)
-    if factors is None:
-        return name
-    return out.node("Mul", name, factors.reshape(-1, *[1] * (len(levels.shape) - axis - 1)))
-
-
-def factored(out: Writer, weights: Tensor, axis: int) -> tuple[Any, np.ndarray | None]:
-    """The weights, and any factors along `axis` that are cheaper to apply to an op's result."""
-    if _is_quantized(weights.op) and weights.op.attrs["axis"] == axis:
-        return _stored(out, weights.op)
-    return weights, None
 
 
 # Products
