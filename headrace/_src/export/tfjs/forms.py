@@ -51,9 +51,9 @@ def _strided_afterwards(op: Operation, *inputs: Tensor, strides: Any, **_: Any) 
     "DepthwiseConv2dNativeBackpropInput",
     when=lambda op: is_last(op) and op.inputs[1].shape.is_fully_defined(),
 )
-def _as_forward(op: Operation, sizes: Tensor, filters: Tensor, dy: Tensor, **attrs: Any) -> Any:
+def _as_forward(op: Operation, sizes: Tensor, filters: Any, dy: Tensor, **attrs: Any) -> Any:
     """A transposed convolution is a plain one, of the mirrored filter over the spread input."""
-    shape = op.outputs[0].shape.as_list()
+    shape: Any = op.outputs[0].shape.as_list()
     if None in shape[1:]:
         return NotImplemented
     *window, inputs, outputs = filters.shape.as_list()
