@@ -34,7 +34,7 @@ def has_one_kind_of_step(op: Operation) -> bool:
 def groups_of(image: Tensor, filters: Tensor) -> int:
     """An unknown number of channels is taken to be the filter's. The runtime checks that."""
     have, taken = (x.spec.shape and x.spec.shape[n] for x, n in ((image, -1), (filters, -2)))
-    return have // taken if have and taken else 1  # type: ignore[operator]
+    return have // taken if have and taken else 1
 
 
 def _is_ungrouped(op: Operation) -> bool:

@@ -26,7 +26,7 @@ def _stored(out: Writer, marker: Operation) -> tuple[str, np.ndarray | None]:
     assert array is not None
     scale = float(max(levels.scale))
     name = out.quantized(array, scale, levels.zero_point)
-    return name, None if len(set(levels.scale)) == 1 else np.float32(levels.scale) / scale
+    return name, None if len(set(levels.scale)) == 1 else np.array(levels.scale, np.float32) / scale
 
 
 @row("DequantizeLinear", _is_quantized)
