@@ -28,6 +28,7 @@ def _windows(x):
     return [
         tf.nn.conv2d(x, weights(3, 2, 2, 4), 2, widths),
         tf.nn.conv2d(x, weights(2, 2, 1, 4), 1, "SAME", dilations=2),
+        tf.nn.conv2d_transpose(x, weights(2, 3, 3, 2), [tf.shape(x)[0], 5, 6, 3], 1, dilations=2),
         tf.nn.depthwise_conv2d(x, weights(2, 2, 2, 3), ONES, "VALID"),
         tf.nn.dilation2d(x, weights(2, 3, 2), [1, 2, 1, 1], [1, 1, 2, 1], "SAME"),
         tf.image.extract_patches(x, [1, 2, 3, 1], [1, 1, 2, 1], ONES, "SAME"),
@@ -52,6 +53,14 @@ def _nested_loops(x):
     return tf.while_loop(lambda n, _: n < 3, outer, (0, x), ([], tf.TensorShape([None, 4])))[1]
 
 
+def _growing(x):
+    def step(n, rows):
+        return n + 1, tf.concat([rows, x * tf.cast(n, tf.float32)], 1)
+
+    empty, shapes = tf.zeros([tf.shape(x)[0], 0]), ([], tf.TensorShape([None, None]))
+    return tf.while_loop(lambda n, _: n < 3, step, (0, empty), shapes)[1]
+
+
 def _suppression(boxes, scores):
     return tf.image.non_max_suppression(tf.abs(boxes), scores, 5, 0.1)
 
@@ -62,6 +71,12 @@ OWN_CASES = {
     "volumes": Case(_volumes, [(None, 3, 5, 4, 2)]),
     "switch": Case(_switch, [(None, 4)]),
     "nested_loops": Case(_nested_loops, [(None, 4)]),
+    "growing": Case(_growing, [(None, 4)]),
+    "erf": Case(lambda x: [tf.erf(x * gain) for gain in (1e-4, 1, 5)], [(None, 20)]),
+    "integers": Case(
+        lambda x: [tf.matmul(x, x, transpose_b=True), x // 3, tf.where(x)],
+        [np.int64([[7, 0, -8], [1, 2, 3]])],
+    ),
     "outputs_with_no_op": Case(lambda x: [x, x, tf.constant([1, 2])], [(None, 4)]),
     "high_rank": Case(lambda x, y: [x > y, x - y], [(None, 1, 2, 1, 2, 1), (2, 1, 2, 1, 2)]),
     "doubles": Case(lambda x: tf.tanh(x @ x), [np.float64([[0.1, 0.2], [0.3, 0.4]])]),

@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.export.decompositions import windows
+from headrace._src.export import widening
+from headrace._src.export.decompositions import special, windows
 from headrace._src.export.model import constant
 from headrace._src.export.rewriting import like
 from headrace._src.export.tables import OpTable
+from headrace._src.frontend.logs import get_logger
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OPS, OpDef, Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import casts, joining, shaping
+from headrace._src.ops.matmul import matrix_transpose
 
 PATTERNS = OpTable()
 DECOMPOSITIONS = OpTable()
+LAST_RESORTS = OpTable()
 
 _ROOT_HALF = math.sqrt(0.5)
 _LAYER_ENDS = "Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative", "MatMul", "BiasAdd"
@@ -151,6 +155,40 @@ DECOMPOSITIONS.row("Conv2D", "DepthwiseConv2dNative", when=_has_explicit_padding
 DECOMPOSITIONS.row("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", when=_has_no_pooling_kernel)(
     windows.pool_by_slices
 )
+
+
+DECOMPOSITIONS.row("Erf")(special.erf)
+
+
+@DECOMPOSITIONS.row("Conv2DBackpropInput", when=lambda op: max(op.attrs["dilations"]) > 1)
+def _spaced_filter(op: Operation, sizes: Tensor, filters: Tensor, x: Tensor, **attrs: Any) -> Any:
+    """The kernel has no dilation, so the filter gets zeros between its taps."""
+    if (taps := constant(filters)) is None or attrs["data_format"] != "NHWC":
+        return NotImplemented
+    (height, width, *channels), (_, down, across, _) = taps.shape, attrs["dilations"]
+    spaced = np.zeros([(height - 1) * down + 1, (width - 1) * across + 1, *channels], taps.dtype)
+    spaced[::down, ::across] = taps
+    return like(op, [sizes, spaced, x], dilations=(1, 1, 1, 1))
+
+
+@DECOMPOSITIONS.row("MatMul", "BatchMatMulV2", when=lambda op: op.inputs[0].dtype.is_integer)
+def _integer_product(op: Operation, x: Tensor, y: Tensor, **flips: bool) -> Tensor:
+    flips_x, flips_y = (
+        flips.get(f"transpose_{a}") or flips.get(f"adj_{b}") for a, b in ("ax", "by")
+    )
+    x, y = (matrix_transpose(z) if flip else z for z, flip in ((x, flips_x), (y, flips_y)))
+    return apply("Sum", shaping.expand_dims(x, -1) * shaping.expand_dims(y, -3), -2)
+
+
+@DECOMPOSITIONS.row("Where", when=lambda op: op.inputs[0].dtype is not dtypes.bool_)
+def _where_not_zero(op: Operation, x: Tensor) -> Tensor:
+    return apply("Where", casts.cast(x, dtypes.bool_))
+
+
+@LAST_RESORTS.row("TruncateDiv", "Pow", when=lambda op: op.inputs[0].dtype is dtypes.int64)
+def _in_int32(op: Operation, *inputs: Tensor) -> Any:
+    get_logger().warning("TensorFlow Lite has no int64 kernel for %r, so this uses int32.", op.name)
+    return widening.computed_as(op, {dtypes.int64: dtypes.int32})
 
 
 @DECOMPOSITIONS.row("TensorScatterUpdate", when=lambda op: op.inputs[1].spec.shape == (1, 1))

@@ -70,6 +70,7 @@ TARGET = targets.Target(
     options=("float16", "io_type"),
     many_signatures=True,
     decompositions=forms.DECOMPOSITIONS,
+    last_resorts=forms.LAST_RESORTS,
     patterns=forms.PATTERNS,
     quantize=quantizing.quantize,
 )

@@ -18,6 +18,11 @@ def _known(*positions: int) -> Any:
     return lambda op: all(frozen.constant(op.inputs[at]) is not None for at in positions)
 
 
+def _picks_strictly(op: Operation) -> bool:
+    depth = (op.inputs[1].spec.shape or (None,))[-1]
+    return depth != 0 and op.attrs.get("bad_indices_policy") != "IGNORE"
+
+
 def _axis(axis: Value, x: Value) -> int:
     number = int(axis.array().item())
     return number % x.rank if x.rank else number
@@ -27,7 +32,7 @@ direct("BroadcastArgs", "BROADCAST_ARGS")
 direct("BroadcastTo", "BROADCAST_TO", indices=[1])
 direct("DynamicUpdateSlice", "DYNAMIC_UPDATE_SLICE", indices=[2])
 direct("Fill", "FILL", indices=[0])
-direct("GatherNd", "GATHER_ND", when=lambda op: op.attrs.get("bad_indices_policy") != "IGNORE")
+direct("GatherNd", "GATHER_ND", when=_picks_strictly)
 direct("Pad", "PAD", indices=[1], max_rank=5, when=lambda op: op.inputs[0].spec.rank)
 direct("PadV2", "PADV2", indices=[1], max_rank=5, when=lambda op: op.inputs[0].spec.rank)
 direct("Range", "RANGE")

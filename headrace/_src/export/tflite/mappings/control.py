@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from headrace._src.export.tflite import schema
 from headrace._src.export.tflite.building import OPS, Builder, result_of, type_of
-from headrace._src.export.tflite.model import Subgraph, Value, constant
+from headrace._src.export.tflite.model import Operator, Subgraph, Value, constant
 from headrace._src.graph.function_graph import Body
 from headrace._src.graph.operation import Operation
 
@@ -36,21 +37,52 @@ def _results(out: Builder, body: Body, values: Sequence[Value]) -> list[Value]:
 def _while(out: Builder, op: Operation, *inputs: Value, bodies: Any, **_: Any) -> list[Value]:
     count = len(op.outputs)
     captured = [at for at in range(count, len(inputs)) if not inputs[at].is_constant]
-    passed = [*range(count), *captured]
-    invariants = [*map(result_of, op.outputs), *inputs[count:]]
-
-    inner, values = _enter(f"{op.name}/condition", invariants, passed)
-    condition = inner.finish(_results(inner, bodies[0], values))
-    inner, values = _enter(f"{op.name}/body", invariants, passed)
-    body = inner.finish(_results(inner, bodies[1], values), (values[at] for at in captured))
-
-    operands = (out.copy(x) if x.packed else x for x in (inputs[at] for at in passed))
-    options = {"cond_subgraph_index": condition, "body_subgraph_index": body}
-    results = out.add_for(op, "WHILE", *operands, **options)
-    out.subgraph.operators[-1].outputs += [
-        Value(inputs[at].dtype, inputs[at].shape) for at in captured
+    margins = [_margin(x) for x in inputs[:count]]
+    carried = [
+        _resized(result_of(x), margin) for x, margin in zip(op.outputs, margins, strict=True)
     ]
-    return results
+
+    def enter(name: str) -> tuple[Builder, list[Value]]:
+        inner, values = _enter(name, [*carried, *inputs[count:]], [*range(count), *captured])
+        return inner, [*map(partial(_trimmed, inner), values, margins), *values[count:]]
+
+    inner, values = enter(f"{op.name}/condition")
+    condition = inner.finish(_results(inner, bodies[0], values))
+    inner, values = enter(f"{op.name}/body")
+    results = map(partial(_padded, inner), _results(inner, bodies[1], values), margins)
+    body = inner.finish(results, (values[at] for at in captured))
+
+    operands = [*map(partial(_padded, out), inputs, margins), *(inputs[at] for at in captured)]
+    unused = [Value(inputs[at].dtype, inputs[at].shape) for at in captured]
+    options = {"cond_subgraph_index": condition, "body_subgraph_index": body}
+    out.subgraph.operators.append(Operator("WHILE", operands, [*carried, *unused], options))
+    return list(map(partial(_trimmed, out), carried, margins))
+
+
+def _margin(initial: Value) -> list[int]:
+    """LiteRT cannot carry an empty tensor round a loop, so one that starts so is padded."""
+    return [int(dim == 0) for dim in initial.shape or ()]
+
+
+def _resized(x: Value, change: Sequence[int]) -> Value:
+    if not any(change) or x.shape is None:
+        return x
+    dims = (None if dim is None else dim + more for dim, more in zip(x.shape, change, strict=True))
+    return Value(x.dtype, tuple(dims))
+
+
+def _padded(out: Builder, x: Value, margin: list[int]) -> Value:
+    if not any(margin):
+        return x
+    widths = constant([(width, 0) for width in margin], np.int32)
+    return out.add("PAD", x, widths, result=_resized(x, margin))
+
+
+def _trimmed(out: Builder, x: Value, margin: list[int]) -> Value:
+    if not any(margin):
+        return x
+    bounds = constant(margin, np.int32), constant([-1] * len(margin), np.int32)
+    return out.add("SLICE", x, *bounds, result=_resized(x, [-width for width in margin]))
 
 
 @OPS.row("Case", when=_passes_plain_tensors)
