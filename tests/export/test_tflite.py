@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -33,6 +34,10 @@ def _windows(x):
         tf.nn.dilation2d(x, weights(2, 3, 2), [1, 2, 1, 1], [1, 1, 2, 1], "SAME"),
         tf.image.extract_patches(x, [1, 2, 3, 1], [1, 1, 2, 1], ONES, "SAME"),
     ]
+
+
+def _padded(widths, x):
+    return tf.nn.conv2d(tf.pad(x, [[0, 0], *widths, [0, 0]]), weights(3, 3, 2, 2), 2, "VALID")
 
 
 def _volumes(x):
@@ -103,6 +108,8 @@ def _written(case, folder):
         (lambda x: tf.nn.relu(x + x), "ADD"),
         (lambda x: [y := x + x, tf.nn.relu(y)], "ADD RELU"),
         (lambda x: tf.reshape(x, [tf.shape(x)[0], 60]), "RESHAPE"),
+        (partial(_padded, [[1, 1], [0, 1]]), "CONV_2D"),
+        (partial(_padded, [[1, 1], [1, 0]]), "PAD CONV_2D"),
         (headrace.nn.gelu, "GELU"),
         (lambda x: x * 0.5 * (1 + tf.erf(x / np.sqrt(2))), "GELU"),
         (lambda x: x * (tf.nn.relu6(x + 3) / 6), "HARD_SWISH"),

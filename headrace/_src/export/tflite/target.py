@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace._src.export import targets
 from headrace._src.export.model import Arrays, ExportError, Model, Run
-from headrace._src.export.tflite import forms, mappings, quantizing  # noqa: F401
+from headrace._src.export.tflite import decompositions, mappings, patterns, quantizing  # noqa: F401
 from headrace._src.export.tflite.assembling import Settings, assemble
 from headrace._src.export.tflite.building import OPS
 
@@ -69,8 +69,8 @@ TARGET = targets.Target(
     load,
     options=("float16", "io_type"),
     many_signatures=True,
-    decompositions=forms.DECOMPOSITIONS,
-    last_resorts=forms.LAST_RESORTS,
-    patterns=forms.PATTERNS,
+    decompositions=decompositions.DECOMPOSITIONS,
+    last_resorts=decompositions.LAST_RESORTS,
+    patterns=patterns.PATTERNS,
     quantize=quantizing.quantize,
 )
