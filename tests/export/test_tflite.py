@@ -163,7 +163,7 @@ def test_the_command_quantizes_down_to_the_inputs_and_outputs(tmp_path, capsys):
 
     calibration = ["--quantize", "int8", "--calibration", str(tmp_path / "x.npy")]
     assert export_command([*start, "uint8", *calibration]) == 0
-    assert float(re.search(r"random inputs: (\S+),", capsys.readouterr().out)[1]) < 0.01
+    assert float(re.search(r"Largest error .*?: (\S+),", capsys.readouterr().out)[1]) < 0.01
     found = [(x.name, x.types[0]) for x in tflite_files.operators((tmp_path / "out").read_bytes())]
     assert found == [
         ("QUANTIZE", "uint8"),
