@@ -13,7 +13,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TENSORFLOW_VERSION := 2.22.0
-BENCH ?= compare $(if $(ARGS),,matmul graph_size overheads checkpoints records pipelines transport scaling serving exported)
+BENCH ?= compare $(if $(ARGS),,matmul graph_size overheads checkpoints records pipelines transport scaling serving exported quantized)
 
 ifndef TENSORFLOW_PYTHON
 TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python

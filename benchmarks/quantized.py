@@ -155,7 +155,8 @@ def print_rates(paths, images, rounds):
             )
             for name, server in servers.items():
                 route = f"/v1/models/{paths[name].parent.name}:predict"
-                server.wait_for(route, body)
+                for _ in range(5):  # A new batch size is compiled within its first few requests.
+                    server.wait_for(route, body)
                 routes[name] = quickest_prefix(engines[name], server, route, body, CLIENTS) + route
             columns.append({name: [] for name in names})
             for _ in range(rounds):

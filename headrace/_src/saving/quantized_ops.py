@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
@@ -84,30 +85,27 @@ def quantized_concat(
     return _run("QuantizedConcat", **locals())
 
 
-def quantized_avg_pool(
-    input: Any,
-    min_input: Any,
-    max_input: Any,
-    ksize: Any,
-    strides: Any,
-    padding: str,
-    name: str | None = None,
-) -> Any:
-    """The mean of each window, rounded toward zero, and the unchanged range."""
-    return _run("QuantizedAvgPool", **locals())
+def _pool(op_type: str, result: str) -> Callable[..., Any]:
+    def function(
+        input: Any,
+        min_input: Any,
+        max_input: Any,
+        ksize: Any,
+        strides: Any,
+        padding: str,
+        name: str | None = None,
+    ) -> Any:
+        window = {"ksize": ksize, "strides": strides, "padding": padding}
+        return _run(
+            op_type, input=input, min_input=min_input, max_input=max_input, name=name, **window
+        )
+
+    function.__doc__ = f"The {result} of each window, and the unchanged range."
+    return function
 
 
-def quantized_max_pool(
-    input: Any,
-    min_input: Any,
-    max_input: Any,
-    ksize: Any,
-    strides: Any,
-    padding: str,
-    name: str | None = None,
-) -> Any:
-    """The maximum of each window, and the unchanged range."""
-    return _run("QuantizedMaxPool", **locals())
+quantized_avg_pool = _pool("QuantizedAvgPool", "mean, rounded toward zero,")
+quantized_max_pool = _pool("QuantizedMaxPool", "maximum")
 
 
 def quantized_conv2d(
