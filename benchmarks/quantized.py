@@ -142,6 +142,12 @@ def print_times(paths, images, threads, rounds):
     print_table(f"microseconds, {threads} thread{'s' * (threads > 1)}", columns)
 
 
+def settle(server, route, body):
+    """Waits out the requests that wrk left behind, which would take time from the next server."""
+    server.ask(route, body)
+    time.sleep(0.1)
+
+
 def print_rates(paths, images, rounds):
     names = OURS, "headrace float32", "onnxruntime int8, our file"
     with contextlib.ExitStack() as stack:
@@ -158,10 +164,12 @@ def print_rates(paths, images, rounds):
                 for _ in range(5):  # A new batch size is compiled within its first few requests.
                     server.wait_for(route, body)
                 routes[name] = quickest_prefix(engines[name], server, route, body, CLIENTS) + route
+                settle(server, route, body)
             columns.append({name: [] for name in names})
             for _ in range(rounds):
                 for name, server in servers.items():
                     figures = server.load(routes[name], body, 1, CLIENTS)
+                    settle(server, routes[name], body)
                     if figures["failed"] or not figures["requests"]:
                         sys.exit(f"Requests to {name} FAILED, or none was answered in a second.")
                     columns[-1][name].append(figures["rate"])

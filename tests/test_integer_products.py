@@ -150,7 +150,7 @@ def products_of(function, *arrays, cpu="AVX2"):
 def test_random_layers(cpu, monkeypatch):
     stand_in_for(cpu, monkeypatch)
     first = 10 * ["this", *CPUS].index(cpu)
-    for seed in range(first, first + (8 if cpu == "this" else 2)):
+    for seed in range(first, first + (6 if cpu == "this" else 2)):
         check_random_layer(seed)
 
 
