@@ -5,8 +5,8 @@ from headrace._src.frontend.hardware import (
     gpu_device_name as gpu_device_name,
     is_built_with_cuda as is_built_with_cuda,
     is_built_with_cuda as is_built_with_gpu_support,
-    is_built_with_cuda as is_built_with_rocm,
-    is_built_with_cuda as is_built_with_xla,
+    is_built_with_rocm as is_built_with_rocm,
+    is_built_with_rocm as is_built_with_xla,
     is_gpu_available as is_gpu_available,
 )
 

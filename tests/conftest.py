@@ -9,6 +9,9 @@ from headrace._src.core import devices, settings
 from headrace._src.graph import default_graph, defaults, recording, seeds
 
 settings.behavior.eager = False  # Also for what is built as tests are collected.
+if "REAL_GPU" not in os.environ:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+devices.may_have_gpus = lambda: False  # But in tests/gpu.
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -15,7 +15,7 @@ from headrace._src.graph import recording, registry
 from headrace._src.graph.building import convert, make_op
 from headrace._src.graph.default_graph import executing_eagerly_outside_functions
 from headrace._src.graph.defaults import executing_eagerly
-from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.eager_tensor import EagerTensor, tensor_of
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts, filling, grouping, logic, reductions, shaping, sources
 
@@ -97,7 +97,7 @@ def _attach(
         ]
 
     if executing_eagerly():
-        outputs = [EagerTensor(result.value, result.spec) for result in results]  # type: ignore[attr-defined]
+        outputs = [tensor_of(result.stored, result.spec) for result in results]  # type: ignore[attr-defined]
         tape.record([*arguments, *(variable.handle for variable in variables)], outputs, backward)
         return outputs
     count = len(results)

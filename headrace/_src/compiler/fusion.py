@@ -94,7 +94,7 @@ def product_operands(node: nodes.TiledContract) -> list[tuple[Node, Index]]:
     buffer, position = views.strided_source(
         b, (*kept[: node.batch_rank], *depth, panel, Index.of(lane))
     )
-    assert position.coefficient(lane) == node.group
+    assert lane.extent == 1 or position.coefficient(lane) == node.group
     # One load takes all the lanes, and all the members of a group.
     together = [lane, *steps[-1:]] if node.group > 1 else [lane]
     places = views.strided_source(a, kept + depth), (buffer, position)
@@ -195,6 +195,8 @@ class _Fuser:
 
     def _site_to_join(self, node: Node) -> Site | None:
         if not self._enabled or not self._sites[node] or node in self._pinned:
+            return None
+        if isinstance(node, nodes.LibraryContract):
             return None
         group = max((site.group for site in self._sites[node]), key=lambda g: g.number)
         site, *others = (site for site in self._sites[node] if site.group is group)

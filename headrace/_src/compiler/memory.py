@@ -30,6 +30,8 @@ class Call:
     operands: list[Node]
     threads: int = 1
     """How many run its body at once, each with an arena of its own."""
+    iterations: int | None = None
+    """How many times a loop runs, if that is known."""
 
     def __post_init__(self) -> None:
         size = max(body.arena_bytes for body in self.bodies) * self.threads

@@ -23,13 +23,23 @@ class DeviceSet:
     """The session's own comes first."""
     count_cpus: Callable[[str, bool], int] = lambda task, ask: 1
     """How many a task has. Unless it is told to ask, it may give 1 for a task not yet met."""
+    gpus: int = 0
+    """Of the session's own task. Its stages choose among them: see places.py."""
 
     def every(self, ask: bool) -> list[str]:
-        return [x for task in self.tasks for x in devices.cpus_of(task, self.count_cpus(task, ask))]
+        cpus = [x for task in self.tasks for x in devices.cpus_of(task, self.count_cpus(task, ask))]
+        return cpus + self._gpu_names()
+
+    def _gpu_names(self) -> list[str]:
+        return [f"{self.tasks[0]}/device:GPU:{index}" for index in range(self.gpus)]
 
     def first(self, request: str) -> str | None:
-        """The preferred device that fits a partial name."""
+        """The preferred device that fits a partial name. A task's GPUs go with its first CPU."""
         spec = devices.DeviceSpec.from_string(request)
+        if spec.device_type == "GPU" and any(
+            devices.matches(request, x) for x in self._gpu_names()
+        ):
+            return f"{self.tasks[0]}/device:CPU:0"
         for task in self.tasks if spec.device_type in (None, "CPU") else ():
             index = spec.device_index or 0
             device = f"{task}/device:CPU:{index}"
@@ -44,13 +54,15 @@ class DeviceSet:
         lesser = (devices.task_of(op.device), "") if self.soft else ()
         for request in (op.device, *lesser):
             if not request or self.first(request):
+                if request != op.device:
+                    devices.warn_if_gpu_is_unusable(op.device)
                 return request
         known = self.every(ask=False)
         listed = ", ".join(known[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
         problem = (
             f"it asks for {op.device}, but the "
             f"{'only device is' if len(known) == 1 else 'devices are'} {listed}. "
-            "Set allow_soft_placement to run it there"
+            f"Set allow_soft_placement to run it there.{devices.why_no_gpu(op.device)}"
         )
         message = describe_failure(op.type, op.name, op.line, problem)
         raise errors.InvalidArgumentError(None, op, message)

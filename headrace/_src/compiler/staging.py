@@ -1,16 +1,17 @@
 """Cutting a schedule into as few stages as it allows: native ones, with host ones between.
 
-Most steps are one native stage. A cut falls at an op that does not compile, and at an op whose
-output's shape depends on a value that the step itself computes.
+Most steps are one native stage. A cut falls at an op that does not compile, at an op whose
+output's shape depends on a value that the step itself computes, and between two devices.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from headrace._src.compiler.instruction import Instruction, Schedule, static_slots
+from headrace._src.compiler.places import Place
 from headrace._src.graph.registry import Effect
 
 Edges = list[tuple[Instruction, int]]
@@ -31,6 +32,10 @@ class Stage:
     outputs: list[int]
     spent: list[int]
     """The inputs that nothing needs afterwards."""
+    level: int = 0
+    """Stages of one level do not depend on each other."""
+    gpu: int | None = None
+    """Which GPU it is for, if it is native and for one."""
 
     @property
     def name(self) -> str:
@@ -39,17 +44,35 @@ class Stage:
         return f"{count} ops, up to " * (count > 1) + self.instructions[-1].op.name
 
 
-def make_stages(schedule: Schedule, untraceable: Collection[Instruction] = ()) -> list[Stage]:
+def make_stages(
+    schedule: Schedule,
+    untraceable: Collection[Instruction] = (),
+    places: Mapping[Instruction, Place] = {},
+) -> list[Stage]:
     """A tensor list has one form in compiled code and another outside, so none may cross a cut."""
     edges = dict(edges_of(schedule))
     on_host = {instruction for instruction in edges if not instruction.compiles} | {*untraceable}
-    sharing = _sharing_lists(schedule)
+    sharing, apart = _sharing_lists(schedule), _kept_apart(edges, places)
+    for instruction, place in apart.items():
+        edges[instruction] = [(x, gap or int(apart[x] != place)) for x, gap in edges[instruction]]
     while True:
-        stages = _cut(schedule, _levels(edges, on_host, sharing))
+        stages = _cut(schedule, _levels(edges, on_host, sharing), apart)
         passed = {slot for stage in stages if stage.native for slot in stage.inputs + stage.outputs}
         if not (crossing := passed & schedule.lists):
             return stages
         on_host.update(i for i in edges if crossing.intersection(i.inputs + i.outputs))
+
+
+def _kept_apart(
+    instructions: Collection[Instruction], places: Mapping[Instruction, Place]
+) -> dict[Instruction, Place]:
+    """With several GPUs, what asks for the first is apart from what goes there unasked.
+
+    The first replica of a model is then a stage like the others, and runs beside them.
+    """
+    own = {i: places[i] for i in instructions} if places else {}
+    has_several = len({place.gpu for place in own.values()} - {None}) > 1
+    return own if has_several else {i: Place(place.gpu) for i, place in own.items()}
 
 
 def why_on_host(stage: Stage) -> str:
@@ -79,17 +102,22 @@ def _sharing_lists(schedule: Schedule) -> list[list[Instruction]]:
     return list(groups.values())
 
 
-def _cut(schedule: Schedule, levels: dict[Instruction, int]) -> list[Stage]:
-    groups: dict[int, list[Instruction]] = defaultdict(list)
+def _cut(
+    schedule: Schedule, levels: dict[Instruction, int], places: Mapping[Instruction, Place]
+) -> list[Stage]:
+    groups: dict[tuple[int, Place | None], list[Instruction]] = defaultdict(list)
     for instruction in schedule.instructions:
-        groups[levels[instruction]].append(instruction)
+        level = levels[instruction]
+        groups[level, None if level % 2 else places.get(instruction)].append(instruction)
     stages: list[Stage] = []
     needed_later = set(schedule.fetches)
-    for level in sorted(groups, reverse=True):
+    for (level, place), group in sorted(groups.items(), key=lambda item: -item[0][0]):
+        gpu = place.gpu if place else None
         # Compiled code would copy the variables that it hands on, where the interpreter shares.
-        hands_on = stages and all(i.definition.name in _HANDING_ON for i in groups[level])
+        hands_on = stages and gpu is None and all(i.definition.name in _HANDING_ON for i in group)
         native = level % 2 == 0 and not hands_on
-        stages.append(_stage(groups[level], native, schedule, needed_later))
+        stages.append(_stage(group, native, schedule, needed_later))
+        stages[-1].level, stages[-1].gpu = level, gpu
         needed_later.update(stages[-1].inputs)
     return stages[::-1]
 

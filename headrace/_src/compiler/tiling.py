@@ -49,21 +49,21 @@ class _Tile(NamedTuple):
     width: int
 
 
-class _Sizes(NamedTuple):
+class Sizes(NamedTuple):
     batch: tuple[int, ...]
     rows: tuple[int, ...]
     depth: tuple[int, ...]
     columns: tuple[int, ...]
 
     @staticmethod
-    def of(node: nodes.Contract) -> _Sizes:
+    def of(node: nodes.Contract) -> Sizes:
         a, batch = node.inputs[0], node.batch_rank
         kept = a.ndim - node.depth_rank
-        return _Sizes(a.shape[:batch], a.shape[batch:kept], a.shape[kept:], node.shape[kept:])
+        return Sizes(a.shape[:batch], a.shape[batch:kept], a.shape[kept:], node.shape[kept:])
 
 
 def _has_shared_weights(node: nodes.Contract, registers: Registers) -> bool:
-    b, columns = build.behind_views(node.inputs[1]), math.prod(_Sizes.of(node).columns)
+    b, columns = build.behind_views(node.inputs[1]), math.prod(Sizes.of(node).columns)
     is_large = b.size >= _SHARED_ELEMENTS and columns >= _SHARED_COLUMNS
     return registers.shares_weights and isinstance(b, nodes.Constant) and is_large
 
@@ -72,10 +72,16 @@ def split_deep_contractions(node: Node, registers: Registers) -> Node:
     """Cuts the depth of a small result into parts that threads can share, then sums the parts."""
     if not isinstance(node, nodes.Contract) or node.size > _SMALL_RESULT or not node.depth_rank:
         return node
-    batch, rows, depth, columns = _Sizes.of(node)
+    depth = Sizes.of(node).depth
     parts = largest_divisor(depth[0], min(32, math.prod(depth) // _SHORTEST_DEPTH_PART))
     if parts < 4 or _has_shared_weights(node, registers):
         return node
+    return split_depth(node, parts)
+
+
+def split_depth(node: nodes.Contract, parts: int) -> Node:
+    """The sum of a batch of products, each over a part of the first axis of depth."""
+    batch, rows, depth, columns = Sizes.of(node)
     cut = (parts, depth[0] // parts, *depth[1:])
     a = build.reshape(node.inputs[0], batch + rows + cut)
     b = build.reshape(node.inputs[1], batch + cut + columns)
@@ -88,7 +94,7 @@ def split_deep_contractions(node: Node, registers: Registers) -> Node:
 def tile_contractions(node: Node, registers: Registers) -> Node:
     if not isinstance(node, nodes.Contract):
         return node
-    _, rows, depth, columns = map(math.prod, _Sizes.of(node))
+    _, rows, depth, columns = map(math.prod, Sizes.of(node))
     if node.inputs[0].dtype != node.dtype and columns > 1:
         return _tiled_in_groups(node, registers)
     if node.dtype.kind == "f" and depth > 1 and _has_shared_weights(node, registers):
@@ -98,7 +104,7 @@ def tile_contractions(node: Node, registers: Registers) -> Node:
     swapped = _swapped(node)
     # The swapped product comes out transposed, which costs a pass over it.
     if _cycles(swapped, registers) + 2 * node.size < 0.9 * _cycles(node, registers):
-        batch, row_axes, _, column_axes = map(len, _Sizes.of(node))
+        batch, row_axes, _, column_axes = map(len, Sizes.of(node))
         return _exchange(_tiled(swapped, registers), batch, column_axes, row_axes)
     return _tiled(node, registers)
 
@@ -112,7 +118,7 @@ def _exchange(x: Node, start: int, first: int, second: int) -> Node:
 
 
 def _swapped(node: nodes.Contract) -> nodes.Contract:
-    batch, rows, depth, columns = map(len, _Sizes.of(node))
+    batch, rows, depth, columns = map(len, Sizes.of(node))
     a = _exchange(node.inputs[1], batch, depth, columns)
     b = _exchange(node.inputs[0], batch, rows, depth)
     shape = a.shape[: batch + columns] + b.shape[batch + depth :]
@@ -120,7 +126,7 @@ def _swapped(node: nodes.Contract) -> nodes.Contract:
 
 
 def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
-    tiles = _tiles(node, math.prod(_Sizes.of(node).rows), registers)
+    tiles = _tiles(node, math.prod(Sizes.of(node).rows), registers)
     if _has_shared_weights(node, registers):
         width = min(_tiles(node, _MANY_ROWS, registers)).width
         tiles = [tile for tile in tiles if tile.width == width]
@@ -128,7 +134,7 @@ def _best_tile(node: nodes.Contract, registers: Registers) -> _Tile:
 
 
 def _tiles(node: nodes.Contract, rows: int, registers: Registers) -> list[_Tile]:
-    columns = math.prod(_Sizes.of(node).columns)
+    columns = math.prod(Sizes.of(node).columns)
     lanes = registers.bytes // node.dtype.itemsize
     # AVX2 has a product's pairs in a register before it adds them.
     free = registers.count - (1 if node.dtype.kind == "f" else 2)
@@ -148,7 +154,7 @@ def _tiles(node: nodes.Contract, rows: int, registers: Registers) -> list[_Tile]
 
 
 def _cycles(node: nodes.Contract, registers: Registers) -> float:
-    batch, _, depth, _ = map(math.prod, _Sizes.of(node))
+    batch, _, depth, _ = map(math.prod, Sizes.of(node))
     b = node.inputs[1]
     packing = 0 if _packs_once(b) else 0.3 if _last_stride(b) == 1 else 1.5
     return _best_tile(node, registers).cycles * batch * depth + packing * b.size
@@ -166,7 +172,7 @@ def _last_stride(node: Node) -> int:
 
 
 def _tiled(node: nodes.Contract, registers: Registers) -> Node:
-    batch, rows, depth, column_axes = _Sizes.of(node)
+    batch, rows, depth, column_axes = Sizes.of(node)
     columns, tile = math.prod(column_axes), _best_tile(node, registers)
     b = build.reshape(node.inputs[1], (*batch, *depth, columns))
     spare = -columns % tile.width
@@ -181,7 +187,7 @@ def _tiled(node: nodes.Contract, registers: Registers) -> Node:
 
 def _tiled_in_groups(node: nodes.Contract, registers: Registers) -> Node:
     """A panel of integers has each column's group side by side, and fills its vectors."""
-    batch, rows, _, column_axes = _Sizes.of(node)
+    batch, rows, _, column_axes = Sizes.of(node)
     columns, tile = math.prod(column_axes), _best_tile(node, registers)
     width = tile.width + -tile.width % (registers.bytes // node.dtype.itemsize)
     (group,) = (dot.group for dot in registers.dots if dot.left == node.inputs[0].dtype)

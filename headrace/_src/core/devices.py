@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib.util
+import warnings
 from typing import Any
 
-from headrace._src.core import errors
+from headrace._src.core import errors, namespaces
 
 LOCAL_TASK = "/job:localhost/replica:0/task:0"
 LOCAL_CPU = f"{LOCAL_TASK}/device:CPU:0"
@@ -18,19 +20,65 @@ class Local:
 
     virtual_cpus: int | None = None
     soft_placement: bool = True
+    visible_cards: list[int] | None = None
+    """The numbers of the physical GPUs that may be used, if not all."""
+    virtual_gpus: dict[int, list[Any]] = dataclasses.field(default_factory=dict)
+    """By a physical GPU's number, the configurations of the devices that it poses as."""
+    memory_growth: dict[int, bool] = dataclasses.field(default_factory=dict)
 
     @property
-    def names(self) -> list[str]:
+    def cpu_names(self) -> list[str]:
         return cpus_of(LOCAL_TASK, self.virtual_cpus or 1)
+
+    @property
+    def gpu_names(self) -> list[str]:
+        return list(map(local_gpu, range(len(self.gpus))))
+
+    @property
+    def gpus(self) -> tuple[Any, ...]:
+        """The logical GPUs. The first use looks for them."""
+        if not may_have_gpus():
+            return ()
+        return namespaces.deferred("backends.cuda.discovery:logical_gpus")(self)  # type: ignore[no-any-return]
 
     def check(self, request: str) -> None:
         """Refuses a name that no device has, unless another device may take its place."""
-        if not (self.soft_placement or any(matches(request, name) for name in self.names)):
-            problem = f"There is no device {request}. The devices are {', '.join(self.names)}."
-            raise errors.InvalidArgumentError(None, None, problem)
+        if any(matches(request, name) for name in self.cpu_names):
+            return
+        names = self.cpu_names + self.gpu_names
+        if self.soft_placement:
+            warn_if_gpu_is_unusable(request)
+        elif not any(matches(request, name) for name in names):
+            problem = f"There is no device {request}. The devices are {', '.join(names)}."
+            raise errors.InvalidArgumentError(None, None, problem + why_no_gpu(request))
 
 
 local = Local()
+
+
+@functools.cache
+def may_have_gpus() -> bool:
+    """Whether CuPy is installed, which is far quicker to learn than whether it finds a GPU."""
+    return importlib.util.find_spec("cupy") is not None
+
+
+def why_no_gpu(request: str) -> str:
+    """For a request for a GPU where none works, a sentence to add to a message."""
+    if type_of(request) != "GPU":
+        return ""
+    problem = namespaces.deferred("backends.cuda.discovery:survey")().problem
+    return f" No GPU is in use, because {problem}." if problem else ""
+
+
+def warn_if_gpu_is_unusable(request: str) -> None:
+    """Without CuPy, no one has meant to use a GPU, and the CPU stands in quietly."""
+    if may_have_gpus() and (reason := why_no_gpu(request)):
+        _warn_once(reason)
+
+
+@functools.cache
+def _warn_once(reason: str) -> None:
+    warnings.warn(f"The CPU stands in for a GPU.{reason}", RuntimeWarning, stacklevel=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +146,24 @@ def merge(outer: str, inner: str) -> str:
 def matches(request: str, device: str) -> bool:
     """Whether `device` satisfies a partial name."""
     return merge(device, request) == device
+
+
+def local_gpu(index: int) -> str:
+    return f"{LOCAL_TASK}/device:GPU:{index}"
+
+
+@functools.lru_cache(4096)
+def type_of(request: str) -> str | None:
+    return DeviceSpec.from_string(request).device_type
+
+
+@functools.lru_cache(4096)
+def gpu_for(request: str, count: int) -> int | None:
+    """Which of `count` GPUs meets a request, if any. The first stands in for a missing one."""
+    spec = DeviceSpec.from_string(request)
+    if spec.device_type != "GPU" or not count:
+        return None
+    return spec.device_index if (spec.device_index or count) < count else 0
 
 
 def task_name(job: str, index: int) -> str:

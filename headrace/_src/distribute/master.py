@@ -16,6 +16,7 @@ from typing import Any
 
 from headrace._src.compiler import placement
 from headrace._src.compiler.instruction import ControlInstruction, Schedule
+from headrace._src.compiler.places import NO_GPUS
 from headrace._src.core import devices, locks, text
 from headrace._src.distribute import gate, holding, partitioning, placer, reads, server
 from headrace._src.distribute.links import CLIENT, Link, LinkedPart, SessionLink
@@ -24,6 +25,7 @@ from headrace._src.distribute.placer import Owners, Placer
 from headrace._src.distribute.remote_cells import RemoteCell
 from headrace._src.distribute.split_plan import LocalPart, Routes, SplitPlan
 from headrace._src.distribute.task import Registration, Task
+from headrace._src.frontend import hardware
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.sharing import shared_name
@@ -59,7 +61,9 @@ class Master:
         self._gates = _Gates(self._task, self._links)
         tasks = [home.name, *(name for name in self._links if name != home.name)]
         count_cpus = functools.partial(_count_cpus, home, self._links)
-        self.devices = placement.DeviceSet(config.allow_soft_placement, tasks, count_cpus)
+        self._gpus = hardware.gpus_for(config) if home.task else NO_GPUS
+        soft, gpu_count = config.allow_soft_placement, len(self._gpus.every)
+        self.devices = placement.DeviceSet(soft, tasks, count_cpus, gpu_count)
         client = devices.cpus_of(self._task.name, 1)[0]
         self._placer = Placer(self.devices, client, config.log_device_placement)
         self.placed = self._placer.placed
@@ -132,7 +136,7 @@ class Master:
             part: self._driven(part, owners)
             if part.is_driven
             else self._session.plan(
-                part.device, part.schedule, self._keys(part, owners)
+                part.device, part.schedule, self._keys(part, owners), self._gpus
             ).compute_from
             for part in parts
             if part not in away

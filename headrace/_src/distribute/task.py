@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from headrace._src.compiler.instruction import Schedule
+from headrace._src.compiler.places import NO_GPUS, Gpus
 from headrace._src.core import confinement, errors, locks, waiting
 from headrace._src.distribute import holding
 from headrace._src.distribute.gate import Gate, Turnstile, Update
@@ -29,8 +30,8 @@ Step = tuple[int, Update | None]
 class PartPlan(Plan):
     """The plan of a part, whose inputs are not in the first slots."""
 
-    def __init__(self, turnstile: Turnstile, *arguments: Any) -> None:
-        super().__init__(*arguments, guard=turnstile.guard)  # type: ignore[misc]
+    def __init__(self, turnstile: Turnstile, *arguments: Any, gpus: Gpus) -> None:
+        super().__init__(*arguments, guard=turnstile.guard, gpus=gpus)  # type: ignore[misc]
         self._turnstile = turnstile
 
     def compute_from(
@@ -39,7 +40,7 @@ class PartPlan(Plan):
         slots = list(self._later_slots)
         for slot, value in values.items():
             slots[slot] = value
-        self._turnstile.run(self._stages.run, slots, deadline, update or holding.thread.update)
+        self._turnstile.run(self._run, slots, deadline, update or holding.thread.update)
         return {slot: slots[slot] for slot in self._fetches}
 
 
@@ -78,10 +79,17 @@ class TaskSession:
         """Takes in a cell that exists already, which is its own key."""
         self._cells[cell] = cell
 
-    def plan(self, device: str, schedule: Schedule, keys: Mapping[int, Hashable]) -> PartPlan:
+    def plan(
+        self,
+        device: str,
+        schedule: Schedule,
+        keys: Mapping[int, Hashable],
+        gpus: Gpus = NO_GPUS,
+    ) -> PartPlan:
         cells = {slot: self.cell(keys[slot], op, device) for slot, op in schedule.states.items()}
         turnstile = Turnstile(self._task.gate, schedule, self.closing)
-        return PartPlan(turnstile, schedule, cells, self._threads, self._arenas, self.closing)
+        shared = self._threads, self._arenas, self.closing
+        return PartPlan(turnstile, schedule, cells, *shared, gpus=gpus)
 
     def close(self, reason: str) -> None:
         self.closing.cancel(reason)

@@ -1,3 +1,3 @@
 """Sessions, variables and functions."""
 
-from headrace._src.frontend import eager_plans as eager_plans
+from headrace._src.frontend import eager_gpu as eager_gpu, eager_plans as eager_plans

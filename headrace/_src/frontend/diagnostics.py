@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 
 from headrace._src.core import activity, devices, tracebacks
 from headrace._src.graph.default_graph import get_default_graph
@@ -12,10 +13,16 @@ from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import grouping, unary
 
+_ran = threading.local()
+"""Its `device` is the GPU that the op in progress has used, if any."""
+
 
 def _log_placement(span: activity.Span) -> None:
-    if span.subject.kind in (activity.Kind.EAGER, activity.Kind.STEP):
-        print(f"Executing op {span.subject.name} in device {devices.LOCAL_CPU}", file=sys.stderr)
+    if span.subject.kind is activity.Kind.NATIVE and span.subject.note:
+        _ran.device = span.subject.note
+    elif span.subject.kind in (activity.Kind.EAGER, activity.Kind.STEP):
+        device = vars(_ran).pop("device", devices.LOCAL_CPU)
+        print(f"Executing op {span.subject.name} in device {device}", file=sys.stderr)
 
 
 def set_log_device_placement(enabled: bool) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from headrace._src.core import nest
 from headrace._src.graph.building import convert
-from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.eager_tensor import EagerTensor, ResidentTensor
 from headrace._src.graph.function_graph import FunctionGraph
 from headrace._src.graph.operand import TensorLike
 from headrace._src.graph.tensor import Tensor
@@ -102,7 +102,7 @@ def _describe(value: Any, tokens: list[Any], tensors: list[Any]) -> None:
 def outline(value: Any, parts: list[Any], tensors: list[Any]) -> bool:
     """Like `_describe`, but quicker and only for the commonest values. False for any other."""
     kind = type(value)
-    if kind is EagerTensor:
+    if kind is EagerTensor or kind is ResidentTensor:
         parts.append(value.signature)
         tensors.append(value)
     elif kind in PLAIN_TYPES:

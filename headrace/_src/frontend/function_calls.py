@@ -9,14 +9,17 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from headrace._src.autodiff.sweep import backpropagate
-from headrace._src.core import activity, confinement, dtypes, nest
+from headrace._src.compiler.places import Gpus
+from headrace._src.core import activity, confinement, devices, dtypes, nest
 from headrace._src.graph import recording, seeds
 from headrace._src.graph.building import constant_of
+from headrace._src.graph.default_graph import requested_device
 from headrace._src.graph.defaults import executing_eagerly
-from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.eager_tensor import EagerTensor, tensor_of
 from headrace._src.graph.function_graph import Body, FunctionGraph
 from headrace._src.graph.graph import out_of_scope
 from headrace._src.graph.operation import EagerOperation, Operation
@@ -46,6 +49,9 @@ class TracedGraph(FunctionGraph):
     def __init__(self, name: str) -> None:
         super().__init__(name, ordered=True)
         self._scopes.name = ""
+        if devices.may_have_gpus():  # Each call brings its own choice among this process's devices.
+            kept = (x for x in self._scopes.devices if callable(x) or devices.task_of(x))
+            self._scopes.devices = tuple(kept)
         self.outputs: list[Tensor] = []
         self.first_values: dict[Tensor, Tensor] = {}
         """While the first call is being traced, what it passed for each argument."""
@@ -79,9 +85,9 @@ class Callee:
         self.graph = graph
         self.results = graph.outputs = list(results)
         self.captured = [outside for outside, _ in graph.captures]
-        self._executor: Any = Executor(threads=0, soft_placement=True, log_placement=False)
+        self._executor: Any = Executor(0, soft_placement=True, log_placement=False, is_eager=True)
         _executors.add(self._executor)
-        self._plain: _Runner | None = None
+        self._plain: Any = None
         self._recorded: dict[tuple[bool, ...], _Differentiable] = {}
 
     def call(self, arguments: Sequence[Any]) -> list[Tensor]:
@@ -122,7 +128,7 @@ class Callee:
             self._executor = remote.new_executor()
         return self._executor
 
-    def runner(self, fetches: Sequence[Tensor], executor: Any = None) -> _Runner:
+    def runner(self, fetches: Sequence[Tensor], executor: Any = None) -> Any:
         executor = executor or self._own_executor()
         feeds, values = list(self.graph.arguments), []
         for outside, inside in self.graph.captures:
@@ -132,11 +138,15 @@ class Callee:
                 executor.bind(inside.op, outside.value)
             else:
                 feeds.append(inside)
-                values.append(outside.value)
-        plan = executor.plan(feeds, fetches, self.graph.effects)
+                values.append(outside)
+        make_plan = partial(executor.plan, feeds, fetches, self.graph.effects)
         outputs = [x.spec._replace(value=None) for x in fetches]
+        if executor is self._executor and isinstance(executor, Executor) and devices.local.gpus:
+            runner: Any = _GpuRunner(self.graph.name, make_plan, values, outputs)
+        else:
+            runner = _Runner(self.graph.name, make_plan(), [x.value for x in values], outputs)
         has_text = any(x.dtype is dtypes.string for x in self.graph.arguments)
-        return (_GrantingRunner if has_text else _Runner)(self.graph.name, plan, values, outputs)
+        return _GrantingRunner(runner) if has_text else runner
 
 
 class _Runner:
@@ -153,13 +163,36 @@ class _Runner:
         return list(map(EagerTensor, values, self._outputs))
 
 
-class _GrantingRunner(_Runner):
+class _GpuRunner:
+    """It has a plan for each device that it is called on. Arguments and results stay on GPUs."""
+
+    def __init__(
+        self, name: str, make_plan: Callable[..., Plan], captured: list[Any], outputs: list[Spec]
+    ) -> None:
+        self._name, self._make_plan, self._outputs = name, make_plan, outputs
+        self._captured = captured
+        self._plans: dict[Gpus, Plan] = {}
+
+    def run(self, arguments: Sequence[EagerTensor]) -> list[Tensor]:
+        gpus = Gpus(devices.local.gpus)
+        gpus = gpus.within(gpus.place(requested_device()))
+        if gpus not in self._plans:
+            self._plans[gpus] = self._make_plan(gpus)
+        with activity.call(activity.Kind.STEP, self._name):
+            values = self._plans[gpus].compute([x.stored for x in (*arguments, *self._captured)])
+        return list(map(tensor_of, values, self._outputs))
+
+
+class _GrantingRunner:
     """Ops from a model file may write at the paths that are passed, as at those that are fed."""
+
+    def __init__(self, runner: _Runner | _GpuRunner) -> None:
+        self._runner = runner
 
     def run(self, arguments: Sequence[EagerTensor]) -> list[Tensor]:
         texts = (x.value for x in arguments if x.dtype is dtypes.string)
         with confinement.granting(x[()] for x in texts if not x.ndim):
-            return super().run(arguments)
+            return self._runner.run(arguments)
 
 
 class _BackwardGraph(TracedGraph):

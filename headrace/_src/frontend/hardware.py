@@ -1,10 +1,12 @@
-"""What a program can learn of the devices that it may use: one CPU, which may pose as several."""
+"""What a program can learn of the devices that it may use, and what it can say of them."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from headrace._src.compiler.places import Gpus
 from headrace._src.core import devices as names
+from headrace._src.core.namespaces import deferred
 
 
 class PhysicalDevice(NamedTuple):
@@ -36,40 +38,61 @@ class SessionDevice(NamedTuple):
     device_type: str
 
 
-_DEVICES = (PhysicalDevice("/physical_device:CPU:0", "CPU"),)
+_CPU = PhysicalDevice("/physical_device:CPU:0", "CPU")
+
+
+def _cards() -> list[Any]:
+    return deferred("backends.cuda.discovery:survey")().cards if names.may_have_gpus() else []
 
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """The devices that headrace can run on, or those of one type, such as "GPU"."""
-    return [device for device in _DEVICES if device_type in (None, device.device_type)]
+    count = len(_cards()) if device_type in (None, "GPU") else 0
+    gpus = [PhysicalDevice(f"/physical_device:GPU:{number}", "GPU") for number in range(count)]
+    return [_CPU] * (device_type in (None, "CPU")) + gpus
+
+
+def _number_of(device: Any) -> int | None:
+    """A physical GPU's number, or None for the CPU."""
+    if device not in (every := list_physical_devices()):
+        raise ValueError(f"{device!r} is not one of the physical devices.")
+    return None if device == _CPU else every.index(device) - 1
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     """The devices that ops can be placed on."""
-    count = len(names.local.names) if device_type in (None, "CPU") else 0
-    return [LogicalDevice(f"/device:CPU:{index}", "CPU") for index in range(count)]
+    whole = names.local.cpu_names + (names.local.gpu_names if device_type != "CPU" else [])
+    every = (LogicalDevice(x.removeprefix(names.LOCAL_TASK), str(names.type_of(x))) for x in whole)
+    return [device for device in every if device_type in (None, device.device_type)]
 
 
 def set_logical_device_configuration(device: PhysicalDevice, logical_devices: Any) -> None:
-    """Makes the CPU pose as one device for each LogicalDeviceConfiguration."""
-    _check_physical(device)
-    given = list(logical_devices)
+    """Makes a device pose as one for each LogicalDeviceConfiguration."""
+    number, given = _number_of(device), list(logical_devices)
     if not given or not all(isinstance(x, LogicalDeviceConfiguration) for x in given):
         raise ValueError(f"Expected one or more LogicalDeviceConfigurations, but got {given}.")
-    if any(x != LogicalDeviceConfiguration() for x in given):
+    if number is not None:
+        if not all((x.memory_limit or 0) > 0 for x in given):
+            raise ValueError("A virtual GPU needs a memory limit, in MiB.")
+        if any(x.experimental_device_ordinal is not None for x in given):
+            raise NotImplementedError("Virtual GPUs are numbered in order, and take no ordinal.")
+        names.local.virtual_gpus[number] = given
+    elif any(x != LogicalDeviceConfiguration() for x in given):
         raise ValueError("A virtual CPU cannot have a memory limit, a priority or an ordinal.")
-    names.local.virtual_cpus = len(given)
+    else:
+        names.local.virtual_cpus = len(given)
 
 
 def get_logical_device_configuration(device: PhysicalDevice) -> list[Any] | None:
     """What `set_logical_device_configuration` was given, if it has been called."""
-    _check_physical(device)
+    if (number := _number_of(device)) is not None:
+        return names.local.virtual_gpus.get(number)
     count = names.local.virtual_cpus
     return None if count is None else [LogicalDeviceConfiguration()] * count
 
 
 def set_soft_device_placement(enabled: bool) -> None:
-    """Chooses whether, in eager mode, the CPU stands in for a device that does not exist."""
+    """Chooses whether, in eager mode, another device stands in for one that does not exist."""
     names.local.soft_placement = bool(enabled)
 
 
@@ -78,51 +101,105 @@ def get_soft_device_placement() -> bool:
     return names.local.soft_placement
 
 
-def _check_physical(device: Any) -> None:
-    if device not in _DEVICES:
-        raise ValueError(f"{device!r} is not one of the physical devices.")
-
-
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
-    """Hides the other devices of a type. There is only the CPU, which cannot be hidden."""
+    """Hides the other devices of a type, or of all types. The CPU cannot be hidden."""
     kept = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
-    for device in kept:
-        _check_physical(device)
-    if any(device not in kept for device in list_physical_devices(device_type)):
-        raise ValueError("The CPU is the only device, so it must stay visible.")
+    numbers = list(dict.fromkeys(map(_number_of, kept)))
+    if device_type in (None, "CPU") and _CPU not in kept:
+        raise ValueError("The CPU runs what no other device can, so it must stay visible.")
+    if device_type in (None, "GPU"):
+        names.local.visible_cards = [number for number in numbers if number is not None]
+
+
+def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    """The physical devices that `set_visible_devices` has not hidden."""
+    visible, every = names.local.visible_cards, list_physical_devices(device_type)
+    return [x for x in every if visible is None or _number_of(x) in (None, *visible)]
 
 
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
-    """Chooses how a GPU's memory is claimed. As in TensorFlow, any other device is refused."""
-    raise ValueError(f"Memory growth can be set only on a GPU, but got {device!r}.")
+    """A GPU's memory is taken as it is needed, whatever this says. The CPU is refused."""
+    if (number := _number_of(device)) is None:
+        raise ValueError(f"Memory growth can be set only on a GPU, but got {device!r}.")
+    names.local.memory_growth[number] = bool(enable)
 
 
-def get_memory_growth(device: PhysicalDevice) -> None:
-    """None, since it can be set only on a GPU."""
-    _check_physical(device)
+def get_memory_growth(device: PhysicalDevice) -> bool | None:
+    """What `set_memory_growth` last set, or None."""
+    number = _number_of(device)
+    return None if number is None else names.local.memory_growth.get(number)
 
 
 def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
     """What is known of a GPU. Of the CPU, nothing."""
-    _check_physical(device)
-    return {}
+    if (number := _number_of(device)) is None:
+        return {}
+    card = _cards()[number]
+    return {"device_name": card.name, "compute_capability": card.capability}
 
 
-BUILD_INFO = dict.fromkeys(["is_cuda_build", "is_rocm_build", "is_tensorrt_build"], False)
+def _gpu_named(device: str) -> Any:
+    pairs = zip(names.local.gpu_names, names.local.gpus, strict=True)
+    found = [gpu for name, gpu in pairs if names.matches(f"/{device.lstrip('/')}", name)]
+    if len(found) != 1 or "GPU" not in device.upper():
+        raise ValueError(f"Memory is counted for one GPU, such as 'GPU:0', but got {device!r}.")
+    return found[0]
+
+
+def get_memory_info(device: str) -> dict[str, int]:
+    """The bytes that a GPU has in use, and the most that it has had."""
+    gpu = _gpu_named(device)
+    return {"current": gpu.used_bytes(), "peak": gpu.peak_bytes}
+
+
+def reset_memory_stats(device: str) -> None:
+    """Makes the peak what is in use now."""
+    gpu = _gpu_named(device)
+    gpu.peak_bytes = gpu.used_bytes()
+
+
+def gpus_for(config: Any) -> Gpus:
+    """The GPUs of a session. A limit on memory holds for the whole process, as in TensorFlow."""
+    count = getattr(config, "device_count", {}).get("GPU")
+    gpus = () if count == 0 else names.local.gpus
+    if gpus and config is not None:
+        if listed := config.gpu_options.visible_device_list:
+            gpus = tuple(_listed_gpu(gpus, word) for word in listed.split(","))
+        for gpu in gpus if config.gpu_options.per_process_gpu_memory_fraction > 0 else ():
+            gpu.limit_memory(
+                int(config.gpu_options.per_process_gpu_memory_fraction * gpu.card.memory)
+            )
+    return Gpus(gpus[:count])
+
+
+def _listed_gpu(gpus: tuple[Any, ...], word: str) -> Any:
+    if not word.strip().isdecimal() or int(word) >= len(gpus):
+        raise ValueError(f"visible_device_list names {word!r}, but there are {len(gpus)} GPUs.")
+    return gpus[int(word)]
 
 
 def get_build_info() -> dict[str, bool]:
     """Which libraries for accelerators headrace can use."""
-    return dict(BUILD_INFO)
+    others = dict.fromkeys(["is_rocm_build", "is_tensorrt_build"], False)
+    return {"is_cuda_build": is_built_with_cuda(), **others}
 
 
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
     """Whether headrace can run on a GPU here."""
-    return bool(list_physical_devices("GPU"))
+    least = tuple(min_cuda_compute_capability or ())
+    return any(gpu.card.capability >= least for gpu in names.local.gpus)
 
 
 def is_built_with_cuda() -> bool:
-    """Whether headrace has a back end for CUDA, ROCm or XLA. It has none."""
+    """Whether the `cuda` extra is installed."""
+    return names.may_have_gpus()
+
+
+BUILD_INFO = get_build_info()
+
+
+def is_built_with_rocm() -> bool:
+    """Whether headrace has a back end for ROCm or XLA. It has neither."""
     return False
 
 

@@ -1,4 +1,4 @@
-"""The switches of `tf.config`. Only the number of threads changes how anything runs here."""
+"""The switches of `tf.config`. Those that change how anything runs are kept in `settings`."""
 
 from __future__ import annotations
 
@@ -12,8 +12,6 @@ from headrace._src.core import settings
 @dataclass
 class _Chosen:
     inter_op_threads: int = 0
-    op_determinism: bool = False
-    tensor_float_32: bool = True
     jit: bool = False
     optimizer_options: dict[str, Any] = field(default_factory=dict)
 
@@ -24,7 +22,7 @@ _chosen = _Chosen()
 def reset() -> None:
     """Forgets all but the switches that TensorFlow keeps for the life of a process."""
     global _chosen
-    _chosen = _Chosen(0, _chosen.op_determinism, _chosen.tensor_float_32)
+    _chosen = _Chosen()
     settings.behavior.threads = 0
 
 
@@ -55,28 +53,31 @@ def get_inter_op_parallelism_threads() -> int:
 
 
 def enable_op_determinism() -> None:
-    """Asks that a seeded program repeat bit for bit, which it always does."""
-    _chosen.op_determinism = True
+    """Asks that a seeded program repeat bit for bit on a GPU, as it always does on the CPU."""
+    settings.behavior.op_determinism = True
 
 
 def disable_op_determinism() -> None:
     """Withdraws `enable_op_determinism`."""
-    _chosen.op_determinism = False
+    settings.behavior.op_determinism = False
 
 
 def is_op_determinism_enabled() -> bool:
     """Whether `enable_op_determinism` is in force."""
-    return _chosen.op_determinism
+    return settings.behavior.op_determinism
 
 
 def enable_tensor_float_32_execution(enabled: bool) -> None:
     """Lets a GPU multiply float32 at a lower precision. The CPU never does."""
-    _chosen.tensor_float_32 = bool(enabled)
+    settings.behavior.tensor_float_32 = bool(enabled)
 
 
 def tensor_float_32_execution_enabled() -> bool:
-    """What `enable_tensor_float_32_execution` last set."""
-    return _chosen.tensor_float_32
+    """What `enable_tensor_float_32_execution` last set. It starts as True, as in TensorFlow.
+
+    Even so, precision is lowered only once that has been called.
+    """
+    return settings.behavior.tensor_float_32 is not False
 
 
 def set_jit(enabled: bool | str) -> None:

@@ -21,7 +21,7 @@ from headrace._src.core import (
 )
 from headrace._src.core.namespaces import deferred
 from headrace._src.frontend.fetches import Feed, Fetches, flatten_feeds, is_compound
-from headrace._src.frontend.hardware import SessionDevice
+from headrace._src.frontend.hardware import SessionDevice, gpus_for
 from headrace._src.frontend.idle_runners import IdleRunnerWatch
 from headrace._src.graph import defaults
 from headrace._src.graph.cells import Cell
@@ -82,14 +82,15 @@ def _with_cpus(config: Any, count: int) -> Any:
 def _executor_for(target: Any, config: Any) -> Any:
     address = "" if target in (None, "local", b"local") else text.as_text(target)
     has_count = address or "CPU" in getattr(config, "device_count", {})
-    if len(devices.local.names) > 1 and not has_count:
-        config = _with_cpus(config, len(devices.local.names))
+    if len(devices.local.cpu_names) > 1 and not has_count:
+        config = _with_cpus(config, len(devices.local.cpu_names))
     if address or getattr(config, "device_count", {}).get("CPU", 1) > 1:
         return deferred("distribute.master:Master")(address, config)
     return Executor(
         threads=getattr(config, "intra_op_parallelism_threads", 0),
         soft_placement=getattr(config, "allow_soft_placement", False),
         log_placement=getattr(config, "log_device_placement", False),
+        gpus=gpus_for(config),
     )
 
 
@@ -230,7 +231,7 @@ class Session:
 
     def list_devices(self) -> list[SessionDevice]:
         """The devices that this session runs on."""
-        return [SessionDevice(name, "CPU") for name in self._devices.every(ask=True)]
+        return [SessionDevice(x, devices.type_of(x) or "") for x in self._devices.every(ask=True)]
 
     def as_default(self) -> AbstractContextManager[Self]:
         """Makes `eval` and `run` use this session. Leaving the block does not close it."""

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from headrace._src.core import dtypes, settings, shapes
+from headrace._src.compiler.places import Gpus
+from headrace._src.core import devices, dtypes, settings, shapes
 from headrace._src.frontend import initial_values, variable_creation, variable_protos
 from headrace._src.frontend.tracking import VARIABLE_VALUE, Trackable
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
@@ -16,12 +17,17 @@ from headrace._src.frontend.variable_scope import get_variable_scope
 from headrace._src.frontend.variable_writes import WritableVariable
 from headrace._src.graph.building import apply, graph_of
 from headrace._src.graph.cells import Cell
-from headrace._src.graph.default_graph import executing_eagerly_outside_functions, get_default_graph
+from headrace._src.graph.default_graph import (
+    executing_eagerly_outside_functions,
+    get_default_graph,
+    requested_device,
+)
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.graph import Graph
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.scopes import GraphKeys, init_scope
 from headrace._src.graph.tensor import Tensor
+from headrace._src.ir.scalar_functions import NATIVE_DTYPES
 from headrace._src.ops import (
     assignments,
     sources,
@@ -150,11 +156,11 @@ class Variable(WritableVariable, Trackable, metaclass=_VariableClass):
                 initial_values.keep_beside(self.op, initializing)
 
     def _own(self, value: Any, spec: Spec) -> None:
-        cell = Cell(self._shared_name, spec.dtype.numpy, spec.shape, EagerTensor.device)
+        cell = Cell(self._shared_name, spec.dtype.numpy, spec.shape, _home_for(spec.dtype))
         if value is not None:
             cell.write(value)
         self.handle = EagerTensor(cell, Spec(dtypes.resource, (), held=spec))
-        self.handle.owner = weakref.ref(self)
+        self.handle.owner, self.handle.device = weakref.ref(self), cell.device
         self.initializer = None
 
     def _add_ops(
@@ -259,3 +265,10 @@ def _restored(cls: type[Variable], state: dict[str, Any], value: Any, spec: Spec
     vars(variable).update(state, _serial=next(_serials))
     variable._own(value, spec)
     return variable
+
+
+def _home_for(dtype: dtypes.DType) -> str:
+    """The device of an eager variable. Its value moves there when an op there first needs it."""
+    has_gpus = dtype.numpy in NATIVE_DTYPES and devices.local.gpus
+    gpu = Gpus(devices.local.gpus).place(requested_device()).gpu if has_gpus else None
+    return devices.LOCAL_CPU if gpu is None else devices.local_gpu(gpu)

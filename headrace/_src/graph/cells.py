@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
 import math
@@ -40,6 +41,9 @@ class Cell:
 
     Reading shares the array, and writing in place first copies it if anyone still shares it. So a
     value once read never changes, and a reader holds the lock only for an instant.
+
+    The value may have a copy on a GPU. Once that is written, it is the only one: `value` is unset,
+    and whoever asks for it gets a download.
     """
 
     __slots__ = (
@@ -54,6 +58,7 @@ class Cell:
         "name",
         "rank",
         "recipe",
+        "resident",
         "value",
     )
 
@@ -62,6 +67,8 @@ class Cell:
         self.dtype = dtype
         self.device = device
         self.value: Any = None
+        self.resident: Any = None
+        """The value on a GPU, if it is there."""
         self.layout: tuple[int, ...] | None = None
         """The value's shape, or None while there is no value."""
         self.lock = locks.new_lock()
@@ -72,6 +79,11 @@ class Cell:
         """What another op must match to share it: see sharing.py."""
         self._declared_shape = shape
         self._uncounted: np.ndarray | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "value":
+            raise AttributeError(name)
+        return self.resident.on_host()
 
     @classmethod
     def for_op(cls, op: Operation, device: str) -> Cell:
@@ -86,7 +98,7 @@ class Cell:
 
     @property
     def initialized(self) -> bool:
-        return self.value is not None
+        return self.layout is not None
 
     @property
     def shape(self) -> shapes.Shape:
@@ -107,20 +119,42 @@ class Cell:
             copy = aligned_empty(np.shape(value), self.dtype)
             np.copyto(copy, value, casting="unsafe")
             self.value = copy
-        self.layout, self._uncounted = self.value.shape, None
+        self.layout, self._uncounted, self.resident = self.value.shape, None, None
 
     def adopt(self, array: np.ndarray) -> None:
         """Takes for its value, with no copy, an array from `allocate` that no one else writes."""
-        self.value, self.layout, self._uncounted = array, array.shape, None
+        self.value, self.layout, self._uncounted, self.resident = array, array.shape, None, None
+
+    def adopt_resident(self, array: Any) -> None:
+        """The same, for an array on a GPU."""
+        self.resident, self.layout, self._uncounted = array, array.shape, None
+        with contextlib.suppress(AttributeError):
+            del self.value
+
+    def shared_with(self, gpu: Any) -> Any:
+        """The value on a GPU, to read."""
+        if self.resident is None:
+            self.resident = gpu.put(self.read())
+        return self.resident.on(gpu)
+
+    def writable_on(self, gpu: Any) -> Any:
+        """The value on a GPU, in memory that nothing else refers to."""
+        self.resident = self.shared_with(gpu)
+        is_shared = sys.getrefcount(self.resident) > _UNSHARED_RESIDENT
+        self.adopt_resident(self.resident.copy_to(gpu) if is_shared else self.resident)
+        self.resident.forget_copies()
+        return self.resident
 
     def writable(self) -> np.ndarray:
         """The value, in memory that nothing else refers to."""
-        if self.value is None or self._references() > _UNSHARED:
+        if self.resident or self.value is None or self._references() > _UNSHARED:
             self.write(self.read())
         return self.value
 
     def uncounted(self) -> np.ndarray:
         """The value's memory, which a write changes even while this is held."""
+        if self.resident:
+            self.write(self.read())
         if self._uncounted is None:
             self._uncounted = self.value[...]
         return self._uncounted
@@ -150,10 +184,11 @@ def _call_holding(cells: Sequence[Cell], function: Callable[..., Any], arguments
         return _call_holding(cells[1:], function, arguments)
 
 
-def _count_unshared() -> int:
+def _count_unshared() -> tuple[int, int]:
     cell = Cell("", np.dtype(np.uint8), (), "")
     cell.write(0)
-    return cell._references()
+    cell.resident = object()
+    return cell._references(), sys.getrefcount(cell.resident)
 
 
-_UNSHARED = _count_unshared()
+_UNSHARED, _UNSHARED_RESIDENT = _count_unshared()

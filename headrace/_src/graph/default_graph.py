@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from headrace._src.core import devices
 from headrace._src.core.settings import behavior
 from headrace._src.graph import defaults
 from headrace._src.graph.eager_tensor import EagerTensor
@@ -47,6 +49,12 @@ _eager_context = EagerContext(_global_graph)
 
 def eager_context() -> Graph:
     return _eager_context
+
+
+def requested_device() -> str:
+    """What the `tf.device` scopes around an eager op ask for."""
+    requests = (x for x in _eager_context._scopes.devices if isinstance(x, str))
+    return functools.reduce(devices.merge, requests, "")
 
 
 def outside_functions() -> Graph:

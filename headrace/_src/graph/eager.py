@@ -20,6 +20,8 @@ Kernel = Callable[..., Any]
 
 ACCELERATORS: dict[str, Callable[[OpDef, Sequence[Spec], Mapping[str, Any]], Kernel | None]] = {}
 """By op type, what may offer a faster kernel for one signature. The frontend fills it."""
+ELSEWHERE: list[Callable[[OpDef, Sequence[EagerTensor], dict[str, Any]], Any]] = []
+"""If there may be a GPU, what runs an op there, or gives None. The frontend fills it."""
 
 _KEPT_SIGNATURES = 8192
 
@@ -50,6 +52,9 @@ def run(
             return run(definition, inputs, attrs, True)
     if definition.attrs:
         attrs = {**definition.attrs, **attrs}
+    if ELSEWHERE and (results := ELSEWHERE[0](definition, inputs, attrs)) is not None:
+        _record(definition, inputs, attrs, results)
+        return results[0] if len(results) == 1 else results or None
     key: list[Any] = [definition]
     if attrs:
         key += attrs.items() if definition.new_state is None else _without_seeds(attrs)
@@ -72,9 +77,15 @@ def run(
     except evaluation.KERNEL_ERRORS as error:
         raise _failure(definition, error) from error.__cause__
     if recording.active.recorders:
-        for recorder in recording.interested(None, inputs):
-            recorder.add(EagerOperation(definition, inputs, attrs, results))
+        _record(definition, inputs, attrs, results)
     return results[0] if len(results) == 1 else results or None
+
+
+def _record(
+    definition: OpDef, inputs: Sequence[EagerTensor], attrs: dict[str, Any], results: Any
+) -> None:
+    for recorder in recording.interested(None, inputs):
+        recorder.add(EagerOperation(definition, inputs, attrs, results))
 
 
 def _without_seeds(attrs: Mapping[str, Any]) -> list[tuple[str, Any]]:
@@ -91,7 +102,7 @@ def _prepare(
             "tf.Graph, or call tf.compat.v1.disable_eager_execution() first."
         )
     try:
-        specs = _checked_specs(definition, inputs)
+        specs = checked_specs(definition, inputs)
         inferred = definition.infer(*specs, **attrs)
     except (TypeError, ValueError) as error:
         raise _failure(definition, error) from None
@@ -106,13 +117,13 @@ def _prepare(
     return prepared
 
 
-def _checked_specs(definition: OpDef, inputs: Sequence[EagerTensor]) -> list[Spec]:
+def checked_specs(definition: OpDef, inputs: Sequence[EagerTensor]) -> list[Spec]:
     bound: signatures.Bindings = {}
     specs = []
     for argument, label, x in signatures.flatten(
         definition, signatures.regroup(definition, inputs)
     ):
-        spec = x.spec if argument.is_static else x.spec._replace(value=None)
+        spec = x.cpu().spec if argument.is_static else x.spec._replace(value=None)
         if argument.is_variable:
             if spec.held is None:
                 raise TypeError(f"{label} must be a variable, but is {x!r}")

@@ -14,6 +14,8 @@ from headrace._src.core.tensor_shape import as_shape
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 
+_LONGEST_SHAPE = 64
+
 
 def _undefined(name: str) -> Any:
     def refuse(self: Tensor) -> NoReturn:
@@ -54,6 +56,11 @@ class EagerTensor(Tensor):
         )
 
     @property
+    def stored(self) -> Any:
+        """The value, wherever it is."""
+        return self.value
+
+    @property
     def dtype(self) -> DType:
         return self._type.dtype
 
@@ -67,7 +74,7 @@ class EagerTensor(Tensor):
 
     def set_shape(self, shape: Any) -> None:
         """Checks the shape, which is known already."""
-        if type(shape) is not tuple or shape != self.value.shape:
+        if type(shape) is not tuple or shape != self.stored.shape:
             shapes.merge(self.spec.shape, as_shape(shape), "A tensor's shape and the one for it")
 
     def consumers(self) -> NoReturn:
@@ -86,8 +93,15 @@ class EagerTensor(Tensor):
         return self.value
 
     def cpu(self) -> EagerTensor:
-        """This tensor, which is on the CPU already."""
+        """This tensor on the CPU."""
         return self
+
+    def gpu(self, gpu_index: int = 0) -> EagerTensor:
+        """A copy on a GPU."""
+        if not 0 <= gpu_index < len(gpus := devices.local.gpus):
+            request = devices.local_gpu(gpu_index)
+            raise RuntimeError(f"There is no device {request}.{devices.why_no_gpu(request)}")
+        return tensor_of(gpus[gpu_index].put(self.stored), self._type)
 
     def numpy(self) -> Any:  # type: ignore[override]
         """A copy of the value: an array, or a scalar if it has no axes."""
@@ -131,12 +145,12 @@ class EagerTensor(Tensor):
         return self._array().__index__()
 
     def __len__(self) -> int:
-        if not self.value.shape:
+        if not self.stored.shape:
             raise TypeError("Scalar tensor has no `len()`.")
-        return len(self.value)
+        return self.stored.shape[0]  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[Tensor]:
-        if not self.value.shape:
+        if not self.stored.shape:
             raise TypeError("Cannot iterate over a scalar tensor.")
         return super().__iter__()
 
@@ -165,6 +179,50 @@ class EagerTensor(Tensor):
             return repr(self.value.item()) if is_repr else str(self.value[()])
         text = repr(self.value) if is_repr else str(self.value)
         return "\n" + text if "\n" in text else text
+
+
+class ResidentTensor(EagerTensor):
+    """One whose value is on a GPU. Asking for `value` downloads it, once."""
+
+    def __init__(self, array: Any, dtype: DType) -> None:
+        self._resident, self._type = array, Spec(dtype, array.shape)
+
+    @property
+    def value(self) -> np.ndarray:  # type: ignore[override]
+        return self._resident.on_host()  # type: ignore[no-any-return]
+
+    @property
+    def stored(self) -> Any:
+        return self._resident
+
+    @property
+    def device(self) -> str:  # type: ignore[override]
+        gpus, gpu = devices.local.gpus, self._resident.gpu
+        return devices.local_gpu(gpus.index(gpu) if gpu in gpus else 0)
+
+    backing_device = device  # type: ignore[assignment]
+
+    @property
+    def spec(self) -> Spec:  # type: ignore[override]
+        """With the elements only if they could be a shape."""
+        could_be_shape = self.dtype.is_integer and self._resident.size <= _LONGEST_SHAPE
+        return self._type._replace(value=self.value) if could_be_shape else self._type
+
+    @property
+    def signature(self) -> tuple[Any, ...]:
+        return self._resident.dtype, self._resident.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._resident.shape)
+
+    def cpu(self) -> EagerTensor:
+        return EagerTensor(self.value, self._type)
+
+
+def tensor_of(value: Any, spec: Spec) -> EagerTensor:
+    """The tensor of a value that may be on a GPU."""
+    return ResidentTensor(value, spec.dtype) if hasattr(value, "gpu") else EagerTensor(value, spec)
 
 
 def eager_tensor(array: np.ndarray) -> EagerTensor:

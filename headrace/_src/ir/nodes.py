@@ -166,6 +166,11 @@ class TiledContract(Contract):
 
 
 @dataclass(eq=False, repr=False)
+class LibraryContract(TiledContract):
+    """One that a BLAS library computes, so that nothing can be fused with it."""
+
+
+@dataclass(eq=False, repr=False)
 class Commit(Node):
     """Its input, as a variable's new value. It marks the write's place in the program."""
 

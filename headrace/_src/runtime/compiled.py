@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from _thread import LockType
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import starmap
 from operator import attrgetter
@@ -22,7 +22,8 @@ from headrace._src.ir import nodes
 from headrace._src.runtime.measurements import NativeCall, StageFacts
 
 _BYTE = np.dtype(np.uint8)
-_value: Callable[[Cell], np.ndarray] = attrgetter("value")
+Take = Callable[[Cell], Any]
+_value: Take = attrgetter("value")
 _acquire, _release = LockType.acquire, LockType.release
 
 
@@ -51,7 +52,90 @@ class Arenas:
         return aligned_empty((size,), _BYTE)
 
 
-class CompiledStage:
+class NativeStage:
+    """A stage that is compiled for one set of shapes, and the variables that it works on."""
+
+    def __init__(
+        self,
+        name: str,
+        trace: Trace,
+        slots: list[Any],
+        racing: Collection[Cell],
+        to_read: Take,
+        to_write: Take,
+    ) -> None:
+        self._name, self._trace, program = name, trace, trace.program
+        self._replaced: list[Cell] = [slots[slot] for slot in trace.replaced]
+        first = len(trace.arrays)
+        self._cells: list[tuple[Cell, Take, tuple[int, ...]]] = []
+        for position, cell in enumerate((slots[slot] for slot in trace.cells), first):
+            take = to_write if position in program.updates else to_read
+            take = Cell.uncounted if cell in racing else take
+            self._cells.append((cell, take, program.inputs[position].shape))
+        written = {*self._replaced, *(x for x, take, _ in self._cells if take is to_write)}
+        every = sorted(
+            written.union(cell for cell, _, _ in self._cells), key=lambda cell: cell.rank
+        )
+        self._locks = [cell.lock for cell in every]
+        self._read_locks = [cell.lock for cell in every if cell not in written]
+        self._write_locks = [cell.lock for cell in every if cell in written]
+
+    def fix_variables(self) -> None:
+        """Says that no other step will ever write them."""
+
+    @property
+    def constants(self) -> list[np.ndarray]:
+        raise NotImplementedError
+
+    def run(self, slots: list[Any], deadline: float | None) -> None:
+        raise NotImplementedError
+
+    def _call(self, inputs: list[Any], outputs: list[Any], deadline: float | None) -> None:
+        raise NotImplementedError
+
+    def _call_with_state(
+        self, arrays: list[np.ndarray], outputs: list[np.ndarray], deadline: float | None
+    ) -> None:
+        # Python handles Ctrl-C after any call and in any loop of its own. So each change of the
+        # locks is one call, which loops in C, over an iterator that was made beforehand.
+        held: list[Any] = []
+        release_held, release_readers = map(_release, held), map(_release, self._read_locks)
+        try:
+            held.extend(filter(_acquire, self._locks))
+            for cell, take, shape in self._cells:
+                arrays.append(take(cell))
+                if arrays[-1].shape != shape:
+                    raise StaleError
+            held[:] = self._write_locks
+            any(release_readers)
+            self._call(arrays, outputs, deadline)
+            for cell, value in zip(reversed(self._replaced), reversed(outputs)):  # noqa: B905
+                cell.write(value)
+        finally:
+            any(release_held)
+
+    def _error_of(self, check: nodes.Check, values: Iterable[np.ndarray]) -> Exception:
+        if isinstance(check, nodes.Assumption):
+            return StaleError(check.subject)
+        _, *rest = values
+        return self._trace.checked[check.explain].failure(check.explain(*rest))
+
+    def _facts_of(self, step: memory.NativeStep) -> StageFacts:
+        kernels = [accounting.facts_of(kernel) for kernel, _ in step.kernels()]
+        buffers = accounting.buffers_by_op(step, len(self._trace.program.inputs))
+        return StageFacts(kernels, step.arena_bytes, self._trace.shapes, buffers)
+
+    def _timing(self, facts: StageFacts, device: str = "") -> tuple[activity.Span, np.ndarray]:
+        """A span for one call, and the table of times that the call is to fill."""
+        asked = time.perf_counter_ns()
+        times = np.zeros((1 + len(facts.kernels), 2), np.int64)
+        subject = activity.Subject(activity.Kind.NATIVE, self._name, device)
+        return activity.Span(subject, NativeCall(facts, times[1:]), asked), times
+
+
+class CompiledStage(NativeStage):
+    """One for the CPU."""
+
     def __init__(
         self,
         name: str,
@@ -62,9 +146,8 @@ class CompiledStage:
         racing: Collection[Cell],
     ) -> None:
         """It takes no lock on the cells of `racing` while it runs, and never has them copied."""
-        self._name = name
+        super().__init__(name, trace, slots, racing, _value, Cell.writable)
         program = trace.program
-        self._trace = trace
         self._arenas = arenas
         self._executable = Executable(program, threads or settings.behavior.threads)
         self._arena_bytes = self._executable.step.arena_bytes
@@ -77,20 +160,6 @@ class CompiledStage:
         }
         self._reports = any(isinstance(task, nodes.Report) for task, _ in self._checks.values())
         self._outputs = [(node.shape, node.dtype) for node in program.outputs]
-        self._replaced: list[Cell] = [slots[slot] for slot in trace.replaced]
-        first = len(trace.arrays)
-        self._cells: list[tuple[Cell, Callable[[Cell], np.ndarray], tuple[int, ...]]] = []
-        for position, cell in enumerate((slots[slot] for slot in trace.cells), first):
-            take = Cell.writable if position in program.updates else _value
-            take = Cell.uncounted if cell in racing else take
-            self._cells.append((cell, take, program.inputs[position].shape))
-        written = {*self._replaced, *(x for x, take, _ in self._cells if take is Cell.writable)}
-        every = sorted(
-            written.union(cell for cell, _, _ in self._cells), key=lambda cell: cell.rank
-        )
-        self._locks = [cell.lock for cell in every]
-        self._read_locks = [cell.lock for cell in every if cell not in written]
-        self._write_locks = [cell.lock for cell in every if cell in written]
         self._fixed: list[np.ndarray] = []
 
     def fix_variables(self) -> None:
@@ -118,27 +187,6 @@ class CompiledStage:
         for slot, value in trace.constants.items():
             slots[slot] = value
 
-    def _call_with_state(
-        self, arrays: list[np.ndarray], outputs: list[np.ndarray], deadline: float | None
-    ) -> None:
-        # Python handles Ctrl-C after any call and in any loop of its own. So each change of the
-        # locks is one call, which loops in C, over an iterator that was made beforehand.
-        held: list[Any] = []
-        release_held, release_readers = map(_release, held), map(_release, self._read_locks)
-        try:
-            held.extend(filter(_acquire, self._locks))
-            for cell, take, shape in self._cells:
-                arrays.append(take(cell))
-                if arrays[-1].shape != shape:
-                    raise StaleError
-            held[:] = self._write_locks
-            any(release_readers)
-            self._call(arrays, outputs, deadline)
-            for cell, value in zip(reversed(self._replaced), reversed(outputs)):  # noqa: B905
-                cell.write(value)
-        finally:
-            any(release_held)
-
     def _call(
         self, inputs: list[np.ndarray], outputs: list[np.ndarray], deadline: float | None
     ) -> None:
@@ -156,20 +204,14 @@ class CompiledStage:
         self, arguments: tuple[np.ndarray, ...], deadline: float | None, report: Any
     ) -> int:
         executable, facts = self._timed
-        asked = time.perf_counter_ns()
-        times = np.zeros((1 + len(facts.kernels), 2), np.int64)
-        subject = activity.Subject(activity.Kind.NATIVE, self._name)
-        with activity.Span(subject, NativeCall(facts, times[1:]), asked):
+        span, times = self._timing(facts)
+        with span:
             return executable.run((times, *arguments), deadline, report)
 
     @cached_property
     def _timed(self) -> tuple[Executable, StageFacts]:
         with activity.span(activity.Kind.PROFILER, "making timed drivers"):
-            step = self._executable.step
-            kernels = [accounting.facts_of(kernel) for kernel, _ in step.kernels()]
-            buffers = accounting.buffers_by_op(step, len(self._trace.program.inputs))
-            facts = StageFacts(kernels, step.arena_bytes, self._trace.shapes, buffers)
-            return self._executable.timed(), facts
+            return self._executable.timed(), self._facts_of(self._executable.step)
 
     def _failure(self, status: int, arguments: tuple[np.ndarray, ...]) -> Exception:
         """Words a failed check from the values that the step left in memory."""
@@ -177,10 +219,7 @@ class CompiledStage:
             return waiting.deadline_exceeded()
         thread, position = divmod(status, PER_THREAD)
         check, step = self._checks[position]
-        if isinstance(check, nodes.Assumption):
-            return StaleError(check.subject)
-        _, *values = _values(check, step, arguments, thread)
-        return self._trace.checked[check.explain].failure(check.explain(*values))
+        return self._error_of(check, _values(check, step, arguments, thread))
 
     def _report(self, arguments: tuple[np.ndarray, ...], position: int) -> None:
         report, step = self._checks[position]

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.compiler import pinning, placement
+from headrace._src.compiler import pinning, placement, places
 from headrace._src.compiler.instruction import ControlInstruction, Instruction, Schedule, Subroutine
+from headrace._src.compiler.places import NO_GPUS, Gpus
 from headrace._src.compiler.schedule import make_schedule
 from headrace._src.compiler.staging import Stage
 from headrace._src.core import activity, devices, locks, settings, waiting
@@ -19,7 +20,8 @@ from headrace._src.graph.cells import Cell
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
-from headrace._src.runtime import side_by_side
+from headrace._src.ir.scalar_functions import NATIVE_DTYPES
+from headrace._src.runtime import side_by_side, transfers
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.control import Body
 from headrace._src.runtime.tiers import Environment, MakeRunner, Run, unguarded
@@ -36,7 +38,11 @@ class Plan:
         guard: Callable[[Stage, Run], Run] = unguarded,
         make_runner: MakeRunner | None = None,
         is_loop_body: bool = False,
+        gpus: Gpus = NO_GPUS,
+        is_eager: bool = False,
     ) -> None:
+        """An eager plan leaves its results on the GPU that made them."""
+        found = places.place(schedule, cells, gpus)
         shared = threads, arenas, closing
         make_plan = partial(Plan, make_runner=make_runner)
         preset: dict[int, Any] = {**schedule.constants, **cells}
@@ -51,6 +57,7 @@ class Plan:
                     _cells_of(body, instruction, cells),
                     *shared,
                     is_loop_body=is_loop_body or instruction.repeats,
+                    gpus=gpus.within(found.of[instruction]) if gpus else gpus,
                 ).compute
                 for body in instruction.subroutines
             ]
@@ -61,13 +68,16 @@ class Plan:
         environment = Environment(
             schedule, bodies, threads, arenas, jit, closing, guard, make_runner, is_loop_body
         )
-        self._stages = side_by_side.stages_of(environment)
-        self.stages, self.runners = self._stages.stages, self._stages.runners
+        environment.gpus, environment.places = gpus, found
+        stages = side_by_side.stages_of(environment)
+        self.stages, self.runners, self._run = stages.stages, stages.runners, stages.run
+        if gpus and not is_eager:
+            self._run = partial(transfers.then_download, stages.run, self._fetches)
 
     def compute(self, feeds: list[Any], deadline: float | None = None) -> list[Any]:
         """The fetched values. They may share memory with anything, so they must not be changed."""
         slots = feeds + self._later_slots
-        self._stages.run(slots, deadline)
+        self._run(slots, deadline)
         return list(map(slots.__getitem__, self._fetches))
 
     def run(self, feeds: list[np.ndarray], deadline: float | None = None) -> list[Any]:
@@ -80,7 +90,8 @@ class Plan:
     def __str__(self) -> str:
         lines = []
         for stage in self.stages:
-            lines.append("native stage" if stage.native else "host stage")
+            where = "" if stage.gpu is None else f" on GPU {stage.gpu}"
+            lines.append(f"native stage{where}" if stage.native else "host stage")
             lines += [f"  {instruction}" for instruction in stage.instructions]
         return "\n".join(lines)
 
@@ -115,13 +126,20 @@ def make_plan(
 
 
 class Executor:
-    """The state of a session with one device, and the settings that its plans are made with."""
+    """The state of a session in one process, and the settings that its plans are made with."""
 
     def __init__(
-        self, threads: int, soft_placement: bool, log_placement: bool, interprets: bool = False
+        self,
+        threads: int,
+        soft_placement: bool,
+        log_placement: bool,
+        interprets: bool = False,
+        gpus: Gpus = NO_GPUS,
+        is_eager: bool = False,
     ) -> None:
         self._threads, self._interprets = threads, interprets
-        self.devices = placement.DeviceSet(soft_placement)
+        self._gpus, self._is_eager = gpus, is_eager
+        self.devices = placement.DeviceSet(soft_placement, gpus=len(gpus.every))
         self._log_placement = log_placement
         self.placed: dict[Operation, str] = {}
         self._cells: dict[Operation, Cell] = {}
@@ -132,19 +150,31 @@ class Executor:
         self._lock = locks.new_lock()
 
     def plan(
-        self, feeds: Sequence[Tensor], fetches: Sequence[Tensor], targets: Sequence[Operation]
+        self,
+        feeds: Sequence[Tensor],
+        fetches: Sequence[Tensor],
+        targets: Sequence[Operation],
+        gpus: Gpus | None = None,
     ) -> Plan:
-        return make_plan(self._plan, feeds, fetches, targets)
+        return make_plan(partial(self._plan, gpus or self._gpus), feeds, fetches, targets)
 
-    def _plan(self, schedule: Schedule) -> Plan:
+    def _plan(self, gpus: Gpus, schedule: Schedule) -> Plan:
         if self._interprets:
             pinning.pin_to_interpreter(schedule)
         with self._lock:
             for instruction in schedule.instructions:
-                self._device(instruction.op)
+                self._device(instruction.op, instruction.compiles)
             cells = {slot: self._cell(op) for slot, op in schedule.states.items()}
         shared = self._threads, self._arenas, self._closing
-        return Plan(schedule, cells, *shared, make_runner=self.make_runner)
+        return Plan(
+            schedule,
+            cells,
+            *shared,
+            unguarded,
+            self.make_runner,
+            gpus=gpus,
+            is_eager=self._is_eager,
+        )
 
     def holding(self, plan: Plan) -> AbstractContextManager[None]:
         """A cluster holds others' updates while `plan` saves. One device does not."""
@@ -158,7 +188,7 @@ class Executor:
         """Drops the variables' values, one by one, so that other threads get turns between."""
         self._arenas.idle.clear()
         for cell in list(self._cells.values()):
-            cell.value = cell.layout = None
+            cell.value = cell.layout = cell.resident = None
 
     def bind(self, variable: Operation, cell: Cell) -> None:
         """Makes a variable op mean a cell that exists already."""
@@ -176,17 +206,20 @@ class Executor:
                 with cell.lock:
                     cell.write(op.definition.new_state(**op.attrs))
 
-    def _device(self, op: Operation) -> str:
+    def _device(self, op: Operation, compiles: bool) -> str:
         if op not in self.placed:
             self.devices.request_of(op)
-            self.placed[op] = devices.LOCAL_CPU
+            gpu = self._gpus.place(op.device).gpu if compiles else None
+            self.placed[op] = devices.LOCAL_CPU if gpu is None else devices.local_gpu(gpu)
             if self._log_placement:
-                placement.log(op, devices.LOCAL_CPU)
-        return devices.LOCAL_CPU
+                placement.log(op, self.placed[op])
+        return self.placed[op]
 
     def _cell(self, op: Operation) -> Cell:
         if op not in self._cells:
-            name, device = sharing.shared_name(op, across_sessions=False), self._device(op)
+            is_numeric = all(x.spec.content.dtype.numpy in NATIVE_DTYPES for x in op.outputs)
+            name = sharing.shared_name(op, across_sessions=False)
+            device = self._device(op, is_numeric)
             self._cells[op] = (
                 sharing.cell_in(self._shared, name, op, device) if name else Cell.for_op(op, device)
             )

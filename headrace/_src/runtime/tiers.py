@@ -9,21 +9,24 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from headrace._src.backends.cpu import executable
 from headrace._src.compiler import tracing
 from headrace._src.compiler.instruction import Instruction, Schedule
+from headrace._src.compiler.places import NO_GPUS, Gpus, Places
 from headrace._src.compiler.staging import Stage, make_stages, why_on_host
 from headrace._src.core import activity, locks, settings, waiting
+from headrace._src.core.namespaces import deferred
 from headrace._src.graph.cells import Cell
 from headrace._src.ir.scalar_functions import NotTraceableError
-from headrace._src.runtime import control, costs
-from headrace._src.runtime.compiled import Arenas, CompiledStage, StaleError
+from headrace._src.runtime import control, costs, transfers
+from headrace._src.runtime.compiled import Arenas, CompiledStage, NativeStage, StaleError
 from headrace._src.runtime.interpreter import Interpreter, check_deadline
 from headrace._src.runtime.loops import Loops
 from headrace._src.runtime.variation import Variation
@@ -40,6 +43,7 @@ _LARGE_INPUT = 50_000
 _OVERWRITING = ("Assign", "AssignVariableOp")
 _OFTEN = "its shapes change too often to repay compiling"
 _KEPT_BACK = "its shapes vary, and a synchronous job must always round alike"
+_SPREAD = "its ops are on several devices"
 _TOO_MANY_SHAPES = (
     "The stage of %s has too many shapes to compile each, so a restart may change how it rounds. "
     "Pad its inputs to a few shapes, or set HEADRACE_JIT=never."
@@ -72,6 +76,8 @@ class Environment:
     is_loop_body: bool = False
     held_outside: frozenset[int] = frozenset()
     """If the schedule is one stage cut up, the states that the step's other stages use."""
+    gpus: Gpus = NO_GPUS
+    places: Places = field(default_factory=lambda: Places({}, set()))
 
     def may_compile(self, stage: Stage) -> bool:
         return stage.native and self.jit != "never"
@@ -79,10 +85,17 @@ class Environment:
     def kept_back(self) -> dict[Instruction, str]:
         varying = (self.schedule.interpreted if self.jit == "auto" else None) or set()
         found = (i for i in self.schedule.instructions if not varying.isdisjoint(i.inputs))
-        return dict.fromkeys(found, _KEPT_BACK)
+        return dict.fromkeys(found, _KEPT_BACK) | dict.fromkeys(self.places.spread, _SPREAD)
 
     def interpreter(self, stage: Stage, reason: Callable[[Instruction], str]) -> Interpreter:
-        return Interpreter(stage, self.bodies, self.closing, reason)
+        kind = _DownloadingInterpreter if self.gpus else Interpreter
+        return kind(stage, self.bodies, self.closing, reason)
+
+
+class _DownloadingInterpreter(Interpreter):
+    def run(self, slots: list[Any], deadline: float | None) -> None:
+        transfers.download(slots, self._stage.inputs)
+        super().run(slots, deadline)
 
 
 class Stages:
@@ -91,7 +104,7 @@ class Stages:
     def __init__(self, environment: Environment, on_host: Mapping[Instruction, str] = {}) -> None:
         """`on_host` has instructions that turned out not to compile, and why."""
         on_host = {**environment.kept_back(), **on_host}
-        self.stages = make_stages(environment.schedule, on_host)
+        self.stages = make_stages(environment.schedule, on_host, environment.places.of)
         self.runners = [
             (environment.make_runner or TieredRunner)(stage, environment)
             if environment.may_compile(stage)
@@ -102,6 +115,8 @@ class Stages:
             (environment.guard(stage, runner.run), stage.spent)
             for runner, stage in zip(self.runners, self.stages, strict=True)
         ]
+        if environment.gpus:
+            steps = transfers.arranged(self.stages, [run for run, _ in steps])
         self.run: Run = steps[0][0] if len(steps) == 1 else partial(_run_each, steps)
 
 
@@ -130,7 +145,7 @@ class Variant:
     runs: int = 0
     compile_at: float | None = None
     """The run at which compiling is due, once that has been worked out."""
-    compiled: CompiledStage | None = None
+    compiled: NativeStage | None = None
     fallback: Stages | Interpreter | None = None
     """What runs it, if it turned out not to compile."""
 
@@ -221,8 +236,17 @@ class TieredRunner:
         )
 
     def _is_urgent(self, slots: list[Any]) -> bool:
-        has_steady_loop = self._is_steady and self._loops.cannot_wait(slots)
-        return self._environment.jit == "always" or self._is_pinned or has_steady_loop
+        cannot_wait = self._is_steady and (self._loops.cannot_wait(slots) or self._needs_gpu(slots))
+        return self._environment.jit == "always" or self._is_pinned or cannot_wait
+
+    def _needs_gpu(self, slots: list[Any]) -> bool:
+        """Whether it asks for a GPU, or its data is there. Otherwise it can start in NumPy."""
+        stage, places = self._stage, self._environment.places.of
+        return stage.gpu is not None and (
+            any(places[instruction].is_asked_for for instruction in stage.instructions)
+            or any(hasattr(slots[slot], "gpu") for slot in stage.inputs)
+            or any(slots[slot].resident for slot in stage.states)
+        )
 
     def _why_not_yet(self, instruction: Instruction) -> str:
         if self._is_steady:
@@ -241,7 +265,7 @@ class TieredRunner:
 
     def _elements(self, slots: list[Any]) -> int:
         cells = (slots[slot] for slot in self._read_states)
-        elements = sum(cell.value.size for cell in cells if cell.initialized)
+        elements = sum(math.prod(cell.layout) for cell in cells if cell.initialized)
         return elements + sum(slots[slot].size for slot in self._stage.inputs)
 
     def _soonest(self, runs: float, elements_then: int = 1, elements_now: int = 1) -> float:
@@ -263,9 +287,13 @@ class TieredRunner:
                 raise NotTraceableError("no code can be run")
             variant.compiled = self._compiled_stage(trace, slots)
 
-    def _compiled_stage(self, trace: tracing.Trace, slots: list[Any]) -> CompiledStage:
-        threads, arenas = self._environment.threads, self._environment.arenas
-        return CompiledStage(self._stage.name, trace, slots, threads, arenas, self._racing(slots))
+    def _compiled_stage(self, trace: tracing.Trace, slots: list[Any]) -> NativeStage:
+        stage, environment, racing = self._stage, self._environment, self._racing(slots)
+        if stage.gpu is None or racing:
+            threads, arenas = environment.threads, environment.arenas
+            return CompiledStage(stage.name, trace, slots, threads, arenas, racing)
+        make: Callable[..., NativeStage] = deferred("runtime.on_gpu:GpuStage")
+        return make(stage.name, trace, slots, environment.gpus.every[stage.gpu], stage.gpu)
 
     def _racing(self, slots: list[Any]) -> set[Cell]:
         """The served variables that it only reads, or only gives lock-free updates.

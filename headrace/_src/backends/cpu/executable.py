@@ -18,7 +18,7 @@ from headrace._src.backends.cpu import codegen, drivers, stopwatch, support
 from headrace._src.backends.cpu.cores import usable_cores
 from headrace._src.backends.llvm import jit
 from headrace._src.compiler import pipeline
-from headrace._src.core import activity, settings
+from headrace._src.core import activity
 from headrace._src.core.activity import Kind
 from headrace._src.ir.nodes import Program
 
@@ -37,11 +37,6 @@ class Executable:
             threads = min(threads or sys.maxsize, usable_cores())
             with activity.span(Kind.COMPILE, "fusing and planning memory"):
                 self.step = pipeline.lower(program, target.registers, threads)
-            if settings.debug_level() >= 2:
-                tasks = "\n".join(map(str, self.step.tasks))
-                settings.debug(
-                    f"loop nests, with an arena of {self.step.arena_bytes} bytes\n{tasks}"
-                )
             with activity.span(Kind.COMPILE, "writing LLVM IR"):
                 kernels, self._launches = codegen.emit_kernels(self.step, target)
                 driver = drivers.emit_driver(self.step, self._launches, target, timed=False)

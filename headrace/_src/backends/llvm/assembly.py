@@ -201,7 +201,9 @@ class Function:
         self, pointer: str, dtype: np.dtype[Any], lanes: int = 1, is_fixed: bool = False
     ) -> Value:
         """What `is_fixed` for the whole call can be loaded again, and need not be spilled."""
-        load = f"load {type_name(dtype, lanes)}, ptr {pointer}, align 1"
+        load = (
+            f"load {type_name(dtype, lanes)}, ptr {pointer}, align {self.alignment(dtype, lanes)}"
+        )
         return self.emit(load + ", !invariant.load !{}" * is_fixed, dtype, lanes)
 
     def load_part(self, pointer: str, dtype: np.dtype[Any], count: int, lanes: int) -> Value:
@@ -225,7 +227,11 @@ class Function:
         self.call("llvm.prefetch.p0", "void", arguments)
 
     def store(self, value: Value, pointer: str) -> None:
-        self.do(f"store {value}, ptr {pointer}, align 1")
+        self.do(f"store {value}, ptr {pointer}, align {self.alignment(value.dtype, value.lanes)}")
+
+    def alignment(self, dtype: np.dtype[Any], lanes: int) -> int:
+        """The bytes that the address of each load and store is a multiple of."""
+        return 1
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

@@ -140,7 +140,7 @@ class Emitter:
     def _atom(self, atom: Atom) -> Value:
         if atom not in self._known:
             if isinstance(atom, Quotient):
-                value = self.fn.binary("udiv", self.index(atom.dividend), atom.divisor)
+                value = self._quotient(atom)
             else:
                 assert isinstance(atom, Lookup)
                 wide = arithmetic.cast(self.fn, self._known[atom.load], INT64)
@@ -148,6 +148,9 @@ class Emitter:
                 value = self.fn.select(self.fn.binary("icmp slt", wide, 0), 0, value)
             self._known[atom] = value
         return self._known[atom]
+
+    def _quotient(self, atom: Quotient) -> Value:
+        return self.fn.binary("udiv", self.index(atom.dividend), atom.divisor)
 
     def _sum(self, terms: tuple[tuple[Atom, int], ...], dtype: np.dtype[Any]) -> Value:
         if not terms:

@@ -68,12 +68,15 @@ def _machine(target: Target) -> Any:
     return factory.create_target_machine(target.cpu, target.features, 2, "pic", "small")
 
 
+def assembly(text: str, target: Target) -> str:
+    return str(_machine(target).emit_assembly(_parse(text, target)))
+
+
 def object_code(text: str, target: Target) -> bytes:
+    """For a GPU it is PTX, which the driver finishes compiling."""
     level = settings.debug_level()
     if level >= 3:
-        settings.debug(
-            text if level == 3 else text + _machine(target).emit_assembly(_parse(text, target))
-        )
+        settings.debug(text if level == 3 else text + assembly(text, target))
     key = hashlib.sha256(f"{llvm().llvm_version_info} {target}\n{text}".encode()).hexdigest()
     with activity.span(activity.Kind.COMPILE, CACHE_LOOKUP):
         return code_cache.get(key, lambda: _compile(text, target))
@@ -81,6 +84,8 @@ def object_code(text: str, target: Target) -> bytes:
 
 def _compile(text: str, target: Target) -> bytes:
     with activity.span(activity.Kind.COMPILE, CACHE_MISS):
+        if target.is_gpu:
+            return assembly(text, target).encode()
         return _machine(target).emit_object(_parse(text, target))
 
 

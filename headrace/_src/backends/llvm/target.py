@@ -26,6 +26,10 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def is_gpu(self) -> bool:
+        return self.triple.startswith("nvptx")
+
+    @property
     def registers(self) -> Registers:
         if not self.is_x86:
             return Registers(32, 16, self._dots())
@@ -42,6 +46,8 @@ class Target:
 
     @property
     def function_attributes(self) -> str:
+        if self.is_gpu:
+            return "nounwind"
         # Without these, LLVM splits 512-bit vectors in two.
         bits = 8 * self.registers.bytes
         return f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'

@@ -70,7 +70,7 @@ def _fma(fn: Function, x: Any, y: Any, z: Any) -> Value:
     return fn.intrinsic("fmuladd", x, y, z)
 
 
-def _polynomial(fn: Function, x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(fn: Function, x: Value, coefficients: Sequence[float]) -> Value:
     result: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         result = _fma(fn, result, x, coefficient)
@@ -100,7 +100,7 @@ def _reduce(fn: Function, x: Value, rest: Value | None = None) -> tuple[Value, V
     r = _fma(fn, whole, -form.ln2_low, _fma(fn, whole, -form.ln2_high, x))
     if rest is not None:
         r = fn.binary("fadd", r, rest)
-    tail = _polynomial(fn, r, [1 / math.factorial(k) for k in range(2, form.exp_terms + 1)])
+    tail = polynomial(fn, r, [1 / math.factorial(k) for k in range(2, form.exp_terms + 1)])
     return n, _fma(fn, tail, fn.binary("fmul", r, r), r)
 
 
@@ -111,7 +111,7 @@ def _power_of_two(fn: Function, n: Value, dtype: np.dtype[Any]) -> Value:
     )
 
 
-def _exp(fn: Function, x: Value, rest: Value | None = None) -> Value:
+def exp(fn: Function, x: Value, rest: Value | None = None) -> Value:
     form = _FORMATS[x.dtype]
     limit = (form.bias + form.fraction_bits + 4) * math.log(2)
     n, p = _reduce(fn, _clamp(fn, x, -limit, limit), rest)
@@ -135,7 +135,7 @@ def _small_expm1(fn: Function, x: Value) -> Value:
 
 def _expm1(fn: Function, x: Value) -> Value:
     large = fn.binary("fcmp ogt", x, _saturation(x.dtype))
-    return fn.intrinsic("copysign", fn.select(large, _exp(fn, x), _small_expm1(fn, x)), x)
+    return fn.intrinsic("copysign", fn.select(large, exp(fn, x), _small_expm1(fn, x)), x)
 
 
 def _tanh(fn: Function, x: Value) -> Value:
@@ -168,7 +168,7 @@ def _log(fn: Function, x: Value) -> Value:
     exponent, m = _decompose(fn, x)
     # log(m) = 2 * atanh(s)
     s = fn.binary("fdiv", fn.binary("fsub", m, 1), fn.binary("fadd", m, 1))
-    series = _polynomial(
+    series = polynomial(
         fn, fn.binary("fmul", s, s), [2 / (2 * k + 1) for k in range(form.log_terms)]
     )
     low = _fma(fn, s, series, fn.binary("fmul", exponent, form.ln2_low))
@@ -198,30 +198,33 @@ def _quarter_turns(fn: Function, x: Value) -> tuple[Value, Value]:
 
 
 def _wave(name: str, fn: Function, x: Value) -> Value:
-    """sin, or cos, which is a quarter turn ahead."""
-    n, r = _quarter_turns(fn, x)
+    large = fn.binary("fcmp ogt", fn.intrinsic("fabs", x), _LARGEST_ANGLE)
+    usual = wave_of_turns(name, fn, *_quarter_turns(fn, x))
+    return fn.select_rarely(large, lambda: fn.libm(name, x), usual)
+
+
+def wave_of_turns(name: str, fn: Function, n: Value, r: Value) -> Value:
+    """sin of n * pi/2 + r, or cos, which is a quarter turn ahead."""
     n = fn.binary("add", n, 1) if name == "cos" else n
-    square, terms = fn.binary("fmul", r, r), _FORMATS[x.dtype].sin_terms
-    odd = _polynomial(fn, square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(terms)])
-    even = _polynomial(fn, square, [(-1) ** k / math.factorial(2 * k) for k in range(terms + 1)])
+    square, terms = fn.binary("fmul", r, r), _FORMATS[r.dtype].sin_terms
+    odd = polynomial(fn, square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(terms)])
+    even = polynomial(fn, square, [(-1) ** k / math.factorial(2 * k) for k in range(terms + 1)])
     swapped, negated = (fn.binary("icmp ne", fn.binary("and", n, bit), 0) for bit in (1, 2))
     result = fn.select(swapped, even, fn.binary("fmul", r, odd))
-    result = fn.select(negated, fn.binary("fmul", result, -1), result)
-    large = fn.binary("fcmp ogt", fn.intrinsic("fabs", x), _LARGEST_ANGLE)
-    return fn.select_rarely(large, lambda: fn.libm(name, x), result)
+    return fn.select(negated, fn.binary("fmul", result, -1), result)
 
 
 def _erfc_of_magnitude(fn: Function, x: Value) -> Value:
     form = _FORMATS[x.dtype]
     x = _clamp(fn, fn.intrinsic("fabs", x), 0, _ERFC_VANISHES)
     t = fn.binary("fdiv", fn.binary("fsub", x, 3), fn.binary("fadd", x, 3))
-    scaled = fn.binary("fdiv", _polynomial(fn, t, form.erfc_coefficients), _fma(fn, x, 2, 1))
+    scaled = fn.binary("fdiv", polynomial(fn, t, form.erfc_coefficients), _fma(fn, x, 2, 1))
     # exp would magnify the rounding of x * x. `high` has so few bits that its square is exact.
     grid = 2 ** ((form.fraction_bits + 1) // 3)
     high = fn.binary("fmul", _nearest(fn, x, grid)[0], 1 / grid)
     rest = fn.binary("fmul", fn.binary("fsub", high, x), fn.binary("fadd", high, x))
     power = fn.binary("fmul", fn.binary("fmul", high, -1), high)
-    return fn.binary("fmul", scaled, _exp(fn, power, rest))
+    return fn.binary("fmul", scaled, exp(fn, power, rest))
 
 
 def _erfc(fn: Function, x: Value) -> Value:
@@ -233,13 +236,13 @@ def _erf(fn: Function, x: Value) -> Value:
     slope, terms = 2 / math.sqrt(math.pi), range(_FORMATS[x.dtype].erf_terms)
     series = [slope * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in terms]
     square = fn.binary("fmul", x, x)
-    near = fn.binary("fmul", x, _polynomial(fn, square, series))
+    near = fn.binary("fmul", x, polynomial(fn, square, series))
     far = fn.intrinsic("copysign", fn.binary("fsub", 1, _erfc_of_magnitude(fn, x)), x)
     return fn.select(fn.binary("fcmp olt", square, 1), near, far)
 
 
 FUNCTIONS: dict[str, Callable[[Function, Value], Value]] = {
-    "exp": _exp,
+    "exp": exp,
     "expm1": _expm1,
     "tanh": _tanh,
     "log": _log,

@@ -18,6 +18,7 @@ from headrace._src.distribute.strategies.values import PerReplica, mirrored, reg
 from headrace._src.frontend import autograph, replication, variable_creation
 from headrace._src.frontend.function import Function, inside_function
 from headrace._src.frontend.variables import Variable
+from headrace._src.graph.building import graph_of
 from headrace._src.graph.default_graph import eager_context
 from headrace._src.graph.operation import Operation
 from headrace._src.ops import grouping
@@ -130,7 +131,11 @@ class StrategyExtended:
 
         def work(turns: Turns, index: int) -> Any:
             context = ReplicaContext(self._strategy, self._replicas.ids[index])
-            with context._entered(turns), _sharing_variables(made, index):
+            device = self._replicas.devices[index]
+            on_gpu = (
+                graph_of().device(device) if _is_usable_gpu(device) else contextlib.nullcontext()
+            )
+            with context._entered(turns), _sharing_variables(made, index), on_gpu:
                 return fn(*select(index, tuple(args)), **select(index, dict(kwargs)))
 
         return Turns(self._replicas.local_count, work).run()
@@ -194,3 +199,7 @@ def _sharing_variables(made: dict[Any, list[Any]], index: int) -> Any:
         return made[name][taken[name] - 1]
 
     return variable_creation.variable_creator_scope(create)
+
+
+def _is_usable_gpu(device: str) -> bool:
+    return devices.type_of(device) == "GPU" and bool(devices.local.gpus)

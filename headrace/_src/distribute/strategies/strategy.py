@@ -163,14 +163,15 @@ class OneDeviceStrategy(Strategy):
 
 
 class MirroredStrategy(Strategy):
-    """A replica for each of `devices`, by default for each logical device."""
+    """A replica for each of `devices`, by default for each GPU, or else each logical CPU."""
 
     def __init__(self, devices: Any = None, cross_device_ops: Any = None) -> None:
         if not isinstance(cross_device_ops, (CrossDeviceOps, type(None))):
             raise TypeError(f"Expected a CrossDeviceOps, but got {cross_device_ops!r}.")
         if isinstance(devices, str):
             raise TypeError(f"devices must be a list of names, but is {devices!r}.")
-        super().__init__(_on_devices(self, devices or device_names.local.names))
+        local = device_names.local
+        super().__init__(_on_devices(self, devices or local.gpu_names or local.cpu_names))
         self.extended._mirrors = True
 
 
@@ -178,7 +179,8 @@ class CentralStorageStrategy(Strategy):
     """Replicas that share one copy of each variable, as a MirroredStrategy's do here."""
 
     def __init__(self, compute_devices: Any = None, parameter_device: Any = None) -> None:
-        super().__init__(_on_devices(self, compute_devices or [device_names.LOCAL_CPU]))
+        given = compute_devices or device_names.local.gpu_names
+        super().__init__(_on_devices(self, given or [device_names.LOCAL_CPU]))
         _whole_name(parameter_device or device_names.LOCAL_CPU)
         self.extended._mirrors = self.num_replicas_in_sync > 1
 

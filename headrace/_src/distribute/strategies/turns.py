@@ -102,6 +102,7 @@ class Turns:
         self._work = functools.partial(work, self)
         self._followers = [_Follower(functools.partial(self._work, n)) for n in range(1, count)]
         self._graph, self._recorders = graph_of(), list(recording.active.recorders)
+        self._devices = self._graph._scopes.devices
 
     def run(self) -> Any:
         try:
@@ -128,7 +129,8 @@ class Turns:
         if index:
             return self._followers[index - 1].pause(arguments)
         merged = regroup([arguments, *self._advance(_Paused)])
-        with recording.paused():  # The first replica's own tapes must not see the others' values.
+        # The first replica's tapes must not see the others' values, nor its device get the work.
+        with recording.paused(), self._graph._setting(devices=self._devices):
             recording.active.recorders += self._recorders
             result = function(merged)
         for number, follower in enumerate(self._followers, 1):

@@ -15,7 +15,7 @@ from typing import Any
 from headrace._src.compiler.staging import Stage
 from headrace._src.compiler.tracing import Trace
 from headrace._src.ir.scalar_functions import NotTraceableError
-from headrace._src.runtime.compiled import CompiledStage
+from headrace._src.runtime.compiled import NativeStage
 from headrace._src.runtime.tiers import Environment, TieredRunner, Variant
 from headrace._src.serving import background
 from headrace._src.serving.manager import log
@@ -110,7 +110,7 @@ class ServedRunner(TieredRunner):
             oldest = self._compiled.pop(0)
             oldest.compiled, oldest.runs = None, 0
 
-    def _compiled_stage(self, trace: Trace, slots: list[Any]) -> CompiledStage:
+    def _compiled_stage(self, trace: Trace, slots: list[Any]) -> NativeStage:
         stage = super()._compiled_stage(trace, slots)
         if self._compiler.has_fixed_variables:
             stage.fix_variables()

@@ -26,7 +26,16 @@ def list_local_devices(session_config: Any = None) -> list[Any]:
     """A DeviceAttributes for each device of this process."""
     count = getattr(session_config, "device_count", {}).get("CPU")
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return [
+    cpus = [
         DeviceAttributes(name=f"/device:CPU:{index}", device_type="CPU", memory_limit=memory)
-        for index in range(count or len(hardware.list_logical_devices()))
+        for index in range(count or len(hardware.list_logical_devices("CPU")))
+    ]
+    return cpus + [
+        DeviceAttributes(
+            name=f"/device:GPU:{index}",
+            device_type="GPU",
+            memory_limit=gpu.card.memory,
+            physical_device_desc=f"device: {gpu.card.ordinal}, name: {gpu.card.name}",
+        )
+        for index, gpu in enumerate(hardware.gpus_for(session_config).every)
     ]

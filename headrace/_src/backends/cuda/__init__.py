@@ -1,0 +1,1 @@
+"""The CUDA back end: loop nests as PTX, products by cuBLAS, and steps as CUDA graphs."""

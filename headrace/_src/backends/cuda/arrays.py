@@ -1,0 +1,59 @@
+"""Arrays in a GPU's memory."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from headrace._src.backends.cuda.gpu import Gpu
+
+
+class DeviceArray:
+    """It is dense, and keeps the copies that are made of it elsewhere, so that each is made once.
+
+    Only a variable's ever changes, and only while nothing else refers to it.
+    """
+
+    def __init__(self, gpu: Gpu, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        """Its elements are not set. Call it inside `with gpu:`."""
+        self.gpu, self.shape, self.dtype = gpu, shape, dtype
+        self.size, self.ndim = math.prod(shape), len(shape)
+        self.nbytes = self.size * dtype.itemsize
+        self._memory = gpu.allocate(self.nbytes)
+        self.address: int = self._memory.ptr
+        self._copies: dict[Gpu | None, Any] = {}
+
+    def download(self) -> np.ndarray:
+        """A new copy on the host."""
+        with self.gpu:
+            return self.gpu.read(self.address, self.shape, self.dtype)
+
+    def on_host(self) -> np.ndarray:
+        """A copy that is shared, and so cannot be written."""
+        with self.gpu:
+            if None not in self._copies:
+                self._copies[None] = self.download()
+                self._copies[None].flags.writeable = False
+            return self._copies[None]
+
+    def on(self, gpu: Gpu) -> DeviceArray:
+        if gpu is self.gpu:
+            return self
+        if (copy := self._copies.get(gpu)) is None:
+            copy = self._copies[gpu] = self.copy_to(gpu)
+        return copy
+
+    def copy_to(self, gpu: Gpu) -> DeviceArray:
+        with gpu:
+            copy = DeviceArray(gpu, self.shape, self.dtype)
+            gpu.copy_between(copy.address, self.address, self.nbytes)
+        return copy
+
+    def forget_copies(self) -> None:
+        self._copies.clear()
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.on_host(), dtype, copy=copy)

@@ -1,0 +1,175 @@
+"""Eager ops on a GPU, each as a plan of one op.
+
+An op goes there if it is asked to, if one of its inputs is there already, or if it is large. A
+small op on the host's data takes less time in NumPy than a launch would.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.compiler.places import Gpus, Place
+from headrace._src.core import devices, dtypes, errors
+from headrace._src.graph import eager, evaluation, seeds
+from headrace._src.graph.building import make_op
+from headrace._src.graph.cells import Cell, call_locked
+from headrace._src.graph.default_graph import requested_device
+from headrace._src.graph.eager_tensor import EagerTensor, ResidentTensor, tensor_of
+from headrace._src.graph.graph import Graph
+from headrace._src.graph.registry import Effect, OpDef, Spec
+from headrace._src.ir import primitives
+from headrace._src.ir.scalar_functions import NATIVE_DTYPES
+from headrace._src.ops import sources
+from headrace._src.runtime.plan import Executor, Plan
+
+_LARGE = 1 << 16
+_LARGE_VARIABLE = 1 << 12
+"""One of these moves to the GPU when it is read, and draws there the ops that use it."""
+_KEPT_PLANS = 2048
+_STREAM = Spec(dtypes.uint64, (3,))
+_WRITING = Effect.WRITES, Effect.RANDOM
+_PLACED = Effect.PURE, Effect.READS, *_WRITING
+
+_plans: dict[Any, tuple[Plan, Sequence[Spec]] | None] = {}
+
+
+def run(
+    definition: OpDef, inputs: Sequence[EagerTensor], attrs: dict[str, Any]
+) -> list[EagerTensor] | None:
+    """The op's results, or None if it is for the CPU."""
+    if not definition.compiles or definition.effect not in _PLACED:
+        return None
+    arguments = definition.arguments_for(len(inputs))
+    fed = [x for x, argument in zip(inputs, arguments, strict=True) if not argument.is_static]
+    if (number := _chosen_gpu(fed)) is None:
+        return None
+    gpu, values = devices.local.gpus[number], [x.stored for x in fed]
+    if definition.name == "ReadVariableOp":
+        return [tensor_of(call_locked(values, values[0].shared_with, gpu), fed[0].spec.content)]
+    if (planned := _plan_for(definition, inputs, attrs, number)) is None:
+        return None
+    if definition.effect is Effect.RANDOM:
+        values.insert(0, seeds.eager_stream(definition, attrs))
+    try:
+        results = call_locked(values, _compute, planned[0], len(planned[1]), values, gpu)
+    except errors.InvalidArgumentError:
+        return None  # Nothing has changed, and the CPU words the error as an eager op's.
+    return list(map(tensor_of, results, planned[1]))
+
+
+def _compute(plan: Plan, count: int, values: Sequence[Any], gpu: Any) -> list[Any]:
+    results = plan.compute([x.shared_with(gpu) if type(x) is Cell else x for x in values])
+    for cell, value in zip((x for x in values if type(x) is Cell), results[count:], strict=False):
+        cell.write(value) if type(value) is np.ndarray else cell.adopt_resident(value)
+    return results[:count]
+
+
+def _chosen_gpu(inputs: Sequence[EagerTensor]) -> int | None:
+    values = [x.stored for x in inputs]
+    cells = [x for x in values if type(x) is Cell]
+    if not all(map(_is_numeric, values)):
+        return None
+    request = cells[0].device if cells else requested_device()
+    resident = next((x.device for x in inputs if type(x) is ResidentTensor), "")
+    is_large = any(math.prod(x.shape) >= (_LARGE_VARIABLE if cells else _LARGE) for x in values)
+    is_asked = devices.type_of(requested_device()) == "GPU"
+    if not (resident or is_large or is_asked or any(cell.resident for cell in cells)):
+        return None
+    request = request if devices.type_of(request) else resident
+    return Gpus(devices.local.gpus).place(request).gpu
+
+
+def _is_numeric(value: Any) -> bool:
+    """Not a list, a table, another task's variable, or a variable with no value."""
+    is_array = value.initialized if type(value) is Cell else hasattr(value, "nbytes")
+    return bool(is_array) and value.dtype in NATIVE_DTYPES
+
+
+def _plan_for(
+    definition: OpDef, inputs: Sequence[EagerTensor], attrs: Mapping[str, Any], number: int
+) -> tuple[Plan, Sequence[Spec]] | None:
+    if definition.effect is Effect.RANDOM and "seed" in attrs:
+        attrs = {**attrs, "seed": 0, "seed2": 0}  # They choose only the stream.
+    static = [inputs[at].value.tobytes() for at in definition.static_positions(len(inputs))]
+    frozen = ((name, tuple(x) if isinstance(x, list) else x) for name, x in attrs.items())
+    gpus = Gpus(devices.local.gpus, Place(number, is_asked_for=True))
+    key = definition, gpus, *frozen, *static, *(x.signature for x in inputs)
+    try:
+        if key not in _plans:
+            if len(_plans) >= _KEPT_PLANS:
+                _plans.clear()
+            _plans[key] = _new_plan(
+                definition, eager.checked_specs(definition, inputs), attrs, gpus
+            )
+        return _plans.get(key)
+    except (TypeError, ValueError):
+        return None  # An attribute is not hashable, or the CPU will say what is wrong.
+
+
+def _new_plan(
+    definition: OpDef, specs: Sequence[Spec], attrs: Mapping[str, Any], gpus: Gpus
+) -> tuple[Plan, Sequence[Spec]] | None:
+    outputs = [x._replace(value=None) for x in definition.output_specs(specs, attrs)]
+    fed = [_STREAM] * (definition.effect is Effect.RANDOM) + [x for x in specs if x.value is None]
+    if not fed or any(x.dtype.numpy not in NATIVE_DTYPES for x in outputs):
+        return None
+    with Graph().as_default():
+        feeds = [sources.placeholder(x.dtype, x.shape) for x in fed]
+        op = make_op(_with_state_passed(definition, specs, attrs, outputs), feeds)
+    executor = Executor(0, soft_placement=True, log_placement=False, gpus=gpus, is_eager=True)
+    return executor.plan(feeds, op.outputs, []), outputs
+
+
+class _Passed:
+    """A variable's or a stream's value, as the State that a kernel expects."""
+
+    initialized = True
+
+    def __init__(self, value: Any) -> None:
+        self._value, self.dtype, self.shape = value, value.dtype, value.shape
+
+    def read(self) -> Any:
+        return self._value
+
+    def write(self, value: Any) -> None:
+        self._value = (value if hasattr(value, "astype") else np.asarray(value)).astype(self.dtype)
+
+    def scatter(self, function: str, indices: Any, updates: Any) -> None:
+        self._value = primitives.scatter(function, self._value, indices, updates)
+
+
+def _with_state_passed(
+    definition: OpDef, specs: Sequence[Spec], attrs: Mapping[str, Any], outputs: Sequence[Spec]
+) -> OpDef:
+    """The op, with its states as inputs and their new values as further outputs.
+
+    So one plan serves every variable of a shape.
+    """
+    arguments = definition.arguments_for(len(specs))
+    pairs = [(_STREAM, True)] * (definition.effect is Effect.RANDOM)
+    pairs += [(spec, x.is_variable) for spec, x in zip(specs, arguments, strict=True)]
+    written = [
+        n for n, (_, is_state) in enumerate(pairs) if is_state and definition.effect in _WRITING
+    ]
+
+    def kernel(*fed: Any) -> list[Any]:
+        given = iter(fed)
+        values = [next(given) if spec.value is None else spec.value for spec, _ in pairs]
+        values = [
+            _Passed(x) if is_state else x for x, (_, is_state) in zip(values, pairs, strict=True)
+        ]
+        results = evaluation.run_kernel(definition, values, attrs, outputs)
+        return [*results, *(values[n].read() for n in written)]
+
+    def infer(*fed: Spec) -> list[Spec]:
+        return [*outputs, *(Spec(pairs[n][0].dtype, None) for n in written)]
+
+    return OpDef(definition.name, "values: list any", infer, kernel, moves_data=True)
+
+
+if devices.may_have_gpus():
+    eager.ELSEWHERE.append(run)

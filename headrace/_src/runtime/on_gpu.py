@@ -1,0 +1,87 @@
+"""Running a stage on a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from headrace._src.backends.cuda.executable import CheckFailedError, GpuExecutable
+from headrace._src.backends.cuda.gpu import Gpu
+from headrace._src.compiler.tracing import Trace
+from headrace._src.core import activity, devices, errors
+from headrace._src.graph.cells import Cell
+from headrace._src.ir.nodes import Node
+from headrace._src.runtime.compiled import NativeStage
+from headrace._src.runtime.measurements import StageFacts
+
+_LISTED_TENSORS = 8
+
+
+class GpuStage(NativeStage):
+    """Its results stay on the GPU, and so do the variables that it uses."""
+
+    def __init__(self, name: str, trace: Trace, slots: list[Any], gpu: Gpu, number: int) -> None:
+        to_read, to_write = (partial(x, gpu=gpu) for x in (Cell.shared_with, Cell.writable_on))
+        super().__init__(name, trace, slots, (), to_read, to_write)
+        self._gpu, self._device = gpu, devices.local_gpu(number)
+        self._written = [cell for cell, take, _ in self._cells if take is to_write]
+        self._executable = GpuExecutable(trace.program, gpu)
+
+    @property
+    def constants(self) -> list[np.ndarray]:
+        return [node.value for node in self._executable.step.constants]
+
+    def run(self, slots: list[Any], deadline: float | None) -> None:
+        trace, outputs = self._trace, list[Any]()
+        call = self._call_with_state if self._locks else self._call
+        try:
+            call([slots[slot] for slot in trace.arrays], outputs, deadline)
+        except MemoryError as error:  # All memory is taken before any variable is written.
+            raise errors.ResourceExhaustedError(None, None, self._out_of_memory(error)) from None
+        for slot, value in (*zip(trace.results, outputs, strict=False), *trace.constants.items()):
+            slots[slot] = value
+
+    def _call(self, inputs: list[Any], outputs: list[Any], deadline: float | None) -> None:
+        try:
+            if activity.listeners:
+                span, times = self._timing(self._facts, self._device)
+                with span:
+                    outputs += self._executable.run(inputs, deadline, times)
+            else:
+                outputs += self._executable.run(inputs, deadline)
+        except CheckFailedError as failed:
+            raise self._error_of(failed.check, failed.values) from None
+        finally:
+            for cell in self._written:  # One may have been made by someone who takes no lock.
+                cell.resident.forget_copies()
+
+    @cached_property
+    def _facts(self) -> StageFacts:
+        return self._facts_of(self._executable.step)
+
+    def _out_of_memory(self, cause: MemoryError) -> str:
+        tensors = sorted(self._tensors(), key=lambda item: -_bytes(item[0]))[:_LISTED_TENSORS]
+        lines = (
+            f"\n  {_bytes(x) / 2**20:9,.1f} MiB  {x.dtype}{list(x.shape)}  {y}" for x, y in tensors
+        )
+        return (
+            f"{self._device} is out of memory, with {self._gpu.used_bytes() / 2**20:,.0f} MiB in "
+            f"use. {str(cause).rstrip('.')}. The step's largest tensors are:{''.join(lines)}"
+        )
+
+    def _tensors(self) -> Iterator[tuple[Node, str]]:
+        inputs, first = self._trace.program.inputs, len(self._trace.arrays)
+        yield from ((node, "an input") for node in inputs[:first])
+        for node, (cell, _, _) in zip(inputs[first:], self._cells, strict=True):
+            yield node, f"the variable {cell.name}"
+        for node, address in self._executable.step.addresses.items():
+            if address.argument >= len(inputs):
+                op = node.origin[-1].op if node.origin else None
+                yield node, f"{op.name} ({op.type}), made at {op.line}" if op else "a loop's memory"
+
+
+def _bytes(node: Node) -> int:
+    return node.size * node.dtype.itemsize

@@ -1,0 +1,59 @@
+"""What a step with GPUs needs between its stages: copies to the host, and GPUs side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from headrace._src.compiler.staging import Stage
+
+Run = Callable[[list[Any], float | None], None]
+
+
+def download(slots: list[Any], which: Iterable[int]) -> None:
+    for slot in which:
+        if hasattr(slots[slot], "gpu"):
+            slots[slot] = slots[slot].on_host()
+
+
+def then_download(run: Run, which: Sequence[int], slots: list[Any], deadline: float | None) -> None:
+    """Each copy is new, so that a session can give it away."""
+    run(slots, deadline)
+    for slot in which:
+        if hasattr(slots[slot], "gpu"):
+            slots[slot] = slots[slot].download()
+
+
+def arranged(stages: Sequence[Stage], runs: Sequence[Run]) -> list[tuple[Run, list[int]]]:
+    """What to run in turn, each with the slots that are spent afterwards."""
+    steps: list[tuple[Run, list[int]]] = []
+    pairs = zip(stages, runs, strict=True)
+    for _, found in groupby(pairs, lambda pair: pair[0].level):
+        level = list(found)
+        each = [partial(_after_download, run, stage.static_inputs) for stage, run in level]
+        spent = [slot for stage, _ in level for slot in stage.spent]
+        has_several = len({stage.gpu for stage, _ in level} - {None}) > 1
+        steps.append((partial(_together if has_several else _in_turn, each), spent))
+    return steps
+
+
+def _after_download(run: Run, which: list[int], slots: list[Any], deadline: float | None) -> None:
+    download(slots, which)
+    run(slots, deadline)
+
+
+def _in_turn(runs: Sequence[Run], slots: list[Any], deadline: float | None) -> None:
+    for run in runs:
+        run(slots, deadline)
+
+
+def _together(runs: Sequence[Run], slots: list[Any], deadline: float | None) -> None:
+    """A thread that waits for its GPU lets the others run."""
+    with ThreadPoolExecutor(len(runs) - 1, "headrace gpu") as pool:
+        others = [pool.submit(run, slots, deadline) for run in runs[1:]]
+        runs[0](slots, deadline)
+    for other in others:
+        other.result()

@@ -1,0 +1,34 @@
+"""NVIDIA's assembler, from the PATH or from its `nvidia-cuda-nvcc` wheel."""
+
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from headrace._src.backends.cuda import grid
+from headrace._src.backends.llvm import jit
+
+_FROM_WHEEL = next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/ptxas"), None)
+PTXAS = shutil.which("ptxas") or _FROM_WHEEL
+
+needs_ptxas = pytest.mark.skipif(not PTXAS, reason="There is no ptxas to assemble the PTX with.")
+
+
+def assemble(ptx, architecture):
+    """What ptxas says of the registers and memory that the kernels take."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a.ptx").write_bytes(ptx)
+        command = [PTXAS, "-v", "--warning-as-error", f"-arch=sm_{architecture}", "a.ptx"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def assemble_all(modules):
+    for text in modules:
+        for architecture in (80, 90):
+            said = assemble(jit.object_code(text, grid.target_for(architecture)), architecture)
+            assert " 0 bytes spill stores" in said, said
