@@ -5,12 +5,15 @@
 #   make lint                 check style, types and the order of the layers
 #   make compat               compare with real TensorFlow, and run the slow tests
 #   make bench [BENCH=name]   run the programs in benchmarks/, side by side with real TensorFlow
+#   make test-gpu             run the CUDA back end's tests on a real GPU, not in the simulator
+#   make bench-gpu            time the workloads there, side by side with PyTorch (TORCH_PYTHON)
 #   make docs                 rewrite the tables of op types and symbols
 #
 # ARGS goes to the program behind the target, as in: make bench ARGS="mlp cnn --rounds 5"
 # TENSORFLOW_PYTHON names a Python that has TensorFlow. Without it, one is made in .venv-tensorflow.
 
 PYTHON ?= python3
+CUDA ?= cuda
 BIN := .venv/bin
 TENSORFLOW_VERSION := 2.22.0
 BENCH ?= compare $(if $(ARGS),,matmul graph_size overheads checkpoints records pipelines transport scaling serving exported quantized)
@@ -20,7 +23,7 @@ TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python
 TENSORFLOW_STAMP := .venv-tensorflow/installed-$(TENSORFLOW_VERSION)
 endif
 
-.PHONY: demo test lint compat bench docs
+.PHONY: demo test lint compat bench test-gpu bench-gpu docs
 .NOTPARALLEL:
 
 demo: .venv/installed-demo
@@ -46,6 +49,13 @@ bench: .venv/installed-dev $(TENSORFLOW_STAMP)
 	for name in $(BENCH); do \
 	  TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/python benchmarks/$$name.py $(ARGS) || exit; \
 	done
+
+test-gpu: .venv/installed-dev .venv/installed-$(CUDA)
+	REAL_GPU=1 $(BIN)/pytest -n 4 tests/gpu $(ARGS)
+
+bench-gpu: .venv/installed-dev .venv/installed-$(CUDA)
+	BENCH_GPU=1 $(BIN)/python benchmarks/compare.py \
+	  --engines headrace,torch,torch-compile,torch-graphs $(ARGS)
 
 docs: .venv/installed-dev
 	$(BIN)/python tools/write_coverage.py

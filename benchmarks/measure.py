@@ -2,10 +2,12 @@
 
     python measure.py ENGINE [WORKLOAD ...]
 
-ENGINE is jax, torch, torch-compile, tensorflow, tensorflow-xla, or any module with TensorFlow's
-API. A step takes NumPy inputs and returns a Python float. `check` is the fifth step's value.
+ENGINE is jax, torch, torch-compile, torch-graphs (compiled, with CUDA graphs), tensorflow,
+tensorflow-xla, or any module with TensorFlow's API. A step takes NumPy inputs and returns a Python
+float. `check` is the fifth step's value. GPUs are hidden unless BENCH_GPU is set.
 """
 
+import functools
 import importlib
 import json
 import os
@@ -19,6 +21,9 @@ import workloads_tf
 
 WARM_S = float(os.environ.get("BENCH_WARM_S", "2"))
 TIMED_S = float(os.environ.get("BENCH_TIMED_S", "1.5"))
+ON_GPU = "BENCH_GPU" in os.environ
+if not ON_GPU:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def graph_step(module, name, xla=False):
@@ -26,6 +31,8 @@ def graph_step(module, name, xla=False):
     config = tf.ConfigProto()
     if xla:
         config.graph_options.optimizer_options.global_jit_level = tf.OptimizerOptions.ON_1
+    if ON_GPU and not tf.test.is_gpu_available():
+        sys.exit(f"{module} finds no GPU")
     with tf.Graph().as_default():
         fetches, feeds = getattr(workloads_tf, name)(tf)
         session = tf.Session(config=config)
@@ -37,9 +44,9 @@ def make_step(engine, name):
     if engine == "jax":
         return getattr(importlib.import_module("workloads_jax"), name)()
     if engine.startswith("torch"):
-        wrap = (
-            importlib.import_module("torch").compile if engine == "torch-compile" else lambda f: f
-        )
+        compiled = importlib.import_module("torch").compile
+        graphed = functools.partial(compiled, mode="reduce-overhead")
+        wrap = {"torch-compile": compiled, "torch-graphs": graphed}.get(engine, lambda f: f)
         return getattr(importlib.import_module("workloads_torch"), name)(wrap)
     if engine == "tensorflow-xla":
         os.environ["TF_XLA_FLAGS"] = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit"

@@ -1,9 +1,22 @@
 """The same workloads in PyTorch. `wrap` is the identity (eager) or `torch.compile`."""
 
+import os
+
 import numpy as np
 import specs
 import torch
 import torch.nn.functional as F
+
+ON_GPU = "BENCH_GPU" in os.environ
+if ON_GPU:
+    torch.set_default_device("cuda")
+    torch.backends.cudnn.allow_tf32 = False  # It would change the results.
+    torch.backends.cudnn.benchmark = True
+
+
+def _placed(tensors):
+    """A step's inputs are copied to the GPU in each step, as the other engines' are."""
+    return [t.cuda() for t in tensors] if ON_GPU else tensors
 
 
 def _tensors(arrays):
@@ -18,7 +31,7 @@ def _kernels(weights):
     last = torch.channels_last
     return [
         w.permute(3, 2, 0, 1).contiguous(memory_format=last) if w.ndim == 4 else w
-        for w in _tensors(weights)
+        for w in _placed(_tensors(weights))
     ]
 
 
@@ -32,7 +45,7 @@ def _train(wrap, loss, spec, sgd_rate=None):
 
     def step():
         opt.zero_grad()
-        value = loss(p, *data)
+        value = loss(p, *_placed(data))
         value.backward()
         opt.step()
         return value.item()
@@ -52,6 +65,8 @@ def _conv(x, k, b, stride=1):
 
 def tiny(wrap):
     f, (x,) = wrap(lambda x: (x * 2 + 1).sum()), specs.tiny()[1]
+    if ON_GPU:
+        return lambda: f(torch.from_numpy(x).cuda()).item()
     return lambda: f(torch.from_numpy(x)).item()
 
 
@@ -145,7 +160,7 @@ def embedding(wrap):
 
 
 def wave(wrap):
-    state = _tensors(specs.wave()[0])
+    state = _placed(_tensors(specs.wave()[0]))
 
     @wrap
     def update(u, v):
@@ -157,6 +172,8 @@ def wave(wrap):
 
     def step():
         state[0], state[1], value = update(*state)
+        if ON_GPU:  # A CUDA graph's next run overwrites its outputs.
+            state[:] = [x.clone() for x in state]
         return value.item()
 
     return step
@@ -175,4 +192,4 @@ def resnet(wrap):
             x = F.relu(y + (_conv(x, next(p), next(p), stride) if stride > 1 else x))
         return (x.mean((2, 3)) @ next(p)).abs().mean()
 
-    return torch.no_grad()(lambda: forward(image).item())
+    return torch.no_grad()(lambda: forward(*_placed([image])).item())

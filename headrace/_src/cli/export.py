@@ -62,12 +62,12 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="OUT", required=True, help="the file or folder to write")
     add("--force", action="store_true", help="replace OUT if it exists")
     add("--signature", metavar="NAME", action="append", help="a signature of a SavedModel")
-    add("--tags", metavar="A,B", type=_names, help="the tags of a SavedModel's MetaGraph")
+    add("--tags", metavar="A,B", type=names, help="the tags of a SavedModel's MetaGraph")
     text = "a graph's input tensors (default: the placeholders that the outputs need)"
-    add("--inputs", metavar="A,B", type=_names, help=text)
-    add("--outputs", metavar="A,B", type=_names, help="a graph's output tensors")
+    add("--inputs", metavar="A,B", type=names, help=text)
+    add("--outputs", metavar="A,B", type=names, help="a graph's output tensors")
     text = "fix an input's shape, where -1 leaves a dimension as it is"
-    add("--shape", metavar="NAME=1,28,28", dest="shapes", type=_shape, action="append", help=text)
+    add("--shape", metavar="NAME=1,28,28", dest="shapes", type=shape, action="append", help=text)
     text = "an .npz file with an array for each input, to compare on (default: random inputs)"
     add("--samples", metavar="FILE", help=text)
     add("--quantize", choices=["int8"], help="round the weights to 8 bits")
@@ -98,12 +98,12 @@ def _numbers(text: str) -> list[int]:
     return list(map(int, text.split(",")))
 
 
-def _names(text: str) -> list[str]:
+def names(text: str) -> list[str]:
     return [name for name in text.split(",") if name]
 
 
-def _shape(text: str) -> tuple[str, list[int]]:
+def shape(text: str) -> tuple[str, list[int]]:
     name, equals, dims = text.rpartition("=")
-    if not equals or not all(dim.isdecimal() or dim == "-1" for dim in _names(dims)):
+    if not equals or not all(dim.isdecimal() or dim == "-1" for dim in names(dims)):
         raise argparse.ArgumentTypeError(f"{text!r} must be like images=1,28,28")
-    return name, list(map(int, _names(dims)))
+    return name, list(map(int, names(dims)))

@@ -20,11 +20,15 @@ def main() -> None:
         sys.exit(namespaces.deferred("cli.serve.command:serve")(sys.argv[2:]))
     if sys.argv[1:2] == ["export"]:
         sys.exit(namespaces.deferred("cli.export:export")(sys.argv[2:]))
+    if sys.argv[1:2] == ["compile"]:
+        sys.exit(namespaces.deferred("cli.compile:compile_model")(sys.argv[2:]))
     parser = _parser()
     ours, theirs = _split(sys.argv[1:])
     options = parser.parse_args(ours if ours[:1] in (["run"], ["profile"], ["launch"]) else None)
     if options.command == "check":
         sys.exit(namespaces.deferred("cli.check.command:check")(options.paths, options.v1))
+    if options.command == "devices":
+        sys.exit(namespaces.deferred("cli.devices:show")())
     if options.command == "inspect":
         sys.exit(namespaces.deferred("cli.inspection.report:show")(options.path))
     try:
@@ -64,6 +68,8 @@ def _parser() -> argparse.ArgumentParser:
     _add_launch_command(commands)
     commands.add_parser("serve", help="serve models over REST and gRPC")
     commands.add_parser("export", help="write a trained model for another runtime")
+    commands.add_parser("compile", help="write a model's kernels as PTX or assembly")
+    commands.add_parser("devices", help="list the CPU and the GPUs, or say why there is no GPU")
     inspect = commands.add_parser(
         "inspect",
         prog="headrace inspect",

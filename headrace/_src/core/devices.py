@@ -37,7 +37,7 @@ class Local:
     @property
     def gpus(self) -> tuple[Any, ...]:
         """The logical GPUs. The first use looks for them."""
-        if not may_have_gpus():
+        if not may_have_gpus() or self.visible_cards == []:
             return ()
         return namespaces.deferred("backends.cuda.discovery:logical_gpus")(self)  # type: ignore[no-any-return]
 

@@ -40,7 +40,7 @@ class PartPlan(Plan):
         slots = list(self._later_slots)
         for slot, value in values.items():
             slots[slot] = value
-        self._turnstile.run(self._run, slots, deadline, update or holding.thread.update)
+        self._turnstile.run(self._run_stages, slots, deadline, update or holding.thread.update)
         return {slot: slots[slot] for slot in self._fetches}
 
 

@@ -51,6 +51,8 @@ class Original:
     """The present value of a variable, or of a tensor that a function captured."""
     effects: Sequence[Operation] = ()
     """Ops that run whether or not an output needs them."""
+    session: Session | None = None
+    """What runs it, unless it is a function."""
 
 
 Source = dict[str, Original]
@@ -124,7 +126,7 @@ def from_session(session: Session, inputs: Ends | None, outputs: Ends | None) ->
             raise ExportError(f"The variable {tensor.op.name!r} has no value.")
         return cell.read()
 
-    return Original(feeds, fetches, partial(run_in, session, feeds, fetches), value_of)
+    return Original(feeds, fetches, partial(run_in, session, feeds, fetches), value_of, (), session)
 
 
 def _named(graph: Graph, ends: Ends) -> dict[str, Tensor]:

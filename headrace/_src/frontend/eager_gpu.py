@@ -45,7 +45,8 @@ def run(
         return None
     arguments = definition.arguments_for(len(inputs))
     fed = [x for x, argument in zip(inputs, arguments, strict=True) if not argument.is_static]
-    if (number := _chosen_gpu(fed)) is None:
+    static = (x for x, argument in zip(inputs, arguments, strict=True) if argument.is_static)
+    if (number := _chosen_gpu(fed, any(map(_is_large_shape, static)))) is None:
         return None
     gpu, values = devices.local.gpus[number], [x.stored for x in fed]
     if definition.name == "ReadVariableOp":
@@ -68,7 +69,13 @@ def _compute(plan: Plan, count: int, values: Sequence[Any], gpu: Any) -> list[An
     return results[:count]
 
 
-def _chosen_gpu(inputs: Sequence[EagerTensor]) -> int | None:
+def _is_large_shape(x: EagerTensor) -> bool:
+    """As the gradient of a sum spreads one number to."""
+    could_be_shape = x.ndim == 1 and len(x) <= 8 and x.dtype.is_integer
+    return could_be_shape and math.prod(x.value.tolist()) >= _LARGE
+
+
+def _chosen_gpu(inputs: Sequence[EagerTensor], makes_much: bool) -> int | None:
     values = [x.stored for x in inputs]
     cells = [x for x in values if type(x) is Cell]
     if not all(map(_is_numeric, values)):
@@ -77,7 +84,7 @@ def _chosen_gpu(inputs: Sequence[EagerTensor]) -> int | None:
     resident = next((x.device for x in inputs if type(x) is ResidentTensor), "")
     is_large = any(math.prod(x.shape) >= (_LARGE_VARIABLE if cells else _LARGE) for x in values)
     is_asked = devices.type_of(requested_device()) == "GPU"
-    if not (resident or is_large or is_asked or any(cell.resident for cell in cells)):
+    if not (resident or is_large or makes_much or is_asked or any(cell.resident for cell in cells)):
         return None
     request = request if devices.type_of(request) else resident
     return Gpus(devices.local.gpus).place(request).gpu

@@ -70,14 +70,14 @@ class Plan:
         )
         environment.gpus, environment.places = gpus, found
         stages = side_by_side.stages_of(environment)
-        self.stages, self.runners, self._run = stages.stages, stages.runners, stages.run
+        self.stages, self.runners, self._run_stages = stages.stages, stages.runners, stages.run
         if gpus and not is_eager:
-            self._run = partial(transfers.then_download, stages.run, self._fetches)
+            self._run_stages = partial(transfers.then_download, stages.run, self._fetches)
 
     def compute(self, feeds: list[Any], deadline: float | None = None) -> list[Any]:
         """The fetched values. They may share memory with anything, so they must not be changed."""
         slots = feeds + self._later_slots
-        self._run(slots, deadline)
+        self._run_stages(slots, deadline)
         return list(map(slots.__getitem__, self._fetches))
 
     def run(self, feeds: list[np.ndarray], deadline: float | None = None) -> list[Any]:

@@ -7,9 +7,9 @@ import functools
 import inspect
 import keyword
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
-from headrace._src.core import namespaces
+from headrace._src.core import devices, errors, namespaces
 from headrace._src.formats import attr_values, op_signatures
 from headrace._src.formats.op_signatures import Signature
 from headrace._src.graph.building import graph_of, op_scope
@@ -23,7 +23,18 @@ def hooks(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str
     translation.load_all()
     names = [x for x in op_signatures.op_types() if reading.is_known(x) and not x.startswith("_")]
     otherwise, listed = namespaces.hooks(module_name, **dict.fromkeys(names, ""))
-    return lambda name: function(name) if name in names else otherwise(name), listed
+
+    def find(name: str) -> Any:
+        if name == "CudnnRNNV3" and devices.local.gpus:
+            return _refuse_cudnn
+        return function(name) if name in names else otherwise(name)
+
+    return find, listed
+
+
+def _refuse_cudnn(**arguments: Any) -> NoReturn:
+    """Keras tries this op wherever there is a GPU, and on this error builds its own loop."""
+    raise errors.NotFoundError(None, None, "headrace has no cuDNN. Build the RNN from ops.")
 
 
 @functools.cache

@@ -5,11 +5,11 @@ A kernel's module depends on nothing but its loop nest, so equal layers share on
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 from headrace._src.backends.cpu import nests, products
+from headrace._src.backends.llvm import jit
 from headrace._src.backends.llvm.assembly import Function
 from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler import memory
@@ -65,5 +65,5 @@ def _emit_kernel(
     work = (products.emit_product if kernel.product else nests.emit_nest)(fn, kernel, pointers)
     fn.do("ret void")
     text = fn.text(f"void {_UNNAMED}{PARAMETERS})")
-    name = "kernel_" + hashlib.sha256(text.encode()).hexdigest()[:24]
+    name = f"kernel_{jit.digest(text)}"
     return name, text.replace(_UNNAMED, f"@{name}("), work

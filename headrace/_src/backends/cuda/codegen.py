@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -13,6 +12,7 @@ import numpy as np
 from headrace._src.backends.cuda import nests, products
 from headrace._src.backends.cuda.blas import Gemm
 from headrace._src.backends.cuda.grid import THREADS, GridEmitter, GridFunction
+from headrace._src.backends.llvm import jit
 from headrace._src.backends.llvm.assembly import BOOL, INT64, Value
 from headrace._src.backends.llvm.target import Target
 from headrace._src.compiler import memory
@@ -32,6 +32,7 @@ check keeps a copy of its values as the evidence.
 _MOST_PARAMETERS = 512
 _MOST_UNROLLED = 20_000
 """The launches up to which a loop of known length is made part of the graph around it."""
+_BLAS = "cuBLAS"
 _UNNAMED = "@kernel("
 _BYTE = np.dtype(np.uint8)
 
@@ -81,7 +82,12 @@ class Code:
     commands: list[Command] = field(default_factory=list)
     modules: dict[str, str] = field(default_factory=dict)
     evidence_bytes: int = 0
-    needs_blas: bool = False
+    names: dict[int, str] = field(default_factory=dict)
+    """Of what runs each kernel, by its row."""
+
+    @property
+    def needs_blas(self) -> bool:
+        return _BLAS in self.names.values()
 
 
 def evidence_offsets(check: nodes.Check) -> list[int]:
@@ -139,7 +145,7 @@ class _Writer:
     def _kernel(self, kernel: Kernel, step: NativeStep, addresses: list[Address]) -> Any:
         row = self._rows[id(kernel)]
         if any(isinstance(node, nodes.LibraryContract) for node in kernel.nodes):
-            self.code.needs_blas = True
+            self.code.names[row] = _BLAS
             buffers = [x.buffer for x in (*kernel.operands(), *kernel.stores)]
             return Multiply(Gemm.of(kernel), [step.addresses[x] for x in buffers], row)
         if len(addresses) >= _MOST_PARAMETERS:
@@ -154,6 +160,7 @@ class _Writer:
             blocks = (products.emit_product if kernel.product else nests.emit_nest)(emitter)
             parameters = ["ptr %status", *(f"ptr %p{n}" for n in range(len(addresses)))]
             self._emitted[key] = self._add_module(fn, parameters), blocks
+        self.code.names[row] = self._emitted[key][0]
         return Launch(*self._emitted[key], [STATUS, *addresses], row=row)
 
     def _check(self, check: nodes.Check, addresses: list[Address]) -> Launch:
@@ -171,7 +178,7 @@ class _Writer:
         fn.do("ret void")
         header = f'ptx_kernel void {_UNNAMED}{", ".join(parameters)}) "nvvm.reqntid"="{THREADS}"'
         text = fn.text(header)
-        name = "kernel_" + hashlib.sha256(text.encode()).hexdigest()[:24]
+        name = f"kernel_{jit.digest(text)}"
         self.code.modules[name] = text.replace(_UNNAMED, f"@{name}(")
         return name
 

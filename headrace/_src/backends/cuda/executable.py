@@ -53,6 +53,7 @@ class GpuExecutable:
             ptx = {x: jit.object_code(text, gpu.target) for x, text in self.code.modules.items()}
         with gpu, activity.span(Kind.COMPILE, "loading kernels"):
             self._kernels = {name: gpu.load(name, text) for name, text in ptx.items()}
+        self._needs_blas = self.code.needs_blas
         self._constants: list[DeviceArray] = []
         self._checks = {n: x for n, (x, _) in enumerate(self.step.walk(), 1)}
         self._reply_bytes = _STATUS.itemsize * (1 + sum(not x.ndim for x in self._outputs))
@@ -67,7 +68,7 @@ class GpuExecutable:
         it waits for each kernel.
         """
         with self.gpu as gpu:
-            if self.code.needs_blas:
+            if self._needs_blas:
                 gpu.blas()  # Its workspace, like all memory, is taken before any work is begun.
             self._constants = self._constants or [gpu.put(x.value) for x in self.step.constants]
             inputs = [x if _is_packed(x) else gpu.put(x) for x in inputs]

@@ -1,7 +1,8 @@
 """The functions that the CPU takes from the C library, which a GPU does not have.
 
 Each is worked out in float64 from those of `transcendental`, so a float32 result is all but
-correctly rounded. A float64 one is good to about 1e-14.
+correctly rounded. A float64 one is good to a few units in the last place. Near its zeros,
+lgamma is good to 2e-14.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ _LARGE = 2.0**28
 """Beyond this, x * x + 1 is x * x."""
 _STIRLING = 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156
 _STIRLING_FROM = 10
+_LN2 = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+"""The first part has 32 bits, so its product with any exponent is exact."""
 _FRACTION_BITS = 190
 _TABLE_BITS = 1200
 
@@ -131,14 +134,37 @@ def _atanh(x: _Real) -> _Real:
     return ((abs(x) * 2 / (1 - abs(x)))("log1p") * 0.5)("copysign", x)
 
 
+def _exact_sum(x: _Real, y: _Real) -> tuple[_Real, _Real]:
+    """The sum, and what its rounding lost."""
+    total = x + y
+    second = total - x
+    return total, (x - (total - second)) + (y - second)
+
+
+def _exact_product(x: _Real, y: _Real) -> tuple[_Real, _Real]:
+    product = x * y
+    return product, _Real(x.fn, x.fn.intrinsic("fma", x.value, y.value, (product * -1).value))
+
+
+def _long_log(x: _Real) -> tuple[_Real, _Real]:
+    """The logarithm of a positive, finite number, as the sum of two."""
+    e, m = (_Real(x.fn, part) for part in transcendental.decompose(x.fn, x.value))
+    # log(m) = 2 * atanh(s)
+    below, below_rest = _exact_sum(m, _Real(x.fn, _value(1)))
+    s = (m - 1) / below
+    back, back_rest = _exact_product(s, below)
+    s_rest = (m - 1 - back - back_rest - s * below_rest) / below
+    tail = s * s * (s * (s * s).polynomial([2 / (2 * k + 3) for k in range(12)]) + s_rest * 2)
+    high, rest = _exact_sum(e * _LN2[0], s * 2)
+    return _exact_sum(high, rest + s_rest * 2 + e * _LN2[1] + tail)
+
+
 def _pow(x: _Real, y: _Real) -> _Real:
-    fn, logarithm = x.fn, abs(x)("log")
-    exponent = y * logarithm
-    # What the logarithm and the product lost in rounding, which exp would magnify.
-    half = (logarithm * -0.5)("exp")
-    missed = (abs(logarithm) > 1).choose(abs(x) * half * half - 1, 0)
-    lost = _Real(fn, fn.intrinsic("fma", y.value, logarithm.value, (exponent * -1).value))
-    rest = ((abs(exponent) < 750) & (abs(logarithm) < 750)).choose(lost + y * missed, 0)
+    """exp would magnify the rounding of y * log(x), so that is worked out to more places."""
+    fn, is_usual = x.fn, (abs(x) > 0) & (abs(x) < math.inf)
+    logarithm, missed = _long_log(abs(x))
+    exponent, lost = _exact_product(y, is_usual.choose(logarithm, abs(x)("log")))
+    rest = (abs(exponent) < 750).choose(lost + y * missed, 0)
     size = _Real(fn, transcendental.exp(fn, exponent.value, rest.value))
     is_fraction = y("floor") < y
     is_odd = ((y * 0.5)("floor") * 2 + 1)("equal", y) & (abs(y) < 2.0**53)
@@ -180,7 +206,8 @@ def _lgamma(x: _Real) -> _Real:
     wave = abs(((x - x("rint")) * math.pi)("sin"))
     result = (x < 0).choose(math.log(math.pi) - wave("log") - abs(x)("log") - result, result)
     result = (x("equal", 1) | x("equal", 2)).choose(0, result)
-    return abs(x)("equal", math.inf).choose(math.inf, result)
+    is_pole = (x < 0) & wave("equal", 0)
+    return (is_pole | abs(x)("equal", math.inf)).choose(math.inf, result)
 
 
 @cache

@@ -68,6 +68,11 @@ def _machine(target: Target) -> Any:
     return factory.create_target_machine(target.cpu, target.features, 2, "pic", "small")
 
 
+def digest(text: str) -> str:
+    """What tells a module from others, in its name."""
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
 def assembly(text: str, target: Target) -> str:
     return str(_machine(target).emit_assembly(_parse(text, target)))
 

@@ -143,7 +143,7 @@ def _tanh(fn: Function, x: Value) -> Value:
     return fn.intrinsic("copysign", fn.binary("fdiv", e, fn.binary("fadd", e, 2)), x)
 
 
-def _decompose(fn: Function, x: Value) -> tuple[Value, Value]:
+def decompose(fn: Function, x: Value) -> tuple[Value, Value]:
     """Floats (e, m) with x = 2**e * m, and m between the square roots of 1/2 and 2."""
     form = _FORMATS[x.dtype]
     lift = None
@@ -165,7 +165,7 @@ def _decompose(fn: Function, x: Value) -> tuple[Value, Value]:
 
 def _log(fn: Function, x: Value) -> Value:
     form = _FORMATS[x.dtype]
-    exponent, m = _decompose(fn, x)
+    exponent, m = decompose(fn, x)
     # log(m) = 2 * atanh(s)
     s = fn.binary("fdiv", fn.binary("fsub", m, 1), fn.binary("fadd", m, 1))
     series = polynomial(
