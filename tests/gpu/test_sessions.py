@@ -1,6 +1,7 @@
 """Graphs on a GPU: placement, what is copied, loops, and what goes wrong."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import headrace.compat.v1 as tf
 from tests.gpu.stages import gpu_stages
 from tests.native import runners
+from tests.test_runtime import interrupted
 
 GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
 
@@ -198,6 +200,20 @@ def test_threads_share_a_gpu():
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
     assert sorted(seen) == list(range(1, 81))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_at_any_moment_leaves_the_gpu_free_and_working():
+    v, x = tf.Variable(np.zeros(2, "float32")), tf.placeholder(tf.float32, [2])
+    step, session, moment = tf.reduce_sum(v.assign_add(x)), started(), 0
+    session.run(step, {x: [1, 1]})
+    with ThreadPoolExecutor(1) as other:
+        while interrupted(lambda: session.run(step, {x: [1, 1]}), moment):
+            before = other.submit(session.run, v).result(timeout=60).sum()
+            assert session.run(step, {x: [2, 2]}) == before + 4
+            moment += 1
+    assert moment > 50
 
 
 def test_towers_on_two_gpus_run_at_one_level(two_gpus, calls):

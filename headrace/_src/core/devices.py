@@ -39,7 +39,7 @@ class Local:
         """The logical GPUs. The first use looks for them."""
         if not may_have_gpus() or self.visible_cards == []:
             return ()
-        return namespaces.deferred("backends.cuda.discovery:logical_gpus")(self)  # type: ignore[no-any-return]
+        return namespaces.deferred("backends.cuda.discovery:logical_gpus")(self)
 
     def check(self, request: str) -> None:
         """Refuses a name that no device has, unless another device may take its place."""

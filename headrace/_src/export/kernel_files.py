@@ -60,7 +60,8 @@ def write(
     """Gives the number of modules. Each signature is run once, on `samples` or on zeros."""
     if unknown := set(shapes).difference(*(x.inputs for x in source.values())):
         raise ExportError(f"The model has no input {min(unknown)!r}.")
-    index, modules = [], {}
+    index: list[str] = []
+    modules: dict[str, str] = {}
     for name, original in source.items():
         feeds = samples or {x: _zeros(x, t, shapes.get(x)) for x, t in original.inputs.items()}
         for number, stage in enumerate(_stages(original, feeds, target), 1):

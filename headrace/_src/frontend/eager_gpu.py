@@ -165,7 +165,7 @@ def _with_state_passed(
 
     def kernel(*fed: Any) -> list[Any]:
         given = iter(fed)
-        values = [next(given) if spec.value is None else spec.value for spec, _ in pairs]
+        values: list[Any] = [next(given) if spec.value is None else spec.value for spec, _ in pairs]
         values = [
             _Passed(x) if is_state else x for x, (_, is_state) in zip(values, pairs, strict=True)
         ]

@@ -159,17 +159,20 @@ def reset_memory_stats(device: str) -> None:
 
 
 def gpus_for(config: Any) -> Gpus:
-    """The GPUs of a session. A limit on memory holds for the whole process, as in TensorFlow."""
+    """The GPUs of a session."""
     count = getattr(config, "device_count", {}).get("GPU")
     gpus = () if count == 0 else names.local.gpus
     if gpus and config is not None:
         if listed := config.gpu_options.visible_device_list:
             gpus = tuple(_listed_gpu(gpus, word) for word in listed.split(","))
-        for gpu in gpus if config.gpu_options.per_process_gpu_memory_fraction > 0 else ():
-            gpu.limit_memory(
-                int(config.gpu_options.per_process_gpu_memory_fraction * gpu.card.memory)
-            )
+        limit_gpu_memory(gpus, config.gpu_options.per_process_gpu_memory_fraction)
     return Gpus(gpus[:count])
+
+
+def limit_gpu_memory(gpus: tuple[Any, ...], fraction: float) -> None:
+    """It holds for the whole process, as in TensorFlow. Zero asks for nothing."""
+    for gpu in gpus if fraction > 0 else ():
+        gpu.limit_memory(int(fraction * gpu.card.memory))
 
 
 def _listed_gpu(gpus: tuple[Any, ...], word: str) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import itertools
 import math
@@ -128,8 +127,10 @@ class Cell:
     def adopt_resident(self, array: Any) -> None:
         """The same, for an array on a GPU."""
         self.resident, self.layout, self._uncounted = array, array.shape, None
-        with contextlib.suppress(AttributeError):
+        try:  # No call may come between, where Ctrl-C would leave the old value in place.
             del self.value
+        except AttributeError:
+            pass
 
     def shared_with(self, gpu: Any) -> Any:
         """The value on a GPU, to read."""

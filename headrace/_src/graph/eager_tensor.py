@@ -147,7 +147,7 @@ class EagerTensor(Tensor):
     def __len__(self) -> int:
         if not self.stored.shape:
             raise TypeError("Scalar tensor has no `len()`.")
-        return self.stored.shape[0]  # type: ignore[no-any-return]
+        return self.stored.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
         if not self.stored.shape:
@@ -188,8 +188,8 @@ class ResidentTensor(EagerTensor):
         self._resident, self._type = array, Spec(dtype, array.shape)
 
     @property
-    def value(self) -> np.ndarray:  # type: ignore[override]
-        return self._resident.on_host()  # type: ignore[no-any-return]
+    def value(self) -> np.ndarray:
+        return self._resident.on_host()
 
     @property
     def stored(self) -> Any:
@@ -200,7 +200,7 @@ class ResidentTensor(EagerTensor):
         gpus, gpu = devices.local.gpus, self._resident.gpu
         return devices.local_gpu(gpus.index(gpu) if gpu in gpus else 0)
 
-    backing_device = device  # type: ignore[assignment]
+    backing_device = device
 
     @property
     def spec(self) -> Spec:  # type: ignore[override]

@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from headrace._src.core import errors
+from headrace._src.core import devices, errors
 from headrace._src.formats import files
+from headrace._src.frontend import hardware
 from headrace._src.serving import warmup
 from headrace._src.serving.batching.parameters import BatchingOptions
 from headrace._src.serving.batching.scheduler import Batcher
@@ -34,6 +35,7 @@ class Hosting:
         platforms: Mapping[str, Callable[[str], Loader]],
     ) -> None:
         self._options, self._metrics = options, metrics
+        hardware.limit_gpu_memory(devices.local.gpus, options.per_process_gpu_memory_fraction)
         saved_model = partial(
             SavedModelLoader,
             tags=[tag.strip() for tag in options.saved_model_tags.split(",")],

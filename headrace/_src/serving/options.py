@@ -38,6 +38,7 @@ class ServerOptions:
     """The most threads that one request's kernels use. 0 is all of the cores."""
     tensorflow_inter_op_parallelism: int = 0
     """A step's ops run one after another, so any limit is met."""
+    per_process_gpu_memory_fraction: float = 0
     enable_signature_method_name_check: bool = False
 
     enable_batching: bool = False

@@ -71,6 +71,9 @@ class Stream:
         assert self.captured is None
         self.captured = []
 
+    def is_capturing(self):
+        return self.captured is not None
+
     def end_capture(self):
         captured, self.captured = self.captured, None
         return Graph(captured)

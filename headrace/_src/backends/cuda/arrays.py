@@ -18,7 +18,7 @@ class DeviceArray:
     """
 
     def __init__(self, gpu: Gpu, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        """Its elements are not set. Call it inside `with gpu:`."""
+        """Its elements are not set. Call it inside `gpu.call`."""
         self.gpu, self.shape, self.dtype = gpu, shape, dtype
         self.size, self.ndim = math.prod(shape), len(shape)
         self.nbytes = self.size * dtype.itemsize
@@ -28,16 +28,18 @@ class DeviceArray:
 
     def download(self) -> np.ndarray:
         """A new copy on the host."""
-        with self.gpu:
-            return self.gpu.read(self.address, self.shape, self.dtype)
+        return self.gpu.call(self.gpu.read, self.address, self.shape, self.dtype)
 
     def on_host(self) -> np.ndarray:
         """A copy that is shared, and so cannot be written."""
-        with self.gpu:
-            if None not in self._copies:
-                self._copies[None] = self.download()
-                self._copies[None].flags.writeable = False
-            return self._copies[None]
+        copy = self._copies.get(None)
+        return self.gpu.call(self._keep_download) if copy is None else copy
+
+    def _keep_download(self) -> np.ndarray:
+        copy = self.download()
+        copy.flags.writeable = False
+        self._copies[None] = copy
+        return copy
 
     def on(self, gpu: Gpu) -> DeviceArray:
         if gpu is self.gpu:
@@ -47,9 +49,8 @@ class DeviceArray:
         return copy
 
     def copy_to(self, gpu: Gpu) -> DeviceArray:
-        with gpu:
-            copy = DeviceArray(gpu, self.shape, self.dtype)
-            gpu.copy_between(copy.address, self.address, self.nbytes)
+        copy = gpu.call(DeviceArray, gpu, self.shape, self.dtype)
+        gpu.call(gpu.copy_between, copy.address, self.address, self.nbytes)
         return copy
 
     def forget_copies(self) -> None:

@@ -146,7 +146,7 @@ class _Writer:
         row = self._rows[id(kernel)]
         if any(isinstance(node, nodes.LibraryContract) for node in kernel.nodes):
             self.code.names[row] = _BLAS
-            buffers = [x.buffer for x in (*kernel.operands(), *kernel.stores)]
+            buffers = [*(x.buffer for x in kernel.operands()), kernel.stores[0].buffer]
             return Multiply(Gemm.of(kernel), [step.addresses[x] for x in buffers], row)
         if len(addresses) >= _MOST_PARAMETERS:
             raise NotTraceableError(f"a kernel that reads {len(addresses)} arrays")

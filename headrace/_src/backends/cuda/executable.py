@@ -51,8 +51,8 @@ class GpuExecutable:
             with activity.span(Kind.COMPILE, "writing LLVM IR"):
                 self.code = codegen.emit_step(self.step, gpu.target)
             ptx = {x: jit.object_code(text, gpu.target) for x, text in self.code.modules.items()}
-        with gpu, activity.span(Kind.COMPILE, "loading kernels"):
-            self._kernels = {name: gpu.load(name, text) for name, text in ptx.items()}
+        with activity.span(Kind.COMPILE, "loading kernels"):
+            self._kernels = {name: gpu.call(gpu.load, name, text) for name, text in ptx.items()}
         self._needs_blas = self.code.needs_blas
         self._constants: list[DeviceArray] = []
         self._checks = {n: x for n, (x, _) in enumerate(self.step.walk(), 1)}
@@ -67,27 +67,32 @@ class GpuExecutable:
         With `times`, which has a row of nanoseconds and calls for each kernel after a spare one,
         it waits for each kernel.
         """
-        with self.gpu as gpu:
-            if self._needs_blas:
-                gpu.blas()  # Its workspace, like all memory, is taken before any work is begun.
-            self._constants = self._constants or [gpu.put(x.value) for x in self.step.constants]
-            inputs = [x if _is_packed(x) else gpu.put(x) for x in inputs]
-            offsets = self._feed_offsets(inputs)
-            evidence = _aligned(offsets[-1], 256)
-            arena = evidence + _aligned(self.code.evidence_bytes, 256)
-            start = gpu.scratch(arena + self.step.arena_bytes + 1)
-            outputs = [DeviceArray(gpu, x.shape, x.dtype) if x.ndim else x for x in self._outputs]
-            scalars = iter(range(start + _STATUS.itemsize, start + offsets[0], _STATUS.itemsize))
-            arguments = (
-                *(start + at if _is_packed(x) else x.address for x, at in zip(inputs, offsets)),  # noqa: B905
-                *(x.address if x.ndim else next(scalars) for x in outputs),  # type: ignore[union-attr]
-                *(x.address for x in self._constants),
-                *(start + arena, start, start + evidence),
-            )
-            gpu.copy_in(start, self._packed(inputs, offsets))
-            self._perform(self.code.commands, arguments, deadline, times)
-            replies = iter(self._reply(arguments, self._reply_bytes)[1:])
-            return [x if x.ndim else _scalar(next(replies), x.dtype) for x in outputs]
+        return self.gpu.call(self._run, inputs, deadline, times)
+
+    def _run(
+        self, inputs: Sequence[Any], deadline: float | None, times: np.ndarray | None
+    ) -> list[Any]:
+        gpu = self.gpu
+        if self._needs_blas:
+            gpu.blas()  # Its workspace, like all memory, is taken before any work is begun.
+        self._constants = self._constants or [gpu.put(x.value) for x in self.step.constants]
+        inputs = [x if _is_packed(x) else gpu.put(x) for x in inputs]
+        offsets = self._feed_offsets(inputs)
+        evidence = _aligned(offsets[-1], 256)
+        arena = evidence + _aligned(self.code.evidence_bytes, 256)
+        start = gpu.scratch(arena + self.step.arena_bytes + 1)
+        outputs = [DeviceArray(gpu, x.shape, x.dtype) if x.ndim else x for x in self._outputs]
+        scalars = iter(range(start + _STATUS.itemsize, start + offsets[0], _STATUS.itemsize))
+        arguments = (
+            *(start + at if _is_packed(x) else x.address for x, at in zip(inputs, offsets)),  # noqa: B905
+            *(x.address if x.ndim else next(scalars) for x in outputs),  # type: ignore[union-attr]
+            *(x.address for x in self._constants),
+            *(start + arena, start, start + evidence),
+        )
+        gpu.copy_in(start, self._packed(inputs, offsets))
+        self._perform(self.code.commands, arguments, deadline, times)
+        replies = iter(self._reply(arguments, self._reply_bytes)[1:])
+        return [x if x.ndim else _scalar(next(replies), x.dtype) for x in outputs]
 
     def _feed_offsets(self, inputs: Sequence[Any]) -> list[int]:
         offsets = [_aligned(self._reply_bytes)]

@@ -7,13 +7,15 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from headrace._src.backends.cuda import blas, grid
 from headrace._src.backends.cuda.arrays import DeviceArray
 from headrace._src.core import errors
+
+T = TypeVar("T")
 
 _TO_DEVICE, _TO_HOST, _BETWEEN_DEVICES = 1, 2, 4
 """Values of cudaMemcpyKind. For the last, CUDA tells the devices from the addresses."""
@@ -53,9 +55,9 @@ class _Loaded:
 
 
 class Gpu:
-    """A logical GPU. All that is done with it is inside `with gpu:`, one thread at a time.
+    """A logical GPU. All that is done with it is inside `call`, one thread at a time.
 
-    The block's end waits for the stream. So the GPU is idle whenever no thread has it, and memory
+    The call's end waits for the stream. So the GPU is idle whenever no thread has it, and memory
     can be reused, or read by another GPU, with no events.
     """
 
@@ -64,42 +66,51 @@ class Gpu:
         self.peak_bytes = 0
         self._cuda = cuda()
         self._lock, self._process = threading.RLock(), os.getpid()
-        self._earlier_devices: list[int] = []
+        self._is_held = self._may_be_busy = False
         self._stream: Any = None
         self._pool = self._cuda.MemoryPool()
         self._kernels: weakref.WeakValueDictionary[str, _Loaded] = weakref.WeakValueDictionary()
         self._blas: blas.Blas | None = None
         self._scratch: tuple[Any, int] = None, 0
         self._pinned = np.empty(0, np.uint8)
+        self._unfinished: np.ndarray | None = None
 
-    def __enter__(self) -> Self:
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """It is no context manager, since Ctrl-C inside one could leave the lock held."""
         if os.getpid() != self._process:
             problem = "CUDA cannot be used after a fork. Start the process with 'spawn' instead."
             raise errors.FailedPreconditionError(None, None, problem)
-        self._lock.acquire()
-        try:
-            earlier = self._cuda.runtime.getDevice()
-            self._cuda.runtime.setDevice(self.card.ordinal)
-            self._stream = self._stream or self._cuda.Stream(non_blocking=True)
-            self._earlier_devices.append(earlier)
-        except BaseException:
-            self._lock.release()
-            raise
-        return self
+        with self._lock:
+            if self._is_held:
+                return function(*arguments)
+            try:
+                self._is_held = True
+                return self._call_as_current(function, arguments)
+            except RuntimeError as error:  # CuPy's errors are of this class.
+                problem = f"CUDA failed on GPU {self.card.ordinal}: {error}"
+                raise errors.InternalError(None, None, problem) from error
+            finally:
+                self._is_held = False
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+    def _call_as_current(self, function: Callable[..., T], arguments: Sequence[Any]) -> T:
+        runtime = self._cuda.runtime
+        earlier = runtime.getDevice()
         try:
-            earlier = self._earlier_devices.pop()
-            if not self._earlier_devices:
-                self.wait()
-                self._cuda.runtime.setDevice(earlier)
-        except RuntimeError as failure:
-            error = error or failure
+            runtime.setDevice(self.card.ordinal)
+            self._stream = self._stream or self._cuda.Stream(non_blocking=True)
+            self._settle()  # In case the last call was interrupted.
+            self._may_be_busy = True
+            return function(*arguments)
         finally:
-            self._lock.release()
-        if isinstance(error, RuntimeError):
-            problem = f"CUDA failed on GPU {self.card.ordinal}: {error}"
-            raise errors.InternalError(None, None, problem) from error
+            self._settle()
+            runtime.setDevice(earlier)
+
+    def _settle(self) -> None:
+        if self._may_be_busy:
+            if self._stream.is_capturing():
+                self._stream.end_capture()
+            self.wait()
+            self._may_be_busy = False
 
     def wait(self) -> None:
         self._stream.synchronize()
@@ -113,12 +124,10 @@ class Gpu:
         return block
 
     def used_bytes(self) -> int:
-        with self:
-            return int(self._pool.used_bytes())
+        return int(self.call(self._pool.used_bytes))
 
     def limit_memory(self, size: int) -> None:
-        with self:
-            self._pool.set_limit(size=size)
+        self.call(self._pool.set_limit, size)
 
     def scratch(self, size: int) -> int:
         """The address of memory that all steps share. It grows to the largest."""
@@ -148,20 +157,23 @@ class Gpu:
             self._cuda.runtime.memcpyAsync(target, source, size, kind, self._stream.ptr)
 
     def put(self, value: np.ndarray | DeviceArray) -> DeviceArray:
-        """The value on this GPU. It needs no `with`."""
+        """The value on this GPU. It may be used outside `call`."""
         if isinstance(value, DeviceArray):
             return value.on(self)
-        dense = np.asarray(value, order="C")
-        with self:
-            array = DeviceArray(self, dense.shape, dense.dtype)
-            self.copy_in(array.address, dense)
-            self.wait()
+        return self.call(self._upload, np.asarray(value, order="C"))
+
+    def _upload(self, dense: np.ndarray) -> DeviceArray:
+        array = DeviceArray(self, dense.shape, dense.dtype)
+        self.copy_in(array.address, dense)
+        self.wait()
         return array
 
     def read(self, address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> np.ndarray:
         array = np.empty(shape, dtype)
+        self._unfinished = array  # It must outlast the copy, even if this is interrupted.
         self.copy_out(array, address)
         self.wait()
+        self._unfinished = None
         return array
 
     # Work
@@ -187,11 +199,8 @@ class Gpu:
     def capture(self, issue: Callable[[], None]) -> Any:
         """The work that `issue` gives the stream, as a graph. None of it is done."""
         self._stream.begin_capture()
-        try:
-            issue()
-        finally:
-            graph = self._stream.end_capture()
-        return graph
+        issue()
+        return self._stream.end_capture()
 
     def replay(self, graph: Any) -> None:
         graph.launch(self._stream)

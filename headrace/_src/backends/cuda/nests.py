@@ -15,6 +15,8 @@ _ENOUGH_THREADS = 1 << 16
 _FEWEST_TERMS = 4
 """Each member of a team takes at least this many."""
 _WARP = 32
+_SECTOR = 8
+"""Memory is read 32 bytes at a time, so at least this many neighbours should read together."""
 _LONGEST_FLOAT32_SUM = 512
 
 
@@ -121,7 +123,7 @@ def _reads_along_rows(kernel: Kernel) -> bool:
 
 def _team_size(results: int, terms: int, is_along_rows: bool) -> int:
     wanted = max(_ENOUGH_THREADS // results, _WARP * is_along_rows)
-    most = THREADS if is_along_rows else THREADS // min(_WARP, results)
+    most = THREADS if is_along_rows else THREADS // min(_SECTOR, results)
     return 1 << max(1, min(wanted, most, terms // _FEWEST_TERMS)).bit_length() - 1
 
 

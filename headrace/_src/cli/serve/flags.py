@@ -30,6 +30,7 @@ _HELP = {
     "enable_model_warmup": "replay a version's warm-up requests before it goes live",
     "num_request_iterations_for_warmup": "how often each of those is replayed",
     "tensorflow_session_parallelism": "sets both of the next two",
+    "per_process_gpu_memory_fraction": "the share of each GPU's memory to use, or 0 for all",
     "tensorflow_intra_op_parallelism": "the most threads of one kernel, or 0 for every core",
     "tensorflow_inter_op_parallelism": "the most ops of one request at once, which is always one",
     "enable_signature_method_name_check": "refuse a call that a signature's method does not match",
@@ -82,7 +83,6 @@ _KINDS: dict[str, dict[str, Any]] = {
 _WITHOUT_EFFECT = {
     "flush_filesystem_caches": "bool",
     "remove_unused_fields_from_bundle_metagraph": "bool",
-    "per_process_gpu_memory_fraction": "float",
     "xla_cpu_compilation_enabled": "bool",
     "xla_gpu_compilation_enabled": "bool",
     "skip_initialize_tpu": "bool",

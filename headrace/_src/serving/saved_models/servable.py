@@ -81,7 +81,8 @@ class GraphSignature(Signature):
         is_native = all(stage.native for stage in plan.stages)
         has_flow = any(isinstance(x, ControlInstruction) for x in plan.instructions)
         is_fixed = not has_flow and not any(stage.static_inputs for stage in plan.stages)
-        self._is_steady = self.is_batchable and is_native and is_fixed
+        may_wait = any(stage.gpu is not None for stage in plan.stages)  # For another model's step.
+        self._is_steady = self.is_batchable and is_native and is_fixed and not may_wait
         if self.is_batchable and is_native and rows.are_independent(plan.schedule):
             self._row_shapes = [x.shape.as_list()[1:] for x in feeds]
 
