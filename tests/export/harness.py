@@ -1,5 +1,6 @@
 """Exporting a model for any target, and running the result in that target's real runtime."""
 
+import importlib.util
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import pytest
 import headrace.compat.v1 as tf
 from headrace._src.export import comparing, exporting, sources, targets
 from headrace._src.export.model import DEFAULT_SIGNATURE
+
+needs_keras = pytest.mark.skipif(not importlib.util.find_spec("keras"), reason="needs Keras")
 
 
 class Case(NamedTuple):

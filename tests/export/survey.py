@@ -20,7 +20,7 @@ import headrace.compat.v1 as tf
 from headrace._src.export import comparing, sources
 from headrace._src.export.model import DEFAULT_SIGNATURE
 from tests.export.harness import assert_matches, exported
-from tests.op_table import all_rows
+from tests.op_table import all_rows, rows_of
 from tests.row_graph import RowGraph
 
 CASES = Path(__file__).parents[3] / "shared" / "cases"
@@ -76,6 +76,13 @@ def table_rows(dtype="float32"):
         graph = RowGraph(tf, row, dtype if dtype in row.dtypes else row.dtypes[0])
         if all(x.dtype.is_numeric or x.dtype.is_bool for x in (*graph.feeds, *graph.outputs)):
             yield name, partial(_check_row, graph)
+
+
+def check_row(name, to, folder, pin=False):
+    """Fails unless the op table's row "family.name" exports, with matching results."""
+    family, _, own_name = name.partition(".")
+    (row,) = (row for row in rows_of(family) if row.name == own_name)
+    _check_row(RowGraph(tf, row, row.dtypes[0]), to, folder, pin)
 
 
 def _check_row(graph, to, folder, pin):

@@ -48,7 +48,7 @@ def lower(model: Model, target: Target) -> Model:
     if target.ops is None:
         lowered = model
     else:
-        _load_decompositions()
+        load_decompositions()
         lowered = {name: _lower(signature, target) for name, signature in model.items()}
     if left := [op for x in lowered.values() for op in x.all_ops() if not _has(target, op)]:
         raise UnsupportedOpsError(target, left)
@@ -56,7 +56,7 @@ def lower(model: Model, target: Target) -> Model:
 
 
 @cache
-def _load_decompositions() -> None:
+def load_decompositions() -> None:
     for module in pkgutil.iter_modules(decompositions.__path__, f"{decompositions.__name__}."):
         importlib.import_module(module.name)
 
