@@ -13,6 +13,7 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation, needed_by, variable_behind
 from headrace._src.graph.registry import OpDef, Spec
 from headrace._src.graph.tensor import Tensor
+from headrace._src.saving import translation
 
 _PASSING_ON = frozenset(
     """Identity StopGradient Snapshot GuaranteeConst PreventGradient PlaceholderWithDefault
@@ -25,6 +26,7 @@ _CHANGES = "it changes a variable that the outputs read"
 
 def freeze(source: Source, pinned: Mapping[str, Sequence[int | None]] | None = None) -> Model:
     """`pinned` has shapes for inputs, by name. A dimension of None is left as it is."""
+    translation.load_all()  # Rewrites make ops by their types' names.
     pinned = pinned or {}
     names = sorted({name for original in source.values() for name in original.inputs})
     if unknown := [name for name in pinned if name not in names]:

@@ -114,7 +114,10 @@ class _Decomposer:
         yield from self._target.last_resorts.matches(op)
 
     def _attempt(self, decompose: Callable[..., Any], op: Operation) -> list[Any] | None:
-        made = decompose(op, *signatures.regroup(op.definition, op.inputs), **op.attrs)
+        try:
+            made = decompose(op, *signatures.regroup(op.definition, op.inputs), **op.attrs)
+        except TypeError:  # One of the simpler ops does not take this dtype.
+            return None
         if made is NotImplemented:
             return None
         results = rewriting.as_results(made)

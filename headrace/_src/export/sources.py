@@ -254,10 +254,15 @@ def _from_object(model: Any) -> Original:
 def from_function(traced: ConcreteFunction, input_names: Sequence[str] = ()) -> Original:
     """Outputs are named by their keys if they are a dict, and otherwise `output_0` and so on."""
     arguments = traced.graph.arguments
+    keywords = getattr(traced, "_keywords", None)  # A loaded signature's names may be any text.
+    if keywords and not input_names and len(keywords.names) == len(arguments):
+        input_names = keywords.names
     inputs = dict(zip(input_names or [x.op.name for x in arguments], arguments, strict=True))
     structure, results = traced.structured_outputs, traced.outputs
     names = [f"output_{n}" for n in range(len(results))]
-    if isinstance(structure, Mapping) and all(isinstance(x, Tensor) for x in structure.values()):
+    if isinstance(structure, Mapping) and all(
+        isinstance(x, (Tensor, TensorSpec)) for x in structure.values()
+    ):
         names = list(map(str, nest.child_keys(structure)))
     captured = {inside: outside for outside, inside in traced.graph.captures}
 

@@ -29,8 +29,24 @@ ELEMENTWISE = """Abs AddN AddV2 Cast Ceil Cos Elu Equal Erf Erfc Exp Floor Great
 
 def cancel(signature: Signature) -> Signature:
     """`signature`, or an equal one with no more transposes."""
-    moved = rewrite(signature, _sink)
-    return moved if _count(moved) <= _count(signature) else signature
+    kept, moved = (rewrite(x, _as_reshape) for x in (signature, rewrite(signature, _sink)))
+    return moved if _count(moved) <= _count(kept) else kept
+
+
+def _as_reshape(op: Operation, inputs: list[Tensor]) -> Tensor | None:
+    order = order_of(op.outputs[0])
+    if order is None or inputs[0].spec.shape is None:
+        return None
+    return _reshaped(inputs[0], inputs[0].spec.shape, order)
+
+
+def _reshaped(x: Tensor, dims: Any, order: Any) -> Tensor | None:
+    """`x`, taken to have `dims`, in another order, if only axes of length 1 move."""
+    long_axes = [axis for axis in order if dims[axis] != 1]
+    if long_axes != sorted(long_axes) or dims.count(None) > 1 or 0 in dims:
+        return None
+    source = x.op.inputs[0] if x.op.type == "Reshape" else x
+    return apply("Reshape", source, [dims[axis] or -1 for axis in order])
 
 
 def _count(signature: Signature) -> int:
@@ -69,10 +85,7 @@ def undone(x: Tensor, order: Order) -> Any:
     dims: Any = (1,) * (len(order) - len(shape)) + shape
     if (value := constant(x)) is not None:
         return np.array(value.reshape(dims).transpose(inverse), order="C")
-    long_axes = [axis for axis in inverse if dims[axis] != 1]
-    if long_axes == sorted(long_axes) and dims.count(None) <= 1 and 0 not in dims:
-        return apply("Reshape", x, [dims[axis] or -1 for axis in inverse])
-    return None
+    return _reshaped(x, dims, inverse)
 
 
 def _restored(outputs: Any, order: Order) -> list[Tensor]:

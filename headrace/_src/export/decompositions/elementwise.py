@@ -69,6 +69,10 @@ def _floor_mod(x: Tensor, y: Tensor) -> Tensor:
     return where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest)
 
 
+def _truncate_div(x: Tensor, y: Tensor) -> Tensor:
+    return x // y if x.dtype.is_unsigned else sign(x) * sign(y) * (abs(x) // abs(y))
+
+
 def _unless_zero(test: Tensor, value: Tensor) -> Tensor:
     return where(equal(test, 0), scalar(0, value), value)
 
@@ -137,7 +141,7 @@ _INTEGER_FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Round": lambda x: x,
     "RealDiv": lambda x, y: apply("TruncateDiv", x, y),
     "FloorDiv": lambda x, y: apply("TruncateDiv", x - apply("FloorMod", x, y), y),
-    "TruncateDiv": lambda x, y: sign(x) * sign(y) * apply("FloorDiv", abs(x), abs(y)),
+    "TruncateDiv": _truncate_div,
 }
 _REAL_FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Conj": lambda x: x,
@@ -146,8 +150,8 @@ _REAL_FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Relu": lambda x: maximum(x, 0),
     "Relu6": lambda x: minimum(maximum(x, 0), 6),
     "Sign": lambda x: where(x > 0, scalar(1, x), where(x < 0, scalar(0, x) - 1, x)),
-    "Maximum": lambda x, y: where(x < y, y, x),
-    "Minimum": lambda x, y: where(x > y, y, x),
+    "Maximum": lambda x, y: where((x >= y) | ~equal(x, x), x, y),
+    "Minimum": lambda x, y: where((x <= y) | ~equal(x, x), x, y),
     "FloorMod": _floor_mod,
     "TruncateMod": lambda x, y: x - apply("TruncateDiv", x, y) * y,
     "AddN": lambda terms: functools.reduce(lambda x, y: x + y, terms),

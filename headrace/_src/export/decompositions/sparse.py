@@ -58,18 +58,14 @@ def _sparse_product(
     return apply("UnsortedSegmentSum", products, targets, shape[int(transpose_a)])
 
 
-def _has_plain_weights(op: Operation) -> bool:
-    """No weights at all means a weight of one, so it must be plain which there are."""
-    shape = op.inputs[2].spec.shape
-    return has_ranks(op) and (shapes.is_known(shape) or shape == op.inputs[0].spec.shape)
-
-
-@DECOMPOSITIONS.row("DenseBincount", when=_has_plain_weights)
+@DECOMPOSITIONS.row("DenseBincount", when=has_ranks)
 def _bincount(op: Operation, x: Tensor, size: Tensor, weights: Any, binary_output: bool) -> Tensor:
     *lines, _ = ex.dims(x)
     (bins,) = ex.items(ex.reshape(size, [1]))
-    if binary_output or shapes.size(weights.spec.shape) == 0:
-        weights = ex.filled(ex.dims(x), 1, weights)
+    ones = ex.filled([count := ex.product(ex.dims(x))], 1, weights)
+    if not binary_output:  # The ones are cut off, unless there are no weights.
+        ones = ex.sliced(ex.concat([ex.reshape(weights, [-1]), ones], 0), {0: slice(count)})
+    weights = ex.reshape(ones, ex.dims(x))
     starts = ex.count_to(ex.product(lines), rank(x) - 1) * bins
     rows = ex.where(x < casts.cast(bins, x.dtype), casts.cast(x, dtypes.int32) + starts, -1)
     counts = apply("UnsortedSegmentSum", weights, rows, ex.product(lines) * bins)
