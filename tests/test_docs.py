@@ -6,7 +6,7 @@ import pytest
 
 from tests.processes import ROOT, output, python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAMPLES = {
     f"{page.name}-{number}": code
     for page in PAGES
