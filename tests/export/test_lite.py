@@ -127,6 +127,13 @@ def test_an_op_with_no_int8_kernel_stays_float_unless_that_is_forbidden():
         convert(function, **CALIBRATED, **ONLY_INT8)
 
 
+def test_a_mask_does_not_swamp_the_values_beside_it():
+    def function(x):
+        return tf.nn.softmax(4 * x + np.float32([0, 0, -1e9, 0]))
+
+    assert error_of(convert(function, **CALIBRATED), function) < 0.04
+
+
 @pytest.mark.parametrize("calibrates", [False, True])
 def test_an_embedding_is_never_held_as_floats(calibrates):
     def function(ids):

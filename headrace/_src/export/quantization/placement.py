@@ -34,6 +34,8 @@ _OTHERS = frozenset(
     SquaredDifference Sum""".split()
 )
 """With `everything`, the results of these are rounded too, though they are no units."""
+_MASKING = 1e8
+"""A number this large stands for infinity, as in an attention mask, and would swamp the rest."""
 _DEEPEST = 2**30 // (255 * 127)
 """A longer sum could overflow, once its bias is added."""
 
@@ -79,7 +81,7 @@ class Placement:
         return list(dict.fromkeys([*ends, *self._outside_units()]))
 
     def settle(self, ranges: Mapping[Tensor, Range]) -> None:
-        self._ranges = dict(ranges)
+        self._ranges = {x: ends for x, ends in ranges.items() if max(map(abs, ends)) < _MASKING}
         for op in self._ops:
             if trained := trained_levels.of(op):
                 self._fix_backwards(op.outputs[0], trained)

@@ -133,7 +133,7 @@ class _Conversion:
 
 
 def _covers(levels: Levels, array: np.ndarray) -> bool:
-    steps = np.rint(array / levels.scale[0]) + levels.zero_point
+    steps = np.rint(array.astype(np.float64) / levels.scale[0]) + levels.zero_point
     return bool(((steps >= -128) & (steps <= 127)).all())
 
 
