@@ -30,7 +30,7 @@ NEVER_CONSTRUCTED = (
     *("DType", "Operation", "RowPartition", "Tensor", "TypeSpec"),
     *("Dataset", "Iterator", "Optional"),
     *("DistributedDataset", "DistributedIterator", "DistributedValues", "RemoteValue"),
-    *("ConcreteFunction", "GenericFunction", "PolymorphicFunction"),
+    *("ConcreteFunction", "GenericFunction", "PolymorphicFunction", "TocoConverter"),
 )
 """Classes whose instances only the library makes."""
 SENTINEL_DEFAULTS = ("set_loop_options",)

@@ -229,6 +229,19 @@ def test_ops_with_no_builtin_are_listed_together():
         convert(function, array(1, 2, 2), allow_custom_ops=True)
 
 
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (tf.TensorSpec(None), "'x' needs a shape"),
+        (tf.TensorSpec([], tf.string), "'x' is of string"),
+    ],
+)
+def test_bad_inputs(spec, message):
+    traced = tf.function(lambda x: x, autograph=False).get_concrete_function(spec)
+    with pytest.raises(ValueError, match=message):
+        tf.lite.TFLiteConverter.from_concrete_functions([traced]).convert()
+
+
 def test_without_litert_the_interpreter_says_what_to_install(monkeypatch):
     assert tf.lite.Interpreter is v1.lite.Interpreter is tflite_files.litert.Interpreter
     assert tf.lite.experimental.OpResolverType is tflite_files.litert.OpResolverType

@@ -9,6 +9,7 @@ from headrace._src.core import dtypes
 from headrace._src.export.model import ExportError, Model
 from headrace._src.export.tflite import building, fusing, integers, weights, writing
 from headrace._src.export.tflite.model import Signature, Subgraph, subgraphs_of
+from headrace._src.export.tflite.schema import TYPE_CODES
 from headrace._src.frontend.logs import get_logger
 
 Namer = Callable[[Signature], tuple[list[str], list[str]]]
@@ -26,6 +27,7 @@ class Settings(NamedTuple):
 
 
 def assemble(model: Model, settings: Settings) -> bytes:
+    _check_ends(model)
     _warn_of_doubles(model)
     signatures = [
         Signature(
@@ -48,6 +50,13 @@ def assemble(model: Model, settings: Settings) -> bytes:
     if settings.integer_only:
         _require_integers(subgraphs)
     return writing.serialize(signatures)
+
+
+def _check_ends(model: Model) -> None:
+    for signature in model.values():
+        for name, x in (*signature.inputs.items(), *signature.outputs.items()):
+            if x.dtype.name not in TYPE_CODES:
+                raise ExportError(f"{name!r} is of {x.dtype.name}, but must be numeric or bool.")
 
 
 def _finish_ends(signature: Signature, settings: Settings) -> None:

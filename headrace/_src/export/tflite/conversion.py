@@ -67,6 +67,7 @@ class Converter:
     def convert(self) -> bytes:
         """The model, as the bytes of a .tflite file."""
         self._check_options()
+        self._check_ranks()
         try:
             model = exporting.prepare(self._source, TARGET, self._shapes, [self._quantized])
         except lowering.UnsupportedOpsError as error:
@@ -123,6 +124,11 @@ class Converter:
         asks_for_more = self.representative_dataset is not None or self._types() - {dtypes.float32}
         if asks_for_more and not self._optimizes():
             get_logger().warning("Nothing is quantized, because `optimizations` is empty.")
+
+    def _check_ranks(self) -> None:
+        for name, x in (pair for each in self._source.values() for pair in each.inputs.items()):
+            if x.spec.shape is None and name not in self._shapes:
+                raise ValueError(f"The input {name!r} needs a shape. Its dimensions may be None.")
 
     def _settings(self) -> Settings:
         per_tensor: tuple[str, ...] = ()

@@ -11,7 +11,6 @@ from headrace._src.core import dtypes
 from headrace._src.export import rewriting, sources
 from headrace._src.export.model import DEFAULT_SIGNATURE, Model, Signature
 from headrace._src.export.sources import Original
-from headrace._src.export.tflite.assembling import Settings
 from headrace._src.export.tflite.conversion import Converter
 from headrace._src.formats import files
 from headrace._src.frontend.session import Session
@@ -48,7 +47,11 @@ class TFLiteConverter(Converter):
         self._start(sources.from_session(Session(graph=graph), inputs, outputs), shapes)
 
     def _start(self, original: Original, shapes: Shapes | None = None) -> TFLiteConverter:
-        super().__init__({DEFAULT_SIGNATURE: original}, self._tensor_names, _REFUSED)
+        super().__init__({DEFAULT_SIGNATURE: original}, lambda _: self._arrays, _REFUSED)
+        self._arrays = (
+            [*map(_name, original.inputs.values())],
+            [*map(_name, original.outputs.values())],
+        )
         keys = {_name(x): key for key, x in original.inputs.items()}
         given = (shapes or {}).items()
         self._shapes = {keys.get(name, name): dims for name, dims in given if dims is not None}
@@ -123,16 +126,12 @@ class TFLiteConverter(Converter):
         model = models.load_model(model_file, custom_objects, compile=False)
         original = sources.from_keras(model)
         converter = cls._of({DEFAULT_SIGNATURE: original}, input_shapes)
-        converter._names = Settings().names
+        converter._arrays = list(original.inputs), list(original.outputs)
         return converter
 
     def get_input_arrays(self) -> list[str]:
         """The names of the model's input tensors."""
-        return list(map(_name, self._source[DEFAULT_SIGNATURE].inputs.values()))
-
-    def _tensor_names(self, signature: Any) -> tuple[list[str], list[str]]:
-        outputs = self._source[DEFAULT_SIGNATURE].outputs.values()
-        return self.get_input_arrays(), list(map(_name, outputs))
+        return list(self._arrays[0])
 
     def _is_integer(self) -> bool:
         return dtypes.as_dtype(self.inference_type) is not dtypes.float32
