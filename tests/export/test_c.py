@@ -64,8 +64,8 @@ DEPENDENT = {
     "Greater 'Greater' depends on the size": lambda x: tf.cond(
         tf.shape(x)[0] > 5000, lambda: x, lambda: -x
     ),
-    "StridedSlice 'strided_slice' depends on the size": lambda x: x[:5000],
-    "does not work for a batch of 7": lambda x: x + tf.ones([3, 4]),
+    "StridedSlice 'strided_slice' depends on the size": lambda x: x[:7000],
+    "does not work for a batch of 6": lambda x: x + tf.ones([3, 4]),
 }
 
 

@@ -6,7 +6,6 @@ in ways that go the same at every other size.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
@@ -15,19 +14,19 @@ import numpy as np
 
 from headrace._src.compiler.instruction import ControlInstruction, Instruction
 from headrace._src.export.c.tracing import Step, Traced
-from headrace._src.ir.tracer import is_traced
 
 _ARITHMETIC = frozenset(["AddV2", "Sub", "Mul", "FloorDiv", "Prod", "Cast"])
-_ANY_BATCH = 1 << 30
+_FAR = 1 << 30
 
 
 def first_misuse(small: Traced, large: Traced) -> Instruction | None:
+    gap = large.batch - small.batch
     for first, second in zip_longest(small.steps, large.steps):
         if None in (first, second) or first.instruction is not second.instruction:
             return (first or second).instruction
         if not _uses_sizes_as_shapes(first, second):
             return first.instruction
-        if first.instruction.op.type == "StridedSlice" and _cuts_short(second, large.batch):
+        if first.instruction.op.type == "StridedSlice" and _cuts_short(first, second, gap):
             return first.instruction
     return None
 
@@ -63,12 +62,18 @@ def _uses_sizes_as_shapes(first: Step, second: Step) -> bool:
     return definition.moves_data or (definition.name in _ARITHMETIC and is_still_size)
 
 
-def _cuts_short(step: Step, batch: int) -> bool:
-    """A slice such as x[:5000] takes the whole of every batch that was tried."""
-    x, *bounds = step.inputs
-    if not is_traced(x) or step.outputs is None or x.size % batch:
+def _cuts_short(first: Step, second: Step, gap: int) -> bool:
+    """A slice such as x[:5000] takes the whole of both batches, so it is tried on a far larger."""
+
+    def onward(near: Any, far: Any) -> np.ndarray:
+        near, far = np.asarray(near, np.int64), np.asarray(far, np.int64)
+        return near + (far - near) * (_FAR // gap)
+
+    (x, *bounds), (y, *later) = first.inputs, second.inputs
+    if x.shape == y.shape or first.outputs is None or second.outputs is None:
         return False
-    shape = [n // batch * _ANY_BATCH if n % batch == 0 else n for n in x.shape]
-    bounds = [np.where(b % batch, b, b.astype(np.int64) // batch * _ANY_BATCH) for b in bounds]
-    (result,) = step.instruction.check([np.broadcast_to(np.int8(0), shape), *bounds])
-    return math.prod(result.shape or ()) * batch != step.outputs[0].size * _ANY_BATCH  # type: ignore[arg-type]
+    blank = np.broadcast_to(np.int8(0), onward(x.shape, y.shape).tolist())
+    (result,) = first.instruction.check([blank, *map(onward, bounds, later)])
+    return (
+        list(result.shape or ()) != onward(first.outputs[0].shape, second.outputs[0].shape).tolist()
+    )

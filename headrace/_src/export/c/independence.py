@@ -1,11 +1,12 @@
 """Proving that a model treats each example by itself, so that any batch can be run in pieces.
 
-The model is traced for a batch of a large prime size, so the examples run along just those axes
-whose extents are multiples of it. Each node must take from each example only for that example.
+The model is traced for a batch whose size is a prime that none of its own extents has, so the
+examples run along just the axes that are multiples of it. No node may take from another example.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
@@ -73,7 +74,8 @@ class Independence:
         if not found:
             return None if _is_drawn(node) else _common(given) and _MIXED
         each = node.shape[found[0]] // self._batch
-        possible = frozenset(n for n in range(1, each + 1) if each % n == 0)
+        lesser = [n for n in range(1, math.isqrt(each) + 1) if each % n == 0]
+        possible = frozenset([*lesser, *(each // n for n in lesser)])
         return possible if _is_drawn(node) else self._along(node, found[0], possible)
 
     def _along(self, node: Node, axis: int, possible: frozenset[int]) -> Runs:
@@ -113,7 +115,7 @@ class Independence:
 
 
 def _step(node: Node, axis: int) -> int:
-    return int(np.prod(node.shape[axis + 1 :]))
+    return math.prod(node.shape[axis + 1 :])
 
 
 def _common(options: Iterable[Runs]) -> Runs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.backends.cpu import codegen
-from headrace._src.compiler import pipeline
+from headrace._src.compiler import axes, pipeline
 from headrace._src.compiler.memory import Call, NativeStep
 from headrace._src.core import shapes
 from headrace._src.export.c import batch_uses
@@ -28,8 +29,7 @@ from headrace._src.ir.scalar_functions import NotTraceableError
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 256, 1024, 4096)
 _ENOUGH_CYCLES = 20_000_000
 """A piece this long shares its weights and its threads about as well as a longer one would."""
-_SMALL_BATCH = 7
-_PRIMES = (1009, 1013, 1019, 1021)
+_SMALL_BATCH = 6
 
 
 class End(NamedTuple):
@@ -123,13 +123,16 @@ def _for_any_batch(
         one = model.trace(1)
     # Squeezing every axis of one takes the batch's too.
     compiled.is_one_apart = one is None or _ranks(one) != _ranks(small)
-    if one is not None and [x.size for x in one.program.outputs] == _elements(compiled.outputs):
+    if one is not None and _fills(one, compiled.outputs):
         compiled.variants.append(_compile(one, processor, threads))
     for size in sorted({*(sizes or _SIZES), *[2] * compiled.is_one_apart} - {1}):
         pieces = (x for x in compiled.variants if x.examples > compiled.is_one_apart)
         if sizes is None and any(x.cycles >= _ENOUGH_CYCLES for x in pieces):
             break
-        compiled.variants.append(_compile(_trace_any(model, size, inputs), processor, threads))
+        traced = _trace_any(model, size, inputs)
+        if not _fills(traced, compiled.outputs):
+            raise _needs_shapes(inputs, f"its outputs have other shapes for a batch of {size}")
+        compiled.variants.append(_compile(traced, processor, threads))
     return compiled
 
 
@@ -140,18 +143,24 @@ def _trace_any(model: Traceable, batch: int, inputs: list[End]) -> Traced:
         raise _needs_shapes(inputs, f"the model does not work for a batch of {batch}") from None
 
 
-def _elements(ends: list[End]) -> list[int]:
-    return [end.bytes // end.dtype.itemsize for end in ends]
+def _fills(traced: Traced, outputs: list[End]) -> bool:
+    pairs = zip(traced.program.outputs, outputs, strict=True)
+    return all(x.size == math.prod(end.shape_for(traced.batch)) for x, end in pairs)
 
 
 def _ranks(traced: Traced) -> list[int]:
     return [x.ndim for step in traced.steps for x in step.outputs or ()]
 
 
+def _unused_prime(traced: Traced) -> int:
+    extents = {n for node, _ in axes.with_bodies(traced.program.nodes()) for n in node.shape if n}
+    primes = (n for n in itertools.count(traced.batch + 1) if all(n % m for m in range(2, n)))
+    return next(prime for prime in primes if all(extent % prime for extent in extents))
+
+
 def _outputs_by_example(model: Traceable, small: Traced, inputs: list[End]) -> list[End]:
     """The outputs, once it is proved that pieces of a batch give what the whole would."""
-    sizes = [node.size for node in small.program.nodes() if node.size]
-    batch = next((n for n in _PRIMES if all(size % n for size in sizes)), _PRIMES[0])
+    batch = _unused_prime(small)
     large = _trace_any(model, batch, inputs)
     independence, ends = Independence(large.program, batch), []
     for n, (name, node) in enumerate(zip(model.outputs, large.program.outputs, strict=True)):
