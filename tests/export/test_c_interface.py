@@ -1,11 +1,11 @@
 """An exported C library as programs meet it: its files, its statuses and its threads."""
 
-import contextlib
 import ctypes
 import os
 import platform
 import shutil
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -138,13 +138,13 @@ def test_callers_share_it_and_get_the_same_bits_on_any_threads(layer):
 
 
 def test_its_threads_end_at_shutdown_and_when_it_is_unloaded(layer):
-    def others():
-        """A thread that has been joined may be listed a moment longer, but with no memory."""
-        texts = []
-        for task in set(os.listdir("/proc/self/task")) - before:
-            with contextlib.suppress(OSError):
-                texts.append(Path("/proc/self/task", task, "status").read_text())
-        return sum("VmRSS" in text for text in texts)
+    def comes_to(workers):
+        """A thread that has been joined may be listed a moment longer."""
+        for _ in range(10_000):
+            if len(set(os.listdir("/proc/self/task")) - before) == workers:
+                return True
+            time.sleep(0.001)
+        return False
 
     library, x = Library(layer / "libmodel.so"), np.ones((64, 64))
     before = set(os.listdir("/proc/self/task"))
@@ -152,11 +152,11 @@ def test_its_threads_end_at_shutdown_and_when_it_is_unloaded(layer):
     for asked, workers in ((3, 2), (1, 0), (500, 15)):
         assert library.function("set_threads")(asked) == Status.OK
         library.run([x])
-        assert others() == workers
-    assert library.function("shutdown")() == Status.OK and others() == 0
+        assert comes_to(workers)
+    assert library.function("shutdown")() == Status.OK and comes_to(0)
     library.run([x])
     del library
-    assert others() == 0
+    assert comes_to(0)
 
 
 def test_it_is_not_shut_down_under_a_run(tmp_path):
@@ -177,6 +177,30 @@ def test_it_is_not_shut_down_under_a_run(tmp_path):
     finally:
         flag[:] = 0
         runner.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_child_starts_threads_of_its_own(layer):
+    library, x = Library(layer / "libmodel.so"), np.ones((64, 64))
+    library.function("set_threads")(3)
+    (wanted,) = library.run([x])
+    if (child := os.fork()) == 0:
+        try:
+            is_right = (library.run([x])[0] == wanted).all()
+            threads = len(os.listdir("/proc/self/task"))
+            os._exit((is_right, threads, library.function("shutdown")()) != (True, 3, Status.OK))
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_an_8_bit_model_has_one_byte_for_each_weight(tmp_path):
+    kernel, x = np.tile(KERNEL, (8, 2)), np.random.default_rng(0).random((40, 512), np.float32)
+    options = {"quantize": "int8", "calibration": {"x": x}, "batch_sizes": [32]}
+    inputs = {"x": ("float32", [None, 512])}
+    path = write(tmp_path / "out", lambda x: {"y": x @ kernel}, inputs, **options).path
+    assert (path / "libmodel.so").stat().st_size < kernel.nbytes / 3
+    np.testing.assert_allclose(Library(path / "libmodel.so").run([x])[0], x @ kernel, atol=2)
 
 
 TWO_MODELS = """

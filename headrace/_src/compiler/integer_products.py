@@ -21,6 +21,7 @@ Bounds = tuple[int, int]
 _SHALLOWEST = 5
 _FEW_ROWS = 16
 """Such a product waits for its weights, so they stay bytes and are widened as they are loaded."""
+_LARGE_WEIGHTS = 1 << 16
 _FURTHEST_BACK = 12
 
 
@@ -30,7 +31,8 @@ def use_integer_tiles(node: Node, registers: Registers) -> Node:
     a, b = node.inputs
     offset = _offset_into(dot.left, bounds(a))
     rows = math.prod(a.shape[node.batch_rank : a.ndim - node.depth_rank])
-    right = np.int8 if rows <= _FEW_ROWS and _offset_into(np.int8, bounds(b)) == 0 else dot.right
+    stays_bytes = rows <= _FEW_ROWS or (registers.shares_weights and b.size >= _LARGE_WEIGHTS)
+    right = np.int8 if stays_bytes and _offset_into(np.int8, bounds(b)) == 0 else dot.right
     assert offset is not None
     product = node.remade([narrowed(a, dot.left, offset), narrowed(b, right)])
     return with_offset_restored(product, node, offset)

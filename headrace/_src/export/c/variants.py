@@ -29,6 +29,8 @@ from headrace._src.ir.scalar_functions import NotTraceableError
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 256, 1024, 4096)
 _ENOUGH_CYCLES = 20_000_000
 """A piece this long shares its weights and its threads about as well as a longer one would."""
+_SWEPT_SIZE = 8
+"""However long an example takes, from this size on each thread can have whole ones to itself."""
 _SMALL_BATCH = 6
 
 
@@ -61,6 +63,10 @@ class Variant:
     launches: list[codegen.Launch]
     failures: dict[int, Failure]
     """By the position that the driver gives for each."""
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(x.size * x.dtype.itemsize for x in self.step.constants)
 
     @property
     def cycles(self) -> float:
@@ -127,12 +133,16 @@ def _for_any_batch(
         compiled.variants.append(_compile(one, processor, threads))
     for size in sorted({*(sizes or _SIZES), *[2] * compiled.is_one_apart} - {1}):
         pieces = (x for x in compiled.variants if x.examples > compiled.is_one_apart)
-        if sizes is None and any(x.cycles >= _ENOUGH_CYCLES for x in pieces):
-            break
+        is_enough = sizes is None and any(x.cycles >= _ENOUGH_CYCLES for x in pieces)
+        if is_enough and size != _SWEPT_SIZE:
+            continue
         traced = _trace_any(model, size, inputs)
         if not _fills(traced, compiled.outputs):
             raise _needs_shapes(inputs, f"its outputs have other shapes for a batch of {size}")
-        compiled.variants.append(_compile(traced, processor, threads))
+        variant = _compile(traced, processor, threads)
+        # It would gain too little to be worth a second, transformed copy of the filters.
+        if not (is_enough and variant.weight_bytes > 1.25 * compiled.variants[-1].weight_bytes):
+            compiled.variants.append(variant)
     return compiled
 
 
