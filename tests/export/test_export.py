@@ -282,3 +282,10 @@ def test_the_command_takes_a_keras_file(models, tmp_path):
         processes.headrace("export", tmp_path / "m.keras", *options)
     )
     np.testing.assert_array_equal(results(tmp_path / "m.onnx", x=X), [Y])
+
+
+def test_an_array_whose_items_may_differ_in_length_is_refused(tmp_path):
+    x = tf.placeholder(tf.float32, [None])
+    pieces = tf.TensorArray(tf.float32, 2, infer_shape=False).write(0, x[x > 0]).write(1, x)
+    with pytest.raises(UnsupportedOpsError, match="TensorListConcat"):
+        export_graph(tmp_path, [x], [pieces.concat()])

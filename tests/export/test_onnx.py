@@ -67,6 +67,12 @@ OWN_CASES = {
     "growing": Case(_growing, [(None, 4)]),
     "two_arrays": Case(_two_arrays, [(None, 4)]),
     "unwritten": Case(_unwritten, [(None, 4)]),
+    "joined": Case(
+        lambda x: tf.TensorArray(x.dtype, 2).write(0, x).write(1, -x).concat(), [(2, None)]
+    ),
+    "equality": Case(
+        lambda x: tf.raw_ops.Equal(x=x, y=abs(x), incompatible_shape_error=False), [(None, 2)]
+    ),
     "pieces": Case(_pieces, [(4, 3)]),
     "any_size": Case(_upsampling, [(None, None, None, 2)]),
     "outputs_that_repeat": Case(lambda x, unused: [x, x, tf.ones(2)], [(None,), (2,)]),

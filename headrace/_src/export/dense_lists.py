@@ -53,6 +53,8 @@ class _Families:
         self.members: dict[Tensor, list[Tensor]] = {}
         self._shapes: dict[Tensor, list[shapes.Shape]] = {}
         self._unfit: set[Tensor] = set()
+        self._in_pieces: set[Tensor] = set()
+        self._of_any_length: set[Tensor] = set()
         for op in signature.all_ops():
             if bodies(op):
                 self._join_across(op)
@@ -63,7 +65,8 @@ class _Families:
     def item_shape(self, items: Tensor) -> shapes.Shape:
         family = self.members[items]
         found = [x for member in family for x in self._shapes.get(member, ()) if x is not None]
-        if not found or self._unfit.intersection(family):
+        may_be_ragged = all(x.intersection(family) for x in (self._in_pieces, self._of_any_length))
+        if not found or may_be_ragged or self._unfit.intersection(family):
             return None
         shape: shapes.Shape = None
         for each in found:
@@ -75,10 +78,7 @@ class _Families:
     def _note(self, op: Operation, items: Tensor) -> None:
         element = items.spec.element
         assert element is not None
-        is_in_pieces = op.type in ("TensorListConcat", "TensorListSplit")
-        rows = op.attrs.get("element", element).shape if is_in_pieces else (1,)
-        may_be_ragged = not rows or rows[0] is None
-        if op.type not in _KNOWN or may_be_ragged or element.element is not None:
+        if op.type not in _KNOWN or element.element is not None:
             self._unfit.add(items)
         found = self._shapes.setdefault(items, [element.shape])
         if op.type in ("TensorListSetItem", "TensorListPushBack"):
@@ -87,6 +87,11 @@ class _Families:
             found.append(op.inputs[1].spec.shape[1:])
         elif op.type == "TensorListGetItem":
             found.append(op.outputs[0].spec.shape)
+        if op.type in ("TensorListConcat", "TensorListSplit"):
+            self._in_pieces.add(items)
+        if op.type in ("TensorListSetItem", "TensorListPushBack", "TensorListSplit"):
+            if all(not shape or shape[0] is None for shape in (element.shape, found[-1])):
+                self._of_any_length.add(items)
 
     def _join_across(self, op: Operation) -> None:
         for body in bodies(op):

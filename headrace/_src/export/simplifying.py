@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.core import shapes
 from headrace._src.export.model import Signature, constant
 from headrace._src.export.rewriting import like, rewrite
 from headrace._src.graph.building import apply
@@ -30,11 +31,22 @@ def _plain_form(signature: Signature, op: Operation, inputs: list[Tensor]) -> An
     if op.type in _BATCH_NORMS and not op.attrs["is_training"]:
         is_plain = not any(signature.uses[x] for x in op.outputs[1:])
         return _batch_norm(*inputs, **op.attrs) if is_plain else None
+    if not op.attrs.get("incompatible_shape_error", True):
+        return _comparison(op.type, *inputs)
     if op.type == "Reshape" and constant(inputs[1]) is None:
         shape = op.outputs[0].spec.shape
         if shape is not None and shape.count(None) <= 1 and 0 not in shape:
             return apply("Reshape", inputs[0], np.array([dim or -1 for dim in shape], np.int32))
     return inputs[0] if _changes_nothing(op, inputs) else None
+
+
+def _comparison(op_type: str, x: Tensor, y: Tensor) -> Any:
+    """Python's `==` takes shapes that do not broadcast. Unknown ones are assumed to."""
+    try:
+        shapes.broadcast(x.spec.shape, y.spec.shape)
+    except ValueError:
+        return op_type == "NotEqual"
+    return apply(op_type, x, y)
 
 
 def _changes_nothing(op: Operation, inputs: list[Tensor]) -> bool:

@@ -44,9 +44,7 @@ for _allowed, _names in _DIRECT.items():
         OPS.row(_ours, when=of(_allowed))(_direct)
 
 
-@OPS.row(
-    "Equal", when=both(of(REALS | _BOOL), lambda op: op.attrs.get("incompatible_shape_error", True))
-)
+@OPS.row("Equal", when=of(REALS | _BOOL))
 def _equal(out: Writer, op: Operation, x: Tensor, y: Tensor, **attrs: Any) -> str:
     return out.node("Equal", x, y)
 
@@ -171,6 +169,8 @@ def _random(out: Writer, op: Operation, shape: Tensor, seed: int, seed2: int, dt
     kind = "RandomUniformLike" if op.type == "RandomUniform" else "RandomNormalLike"
     seeds = {"seed": float(hash((seed, seed2)) % 2**24)} if seed or seed2 else {}
     blank = out.node("Expand", np.float32(0), out.indices(shape))
+    if dtype is dtypes.float16:
+        return out.cast(out.node(kind, blank, **seeds), dtype)
     return out.node(kind, blank, dtype=type_of(dtype), **seeds)
 
 
