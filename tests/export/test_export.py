@@ -161,13 +161,13 @@ def export_graph(folder, inputs, outputs, **options):
 
 def test_one_error_lists_every_op_that_is_missing_wherever_it_is(tmp_path):
     x, count = tf.placeholder(tf.float32, [2, 2]), tf.Variable(0.0)
-    y = tf.cond(x[0, 0] > 0, lambda: tf.cholesky(x), lambda: tf.digamma(x))
+    y = tf.cond(x[0, 0] > 0, lambda: tf.qr(x)[0], lambda: tf.math.bessel_i0e(x))
     with tf.control_dependencies([count.assign_add(1.0)]):
         y = tf.py_func(abs, [y], tf.float32) + tf.identity(count)
-    tf.lgamma(x)
+    tf.svd(x)
     with pytest.raises(UnsupportedOpsError, match="changes a variable") as caught:
         export_graph(tmp_path, [x], [y])
-    assert [x[:6] for x in caught.value.op_types] == ["Assign", "Choles", "Digamm", "PyFunc"]
+    assert [x[:6] for x in caught.value.op_types] == ["Assign", "Bessel", "PyFunc", "Qr"]
     assert os.listdir(tmp_path) == []
 
 

@@ -223,9 +223,9 @@ def test_bad_options(options, error, message):
 
 def test_ops_with_no_builtin_are_listed_together():
     def function(x):
-        return tf.linalg.svd(x)[0], tf.linalg.cholesky(x)
+        return tf.linalg.svd(x)[0], tf.linalg.qr(x)[0]
 
-    with pytest.raises(ValueError, match=r"(?s)Cholesky.*Svd.*only built-in operators"):
+    with pytest.raises(ValueError, match=r"(?s)Qr.*Svd.*only built-in operators"):
         convert(function, array(1, 2, 2), allow_custom_ops=True)
 
 

@@ -165,9 +165,9 @@ def test_any_name_is_a_key_of_the_signature(names, tmp_path, installed):
     ("build", "dtype", "message"),
     [
         (
-            lambda x: tf.lgamma(x) + tf.digamma(x),
+            lambda x: tf.math.zeta(x, x) + tf.math.igamma(x, x),
             tf.float32,
-            r"(?s)cannot express.*Digamma.*Lgamma",
+            r"(?s)cannot express.*Igamma.*Zeta",
         ),
         (lambda x: x + 2**40, tf.int64, "has 32-bit integers, and the constant '.*' does not fit"),
         (tf.identity, tf.string, "only real numbers, and 'x' is string"),

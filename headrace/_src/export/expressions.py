@@ -98,6 +98,11 @@ def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
     return x if list(order) == sorted(order) else apply("Transpose", x, vector(order))
 
 
+def flipped(x: Tensor) -> Tensor:
+    """Each matrix transposed."""
+    return transpose(x, [*range(rank(x) - 2), rank(x) - 1, rank(x) - 2])
+
+
 def where(condition: Any, a: Any, b: Any) -> Tensor:
     return apply("SelectV2", condition, a, b)
 

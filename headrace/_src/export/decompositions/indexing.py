@@ -119,6 +119,15 @@ def _unsorted_segments(op: Operation, x: Tensor, ids: Tensor, number: Tensor) ->
     return ex.sliced(filled, {0: slice(None, -1)})
 
 
+@DECOMPOSITIONS.row("UnsortedSegmentProd", when=has_ranks)
+def _segment_products(op: Operation, x: Tensor, ids: Tensor, number: Tensor) -> Tensor:
+    (count,), item = ex.items(ex.reshape(number, [1])), ex.dims(x)[rank(ids) :]
+    rows = ex.product(ex.dims(ids))
+    owners = ex.reshape(ex.int32(ids), [rows, *[1] * len(item)])
+    is_own = ex.equal(ex.count_to(count, 1 + len(item)), owners)
+    return ex.reduced("Prod", ex.where(is_own, ex.reshape(x, [rows, *item]), 1), [1])
+
+
 @DECOMPOSITIONS.row(*(f"Segment{x}" for x in ("Sum", "Mean", "Max", "Min", "Prod")), when=has_ranks)
 def _sorted_segments(op: Operation, x: Tensor, ids: Tensor) -> Tensor:
     kind = op.type.removeprefix("Segment")
@@ -179,6 +188,21 @@ def _bound(op: Operation, ordered: Tensor, values: Tensor, out_type: Any) -> Ten
         element = apply("GatherV2", ordered, minimum(tried, length) - 1, 1, batch_dims=1)
         count = ex.where((tried <= length) & is_before(element, values), tried, count)
     return casts.cast(count, out_type)
+
+
+@DECOMPOSITIONS.row("ListDiff")
+def _difference(op: Operation, x: Tensor, y: Tensor, out_idx: Any) -> list[Tensor]:
+    is_kept = ~ex.reduced("Any", ex.equal(apply("ExpandDims", x, 1), y), [1])
+    places = apply("Reshape", apply("Where", is_kept), [-1])
+    return [ex.gather(x, places, 0), casts.cast(places, out_idx)]
+
+
+@DECOMPOSITIONS.row("HistogramFixedWidth")
+def _histogram(op: Operation, x: Tensor, ends: Tensor, count: Tensor, dtype: Any) -> Tensor:
+    x, ends, bins = (casts.cast(each, dtypes.float64) for each in (x, ends, count))
+    places = (apply("Reshape", x, [-1]) - ends[0]) / ((ends[1] - ends[0]) / bins)
+    places = ex.int32(minimum(maximum(places, 0), bins - 1))
+    return casts.cast(apply("UnsortedSegmentSum", apply("OnesLike", places), places, count), dtype)
 
 
 @DECOMPOSITIONS.row("UnravelIndex", when=has_ranks)

@@ -21,7 +21,7 @@ def _is_real(op: Operation) -> bool:
 
 
 def _flipped(x: Tensor, flips: bool) -> Tensor:
-    return ex.transpose(x, [*range(rank(x) - 2), rank(x) - 1, rank(x) - 2]) if flips else x
+    return ex.flipped(x) if flips else x
 
 
 @DECOMPOSITIONS.row(
