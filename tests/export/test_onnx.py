@@ -161,7 +161,7 @@ def test_the_op_table_s_rows_match_or_are_refused():
     results = {name: x for name, x in survey.survey("onnx", "rows") if not name.startswith(apart)}
     wrong = {k: x for k, x in results.items() if x and not isinstance(x, UnsupportedOpsError)}
     assert wrong == {}
-    assert list(results.values()).count(None) >= 550
+    assert list(results.values()).count(None) >= 580
 
 
 @pytest.mark.slow
@@ -177,7 +177,8 @@ KERAS_MODELS = {
     "EfficientNetB0": "application(keras.applications.EfficientNetB0)",
     "attention": "attention()",
     "recurrent": """keras.Sequential([
-        keras.Input([None], dtype="int64"), IntegerLookup(vocabulary=[5, 2, 7]), Embedding(4, 3),
+        keras.Input([None], dtype="int64"), IntegerLookup(vocabulary=[5, 2, 7]),
+        Embedding(4, 3, embeddings_initializer="he_normal"),
         Bidirectional(LSTM(4, return_sequences=True)), GRU(3)])""",
 }
 
