@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 ON_GPU = "BENCH_GPU" in os.environ
 if ON_GPU:
-    torch.set_default_device("cuda")
+    # No default device is set, since that would slow every call of PyTorch's.
     torch.backends.cudnn.allow_tf32 = False  # It would change the results.
     torch.backends.cudnn.benchmark = True
 
@@ -100,7 +100,7 @@ def lstm(wrap):
         return o.sigmoid() * c.tanh(), c
 
     def loss(p, xs, y):
-        h = c = torch.zeros(xs.shape[1], len(p[2]))
+        h = c = xs.new_zeros(xs.shape[1], len(p[2]))
         for x in xs:
             h, c = cell(p[0], p[1], x, h, c)
         return F.cross_entropy(h @ p[2], y)

@@ -71,6 +71,14 @@ def test_bad_input_writes_nothing(model, tmp_path, capsys):
     assert "exists already" in capsys.readouterr().err
 
 
+def test_a_model_that_refuses_zeros_is_told_of_samples(eager, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HEADRACE_JIT", "auto")
+    parse = tf.function(lambda x: tf.strings.to_number(x), [tf.TensorSpec([1], tf.string)])
+    tf.saved_model.save(tf.Module(), str(tmp_path / "model"), parse)
+    assert compile_model([str(tmp_path / "model"), "--target=cuda", f"-o{tmp_path}/out"]) == 1
+    assert "'serving_default' does not run on zeros. Give it --samples" in capsys.readouterr().err
+
+
 def test_devices_says_why_there_is_no_gpu():
     cpu, reason = output(headrace("devices")).splitlines()
     assert cpu.startswith("CPU:0  ")

@@ -31,7 +31,7 @@ def parameters_of(function):
 
 def simulated_functions():
     yield "alloc_pinned_memory", simulated.alloc_pinned_memory
-    for owner in ("runtime", "Stream", "Graph", "MemoryPool", "Module"):
+    for owner in ("driver", "runtime", "Stream", "Graph", "MemoryPool", "Module"):
         for name, function in inspect.getmembers(getattr(simulated, owner), inspect.isfunction):
             if not name.startswith("_") and f"{owner}.{name}" not in OWN:
                 yield f"{owner}.{name}", function
@@ -55,6 +55,7 @@ def test_cupy_numbers_its_copies_and_errors_as_we_do():
     assert issubclass(cuda.runtime.CUDARuntimeError, RuntimeError)
     assert issubclass(cuda.driver.CUDADriverError, RuntimeError)
     assert "InsufficientDriver" in str(cuda.runtime.CUDARuntimeError(35))
+    assert "out of memory" in str(cuda.runtime.CUDARuntimeError(2))
     assert "NoDevice" in str(cuda.runtime.CUDARuntimeError(100))
 
 

@@ -2,6 +2,7 @@
 
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import headrace.compat.v1 as tf
 from headrace._src.backends.cuda import blas, discovery
 from headrace._src.cli import devices as command
 from headrace._src.core import devices
+from headrace._src.frontend import eager_gpu
+from headrace._src.graph import eager as eager_ops
 from tests.gpu.conftest import IS_REAL
 from tests.gpu.simulator import cupy
 
@@ -39,11 +42,10 @@ def failing_driver(monkeypatch, status, version=0):
 
     monkeypatch.setattr(cupy.runtime, "getDeviceCount", count)
     monkeypatch.setattr(cupy.runtime, "driverGetVersion", lambda: version, raising=False)
-    monkeypatch.setattr(cupy.runtime, "runtimeGetVersion", lambda: 13000, raising=False)
 
 
-def old_cards(monkeypatch):
-    card = {"name": b"Old", "major": 5, "minor": 2, "totalGlobalMem": 1 << 30}
+def old_cards(monkeypatch, major):
+    card = {"name": b"Old", "major": major, "minor": 0, "totalGlobalMem": 1 << 30}
     monkeypatch.setattr(cupy.runtime, "getDeviceProperties", lambda _: card)
 
 
@@ -53,7 +55,8 @@ FAULTS = {
     "the driver shows no GPU": lambda patch: failing_driver(patch, 100),
     "CUDA does not start .cudaErrorUnknown": lambda patch: failing_driver(patch, 999),
     "CuPy does not load": lambda patch: patch.setitem(sys.modules, "cupy", None),
-    "Old is older than compute capability 7.0": old_cards,
+    "Old is older than compute capability 7.0": lambda patch: old_cards(patch, 6),
+    "dropped Old, which needs the cuda12 extra": lambda patch: old_cards(patch, 7),
 }
 
 
@@ -62,13 +65,16 @@ def test_the_cpu_works_quietly_unless_a_gpu_is_asked_for(reason, monkeypatch, ca
     FAULTS[reason](monkeypatch)
     with tf.device("/gpu:0"):
         asked = tf.constant(1) + tf.constant(2)
-    assert tf.config.list_physical_devices("GPU") == []
+    assert len(tf.config.list_physical_devices()) == 1
     assert tf.Session().run(tf.constant(1) + tf.constant(1)) == 2
     assert capfd.readouterr() == ("", "")
     with pytest.raises(tf.errors.InvalidArgumentError, match=reason):
         tf.Session().run(asked)
     with pytest.warns(RuntimeWarning, match=reason):
         assert tf.Session(config=tf.ConfigProto(allow_soft_placement=True)).run(asked) == 3
+    devices._warn_once.cache_clear()
+    with pytest.warns(RuntimeWarning, match=reason):
+        assert tf.config.list_physical_devices("GPU") == []
     command.show()
     assert reason.split(" .")[0] in capfd.readouterr().out
 
@@ -94,6 +100,27 @@ def test_it_warns_once_that_it_has_not_run_on_a_real_gpu(capsys):
     _, first, second, note = capsys.readouterr().out.splitlines()
     assert first == "GPU:0  Simulated, compute capability 8.0, 4.0 GiB"
     assert (second[:5], note) == ("GPU:1", discovery.UNPROVEN)
+
+
+@pytest.mark.filterwarnings("ignore:headrace's CUDA")
+def test_cuda_starts_on_no_gpu_but_the_one_that_a_session_lists():
+    cupy.contexts.clear()
+    config = tf.ConfigProto(gpu_options={"visible_device_list": "1"})
+    with tf.device("/gpu:0"):
+        y = (x := tf.placeholder(tf.float32)) + 1
+    with ThreadPoolExecutor(1) as new_thread:
+        session = new_thread.submit(tf.Session, graph=y.graph, config=config).result()
+        assert new_thread.submit(session.run, y, {x: 1}).result() == 2
+    assert cupy.contexts == {1}
+
+
+@pytest.mark.parametrize("has_driver", [False, True])
+def test_eager_ops_look_for_a_gpu_once(has_driver, eager, monkeypatch):
+    if not has_driver:
+        failing_driver(monkeypatch, 35)
+    eager_ops.ELSEWHERE[:] = [eager_gpu.run_first]
+    assert tf.constant(1) + 1 == 2
+    assert eager_ops.ELSEWHERE == [eager_gpu.run] * has_driver
 
 
 def test_a_forked_child_is_told_to_spawn(gpu, monkeypatch):

@@ -34,6 +34,32 @@ def test_an_op_goes_there_if_it_is_asked_is_large_or_has_an_input_there(calls):
     assert float(tf.reduce_sum(result)) == 58
 
 
+def test_a_batch_is_cut_from_the_hosts_data_on_the_host(calls):
+    data = tf.constant(np.arange(1 << 18, dtype="float32").reshape(-1, 2))
+    batches = data[2:4], tf.gather(data, [2, 3]), tf.slice(data, [2, 0], [2, 2])
+    assert all(x.numpy().tolist() == [[4, 5], [6, 7]] for x in batches)
+    assert tf.shape(tf.reshape(data, [512, 512])).numpy().tolist() == [512, 512]
+    assert not calls
+
+
+def test_an_op_that_has_run_before_still_heeds_the_call_for_determinism():
+    data = np.random.default_rng(0).random(900, "float32")
+    ids, on_gpu = np.zeros(900, "int32"), tf.constant(data).gpu()
+    tf.math.unsorted_segment_sum(on_gpu, ids, 1)
+    tf.config.experimental.enable_op_determinism()
+    for _ in range(2):  # The simulator's threads run in both orders.
+        assert tf.math.unsorted_segment_sum(on_gpu, ids, 1).numpy() == np.cumsum(data)[-1]
+
+
+@pytest.mark.parametrize("use", [lambda v, x: x.gpu(), lambda v, x: v.assign_add(x)])
+def test_a_copy_that_does_not_fit_is_resource_exhausted(use, gpu):
+    v, x = tf.Variable(np.ones(1 << 14)), tf.constant(np.ones(1 << 14))
+    gpu.limit_memory(1)
+    with pytest.raises(tf.errors.ResourceExhaustedError, match="GPU 0 is out of memory"):
+        use(v, x)
+    assert (v.numpy() == 1).all()
+
+
 def test_errors_are_the_cpus():
     x, messages = tf.constant([1.0, 2.0]), []
     for tensor in (x, x.gpu()):

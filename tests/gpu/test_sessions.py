@@ -139,6 +139,20 @@ def test_a_loop_of_known_length_is_part_of_the_graph(calls):
     assert (calls["replay"], calls["launch"]) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("start", "goes_on", "turns"),
+    [
+        (5, lambda i, h: i < 3, 0),
+        (1, lambda i, h: i <= 7, 4),
+        (0, lambda i, h: (i < 99) & (h < 4), 2),
+    ],
+)
+def test_a_loop_takes_just_its_own_turns(start, goes_on, turns):
+    x = tf.placeholder(tf.float32, ())
+    _, y = tf.while_loop(goes_on, lambda i, h: (i + 2, h * 2), [start, x])
+    assert started().run(y, {x: 1}) == 2**turns
+
+
 def test_a_check_that_fails_in_a_loop_stops_it():
     v, table = tf.Variable(0.0, use_resource=True), tf.constant([1.0, 2, 3])
     limit = tf.placeholder(tf.int32, ())
@@ -189,6 +203,14 @@ def test_running_out_of_memory_names_the_largest_tensors_and_the_session_goes_on
     assert session.run(step, {x: np.ones([3, 2])}) == 18
 
 
+def test_the_scratch_memory_of_a_large_step_is_given_up_to_those_after_it(gpu):
+    x, session = tf.placeholder(tf.float32, [None]), started()
+    total, doubled = tf.reduce_max(x), x * 2
+    assert session.run(total, {x: np.ones(1 << 20, "float32")}) == 1
+    gpu.limit_memory(gpu.used_bytes())
+    assert session.run(doubled, {x: [1, 2]}).tolist() == [2, 4]
+
+
 def test_threads_share_a_gpu():
     v = tf.Variable(np.zeros(8, "float32"), use_resource=True)
     step, session = v.assign_add(np.ones(8, "float32")), started()
@@ -232,6 +254,8 @@ def test_towers_on_two_gpus_run_at_one_level(two_gpus, calls):
 
 
 def test_visible_device_list_renumbers(two_gpus):
+    if two_gpus[0].card == two_gpus[1].card:
+        pytest.skip("It lists physical GPUs, and there is only one.")
     x, session = tf.placeholder(tf.float32), started(gpu_options={"visible_device_list": "1"})
     assert session.run(x + 1, {x: 1}) == 2
     assert [stage._gpu for stage in gpu_stages(session)] == [two_gpus[1]]
@@ -249,7 +273,9 @@ def test_a_session_with_several_cpus_has_the_gpu_too(calls):
     assert calls["launch"] == 1
 
 
-def test_precision_is_lowered_only_when_asked():
+def test_precision_is_lowered_only_when_asked(gpu):
+    if gpu.card.architecture < 80:
+        pytest.skip("This GPU has no TensorFloat-32.")
     value = np.full([256, 256], 1 + 2**-15, "float32")
     y = (x := tf.placeholder(tf.float32, value.shape)) @ np.eye(256, dtype="float32")
     assert (started().run(y, {x: value}) == value).all()

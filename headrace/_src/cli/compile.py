@@ -30,7 +30,8 @@ def compile_model(arguments: list[str]) -> int:
         print("headrace:", "\n".join(map(printable, lines)), file=sys.stderr)
         return 1
     index = os.path.join(options.output, kernel_files.INDEX)
-    print(printable(f"Wrote {count} modules. {index} lists them in the order that they run."))
+    modules = "1 module" if count == 1 else f"{count} modules"
+    print(printable(f"Wrote {modules}. {index} lists the kernels in the order that they run."))
     return 0
 
 

@@ -17,6 +17,7 @@ from headrace._src.compiler import accounting, pipeline
 from headrace._src.compiler.memory import NativeStep
 from headrace._src.compiler.staging import Stage
 from headrace._src.compiler.tracing import Trace
+from headrace._src.core import errors
 from headrace._src.export import comparing, publishing
 from headrace._src.export.model import Arrays, ExportError
 from headrace._src.export.sources import Original, Source
@@ -63,8 +64,11 @@ def write(
     index: list[str] = []
     modules: dict[str, str] = {}
     for name, original in source.items():
-        feeds = samples or {x: _zeros(x, t, shapes.get(x)) for x, t in original.inputs.items()}
-        for number, stage in enumerate(_stages(original, feeds, target), 1):
+        if samples:
+            stages = _stages(original, samples, target)
+        else:
+            stages = _stages_on_zeros(name, original, shapes, target)
+        for number, stage in enumerate(stages, 1):
             index += [f"Signature {name!r}, stage {number}", *_listing(stage), ""]
             modules |= stage.modules
     with publishing.staged(folder, force) as staged, jit.lock:
@@ -75,6 +79,18 @@ def write(
             (staged / name).with_suffix(suffix).write_text(jit.assembly(text, target))
             (staged / name).with_suffix(".ll").write_text(text)
     return len(modules)
+
+
+def _stages_on_zeros(
+    signature: str, original: Original, shapes: Mapping[str, Sequence[int]], target: Target
+) -> list[_Compiled]:
+    feeds = {name: _zeros(name, x, shapes.get(name)) for name, x in original.inputs.items()}
+    try:
+        return _stages(original, feeds, target)
+    except errors.InvalidArgumentError as error:
+        advice = "Give it --samples, or choose another --signature."
+        problem = f"The signature {signature!r} does not run on zeros. {advice}"
+        raise ExportError(f"{problem}\n{error.message}") from None
 
 
 def _zeros(name: str, tensor: Tensor, shape: Sequence[int] | None) -> np.ndarray:

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from headrace._src.compiler.places import Gpus, Place
-from headrace._src.core import devices, dtypes, errors
+from headrace._src.core import devices, dtypes, errors, settings
+from headrace._src.core.device_arrays import DeviceArray
+from headrace._src.frontend import hardware
 from headrace._src.graph import eager, evaluation, seeds
 from headrace._src.graph.building import make_op
 from headrace._src.graph.cells import Cell, call_locked
@@ -43,29 +45,44 @@ def run(
     """The op's results, or None if it is for the CPU."""
     if not definition.compiles or definition.effect not in _PLACED:
         return None
-    arguments = definition.arguments_for(len(inputs))
-    fed = [x for x, argument in zip(inputs, arguments, strict=True) if not argument.is_static]
-    static = (x for x, argument in zip(inputs, arguments, strict=True) if argument.is_static)
-    if (number := _chosen_gpu(fed, any(map(_is_large_shape, static)))) is None:
+    static = definition.static_positions(len(inputs))
+    fed = [x for at, x in enumerate(inputs) if at not in static]
+    if (number := _chosen_gpu(definition, fed, [inputs[at] for at in static])) is None:
         return None
     gpu, values = devices.local.gpus[number], [x.stored for x in fed]
     if definition.name == "ReadVariableOp":
         return [tensor_of(call_locked(values, values[0].shared_with, gpu), fed[0].spec.content)]
     if (planned := _plan_for(definition, inputs, attrs, number)) is None:
         return None
+    plan, outputs = planned
     if definition.effect is Effect.RANDOM:
         values.insert(0, seeds.eager_stream(definition, attrs))
     try:
-        results = call_locked(values, _compute, planned[0], len(planned[1]), values, gpu)
+        results = call_locked(values, _compute, plan, len(outputs), values, gpu)
     except errors.InvalidArgumentError:
         return None  # Nothing has changed, and the CPU words the error as an eager op's.
-    return list(map(tensor_of, results, planned[1]))
+    return list(map(tensor_of, results, outputs))
+
+
+def run_first(
+    definition: OpDef, inputs: Sequence[EagerTensor], attrs: dict[str, Any]
+) -> list[EagerTensor] | None:
+    """A process's first op looks for a GPU, so that the others pay nothing if there is none."""
+    if not hardware.cards():
+        eager.ELSEWHERE.clear()
+        return None
+    eager.ELSEWHERE[:] = [run]
+    return run(definition, inputs, attrs)
 
 
 def _compute(plan: Plan, count: int, values: Sequence[Any], gpu: Any) -> list[Any]:
     results = plan.compute([x.shared_with(gpu) if type(x) is Cell else x for x in values])
-    for cell, value in zip((x for x in values if type(x) is Cell), results[count:], strict=False):
-        cell.write(value) if type(value) is np.ndarray else cell.adopt_resident(value)
+    cells = (x for x in values if type(x) is Cell)
+    for cell, value in zip(cells, results[count:], strict=False):
+        if isinstance(value, DeviceArray):
+            cell.adopt_resident(value)
+        else:
+            cell.write(value)
     return results[:count]
 
 
@@ -75,25 +92,39 @@ def _is_large_shape(x: EagerTensor) -> bool:
     return could_be_shape and math.prod(x.value.tolist()) >= _LARGE
 
 
-def _chosen_gpu(inputs: Sequence[EagerTensor], makes_much: bool) -> int | None:
-    values = [x.stored for x in inputs]
-    cells = [x for x in values if type(x) is Cell]
+def _chosen_gpu(
+    definition: OpDef, fed: Sequence[EagerTensor], static: Sequence[EagerTensor]
+) -> int | None:
+    values, request = [x.stored for x in fed], requested_device()
     if not all(map(_is_numeric, values)):
         return None
-    request = cells[0].device if cells else requested_device()
-    resident = next((x.device for x in inputs if type(x) is ResidentTensor), "")
-    is_large = any(math.prod(x.shape) >= (_LARGE_VARIABLE if cells else _LARGE) for x in values)
-    is_asked = devices.type_of(requested_device()) == "GPU"
-    if not (resident or is_large or makes_much or is_asked or any(cell.resident for cell in cells)):
+    cells = [x for x in values if type(x) is Cell]
+    resident = next((x for x in fed if type(x) is ResidentTensor), None)
+    is_there = resident is not None or any(cell.resident for cell in cells)
+    if not (is_there or devices.type_of(request) == "GPU" or _is_large(definition, values, static)):
         return None
-    request = request if devices.type_of(request) else resident
+    if cells:
+        request = cells[0].device
+    elif resident is not None and not devices.type_of(request):
+        request = resident.device
     return Gpus(devices.local.gpus).place(request).gpu
+
+
+def _is_large(definition: OpDef, values: Sequence[Any], static: Sequence[EagerTensor]) -> bool:
+    largest = max((math.prod(x.shape) for x in values), default=0)
+    if any(type(x) is Cell for x in values):
+        return largest >= _LARGE_VARIABLE
+    if largest >= _LARGE:
+        # To cut a batch out of a data set, all of it would have to be sent each time.
+        return not (definition.moves_data or definition.reads_shape_only)
+    return any(map(_is_large_shape, static))
 
 
 def _is_numeric(value: Any) -> bool:
     """Not a list, a table, another task's variable, or a variable with no value."""
-    is_array = value.initialized if type(value) is Cell else hasattr(value, "nbytes")
-    return bool(is_array) and value.dtype in NATIVE_DTYPES
+    if type(value) is Cell:
+        return value.initialized and value.dtype in NATIVE_DTYPES
+    return isinstance(value, (np.ndarray, np.generic, DeviceArray)) and value.dtype in NATIVE_DTYPES
 
 
 def _plan_for(
@@ -104,14 +135,14 @@ def _plan_for(
     static = [inputs[at].value.tobytes() for at in definition.static_positions(len(inputs))]
     frozen = ((name, tuple(x) if isinstance(x, list) else x) for name, x in attrs.items())
     gpus = Gpus(devices.local.gpus, Place(number, is_asked_for=True))
-    key = definition, gpus, *frozen, *static, *(x.signature for x in inputs)
+    switches = settings.behavior.op_determinism, settings.behavior.tensor_float_32
+    key = definition, gpus, switches, *frozen, *static, *(x.signature for x in inputs)
     try:
         if key not in _plans:
             if len(_plans) >= _KEPT_PLANS:
                 _plans.clear()
-            _plans[key] = _new_plan(
-                definition, eager.checked_specs(definition, inputs), attrs, gpus
-            )
+            specs = eager.checked_specs(definition, inputs)
+            _plans[key] = _new_plan(definition, specs, attrs, gpus)
         return _plans.get(key)
     except (TypeError, ValueError):
         return None  # An attribute is not hashable, or the CPU will say what is wrong.
@@ -179,4 +210,4 @@ def _with_state_passed(
 
 
 if devices.may_have_gpus():
-    eager.ELSEWHERE.append(run)
+    eager.ELSEWHERE.append(run_first)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any, NamedTuple
 
 from headrace._src.compiler.places import Gpus
@@ -41,13 +42,19 @@ class SessionDevice(NamedTuple):
 _CPU = PhysicalDevice("/physical_device:CPU:0", "CPU")
 
 
-def _cards() -> list[Any]:
+def cards() -> list[Any]:
+    """The physical GPUs. To learn of them starts CUDA on none."""
     return deferred("backends.cuda.discovery:survey")().cards if names.may_have_gpus() else []
 
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    """The devices that headrace can run on, or those of one type, such as "GPU"."""
-    count = len(_cards()) if device_type in (None, "GPU") else 0
+    """The devices that headrace can run on, or those of one type, such as "GPU".
+
+    If GPUs are asked for and CuPy is installed, a warning says why there are none.
+    """
+    if device_type == "GPU":
+        names.warn_if_gpu_is_unusable("/GPU:0")
+    count = len(cards()) if device_type in (None, "GPU") else 0
     gpus = [PhysicalDevice(f"/physical_device:GPU:{number}", "GPU") for number in range(count)]
     return [_CPU] * (device_type in (None, "CPU")) + gpus
 
@@ -134,7 +141,7 @@ def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
     """What is known of a GPU. Of the CPU, nothing."""
     if (number := _number_of(device)) is None:
         return {}
-    card = _cards()[number]
+    card = cards()[number]
     return {"device_name": card.name, "compute_capability": card.capability}
 
 
@@ -161,12 +168,13 @@ def reset_memory_stats(device: str) -> None:
 def gpus_for(config: Any) -> Gpus:
     """The GPUs of a session."""
     count = getattr(config, "device_count", {}).get("GPU")
-    gpus = () if count == 0 else names.local.gpus
-    if gpus and config is not None:
-        if listed := config.gpu_options.visible_device_list:
-            gpus = tuple(_listed_gpu(gpus, word) for word in listed.split(","))
-        limit_gpu_memory(gpus, config.gpu_options.per_process_gpu_memory_fraction)
-    return Gpus(gpus[:count])
+    if count == 0 or names.local.visible_cards == [] or not cards():
+        return Gpus()
+    if config is None:
+        return Gpus(names.local.gpus)
+    gpus = _seeing_only(config.gpu_options.visible_device_list).gpus[:count]
+    limit_gpu_memory(gpus, config.gpu_options.per_process_gpu_memory_fraction)
+    return Gpus(gpus)
 
 
 def limit_gpu_memory(gpus: tuple[Any, ...], fraction: float) -> None:
@@ -175,10 +183,16 @@ def limit_gpu_memory(gpus: tuple[Any, ...], fraction: float) -> None:
         gpu.limit_memory(int(fraction * gpu.card.memory))
 
 
-def _listed_gpu(gpus: tuple[Any, ...], word: str) -> Any:
-    if not word.strip().isdecimal() or int(word) >= len(gpus):
-        raise ValueError(f"visible_device_list names {word!r}, but there are {len(gpus)} GPUs.")
-    return gpus[int(word)]
+def _seeing_only(listed: str) -> names.Local:
+    """The devices of a `visible_device_list`. The rest may be other processes', so are let be."""
+    if not listed:
+        return names.local
+    visible, words = names.local.visible_cards or range(len(cards())), listed.split(",")
+    for word in words:
+        if not word.strip().isdecimal() or int(word) >= len(visible):
+            problem = f"visible_device_list names {word!r}, but there are {len(visible)} GPUs."
+            raise ValueError(problem)
+    return dataclasses.replace(names.local, visible_cards=[visible[int(word)] for word in words])
 
 
 def get_build_info() -> dict[str, bool]:

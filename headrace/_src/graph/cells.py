@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import errors, locks, shapes
+from headrace._src.core.device_arrays import DeviceArray
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect, Spec
 from headrace._src.ir import primitives
@@ -41,13 +42,14 @@ class Cell:
     Reading shares the array, and writing in place first copies it if anyone still shares it. So a
     value once read never changes, and a reader holds the lock only for an instant.
 
-    The value may have a copy on a GPU. Once that is written, it is the only one: `value` is unset,
-    and whoever asks for it gets a download.
+    The value may have a copy on a GPU. Once that is written, it is the only one, and whoever asks
+    for the value gets a download.
     """
 
     __slots__ = (
         "__weakref__",
         "_declared_shape",
+        "_on_host",
         "_uncounted",
         "device",
         "dtype",
@@ -58,15 +60,14 @@ class Cell:
         "rank",
         "recipe",
         "resident",
-        "value",
     )
 
     def __init__(self, name: str, dtype: np.dtype[Any], shape: shapes.Shape, device: str) -> None:
         self.name = name
         self.dtype = dtype
         self.device = device
-        self.value: Any = None
-        self.resident: Any = None
+        self._on_host: Any = None
+        self.resident: DeviceArray | None = None
         """The value on a GPU, if it is there."""
         self.layout: tuple[int, ...] | None = None
         """The value's shape, or None while there is no value."""
@@ -79,10 +80,12 @@ class Cell:
         self._declared_shape = shape
         self._uncounted: np.ndarray | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "value":
-            raise AttributeError(name)
-        return self.resident.on_host()
+    @property
+    def value(self) -> Any:
+        """On the host, or None if there is none."""
+        if self._on_host is None and self.resident:
+            return self.resident.on_host()
+        return self._on_host
 
     @classmethod
     def for_op(cls, op: Operation, device: str) -> Cell:
@@ -104,41 +107,39 @@ class Cell:
         return self._declared_shape if self.layout is None else self.layout
 
     def read(self) -> np.ndarray:
-        if self.value is None:
+        if (value := self.value) is None:
             problem = (
                 f"Attempting to use uninitialized value {self.name}. Run its initializer first"
             )
             raise errors.FailedPreconditionError(None, None, problem)
-        return self.value
+        return value
 
     def write(self, value: Any) -> None:
         if self.dtype.hasobject:
-            self.value = np.array(value, self.dtype)[...]
+            copy = np.array(value, self.dtype)[...]
         else:
             copy = aligned_empty(np.shape(value), self.dtype)
             np.copyto(copy, value, casting="unsafe")
-            self.value = copy
-        self.layout, self._uncounted, self.resident = self.value.shape, None, None
+        self.adopt(copy)
 
     def adopt(self, array: np.ndarray) -> None:
         """Takes for its value, with no copy, an array from `allocate` that no one else writes."""
-        self.value, self.layout, self._uncounted, self.resident = array, array.shape, None, None
+        self._on_host, self.resident, self.layout, self._uncounted = array, None, array.shape, None
 
-    def adopt_resident(self, array: Any) -> None:
+    def adopt_resident(self, array: DeviceArray) -> None:
         """The same, for an array on a GPU."""
-        self.resident, self.layout, self._uncounted = array, array.shape, None
-        try:  # No call may come between, where Ctrl-C would leave the old value in place.
-            del self.value
-        except AttributeError:
-            pass
+        self.resident, self._on_host, self.layout, self._uncounted = array, None, array.shape, None
 
-    def shared_with(self, gpu: Any) -> Any:
+    def clear(self) -> None:
+        self.layout = self._on_host = self.resident = self._uncounted = None
+
+    def shared_with(self, gpu: Any) -> DeviceArray:
         """The value on a GPU, to read."""
         if self.resident is None:
             self.resident = gpu.put(self.read())
         return self.resident.on(gpu)
 
-    def writable_on(self, gpu: Any) -> Any:
+    def writable_on(self, gpu: Any) -> DeviceArray:
         """The value on a GPU, in memory that nothing else refers to."""
         self.resident = self.shared_with(gpu)
         is_shared = sys.getrefcount(self.resident) > _UNSHARED_RESIDENT
@@ -148,16 +149,16 @@ class Cell:
 
     def writable(self) -> np.ndarray:
         """The value, in memory that nothing else refers to."""
-        if self.resident or self.value is None or self._references() > _UNSHARED:
+        if self.resident or self._on_host is None or self._references() > _UNSHARED:
             self.write(self.read())
-        return self.value
+        return self._on_host
 
     def uncounted(self) -> np.ndarray:
         """The value's memory, which a write changes even while this is held."""
         if self.resident:
             self.write(self.read())
         if self._uncounted is None:
-            self._uncounted = self.value[...]
+            self._uncounted = self._on_host[...]
         return self._uncounted
 
     def scatter(self, function: str, indices: Any, updates: Any) -> None:
@@ -165,7 +166,7 @@ class Cell:
 
     def _references(self) -> int:
         # A view of the value refers to the block that owns its memory, and not to the value.
-        count = sys.getrefcount(self.value) + sys.getrefcount(self.value.base)
+        count = sys.getrefcount(self._on_host) + sys.getrefcount(self._on_host.base)
         return count - (self._uncounted is not None)
 
 
@@ -188,7 +189,7 @@ def _call_holding(cells: Sequence[Cell], function: Callable[..., Any], arguments
 def _count_unshared() -> tuple[int, int]:
     cell = Cell("", np.dtype(np.uint8), (), "")
     cell.write(0)
-    cell.resident = object()
+    cell.resident = DeviceArray.__new__(DeviceArray)
     return cell._references(), sys.getrefcount(cell.resident)
 
 

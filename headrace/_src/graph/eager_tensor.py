@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from headrace._src.core import devices, dtypes, errors, shapes
+from headrace._src.core.device_arrays import DeviceArray
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import as_shape
 from headrace._src.graph.registry import Spec
@@ -184,7 +185,7 @@ class EagerTensor(Tensor):
 class ResidentTensor(EagerTensor):
     """One whose value is on a GPU. Asking for `value` downloads it, once."""
 
-    def __init__(self, array: Any, dtype: DType) -> None:
+    def __init__(self, array: DeviceArray, dtype: DType) -> None:
         self._resident, self._type = array, Spec(dtype, array.shape)
 
     @property
@@ -222,7 +223,9 @@ class ResidentTensor(EagerTensor):
 
 def tensor_of(value: Any, spec: Spec) -> EagerTensor:
     """The tensor of a value that may be on a GPU."""
-    return ResidentTensor(value, spec.dtype) if hasattr(value, "gpu") else EagerTensor(value, spec)
+    if isinstance(value, DeviceArray):
+        return ResidentTensor(value, spec.dtype)
+    return EagerTensor(value, spec)
 
 
 def eager_tensor(array: np.ndarray) -> EagerTensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -39,8 +40,8 @@ class GpuStage(NativeStage):
         call = self._call_with_state if self._locks else self._call
         try:
             call([slots[slot] for slot in trace.arrays], outputs, deadline)
-        except MemoryError as error:  # All memory is taken before any variable is written.
-            raise errors.ResourceExhaustedError(None, None, self._out_of_memory(error)) from None
+        except (MemoryError, errors.ResourceExhaustedError) as error:
+            raise errors.ResourceExhaustedError(None, None, f"{error} {self._largest()}") from None
         for slot, value in (*zip(trace.results, outputs, strict=False), *trace.constants.items()):
             slots[slot] = value
 
@@ -55,22 +56,19 @@ class GpuStage(NativeStage):
         except CheckFailedError as failed:
             raise self._error_of(failed.check, failed.values) from None
         finally:
-            for cell in self._written:  # One may have been made by someone who takes no lock.
-                cell.resident.forget_copies()
+            for array in filter(None, (cell.resident for cell in self._written)):
+                array.forget_copies()  # One may have been made by someone who takes no lock.
 
     @cached_property
     def _facts(self) -> StageFacts:
         return self._facts_of(self._executable.step)
 
-    def _out_of_memory(self, cause: MemoryError) -> str:
-        tensors = sorted(self._tensors(), key=lambda item: -_bytes(item[0]))[:_LISTED_TENSORS]
-        lines = (
-            f"\n  {_bytes(x) / 2**20:9,.1f} MiB  {x.dtype}{list(x.shape)}  {y}" for x, y in tensors
-        )
-        return (
-            f"{self._device} is out of memory, with {self._gpu.used_bytes() / 2**20:,.0f} MiB in "
-            f"use. {str(cause).rstrip('.')}. The step's largest tensors are:{''.join(lines)}"
-        )
+    def _largest(self) -> str:
+        lines = ["The step's largest tensors are:"]
+        for node, what in heapq.nlargest(_LISTED_TENSORS, self._tensors(), lambda x: _bytes(x[0])):
+            size = f"{_bytes(node) / 2**20:9,.1f} MiB"
+            lines.append(f"  {size}  {node.dtype}{list(node.shape)}  {what}")
+        return "\n".join(lines)
 
     def _tensors(self) -> Iterator[tuple[Node, str]]:
         inputs, first = self._trace.program.inputs, len(self._trace.arrays)

@@ -188,7 +188,7 @@ class Executor:
         """Drops the variables' values, one by one, so that other threads get turns between."""
         self._arenas.idle.clear()
         for cell in list(self._cells.values()):
-            cell.value = cell.layout = cell.resident = None
+            cell.clear()
 
     def bind(self, variable: Operation, cell: Cell) -> None:
         """Makes a variable op mean a cell that exists already."""

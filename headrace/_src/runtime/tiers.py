@@ -22,6 +22,7 @@ from headrace._src.compiler.instruction import Instruction, Schedule
 from headrace._src.compiler.places import NO_GPUS, Gpus, Places
 from headrace._src.compiler.staging import Stage, make_stages, why_on_host
 from headrace._src.core import activity, locks, settings, waiting
+from headrace._src.core.device_arrays import DeviceArray
 from headrace._src.core.namespaces import deferred
 from headrace._src.graph.cells import Cell
 from headrace._src.ir.scalar_functions import NotTraceableError
@@ -244,7 +245,7 @@ class TieredRunner:
         stage, places = self._stage, self._environment.places.of
         return stage.gpu is not None and (
             any(places[instruction].is_asked_for for instruction in stage.instructions)
-            or any(hasattr(slots[slot], "gpu") for slot in stage.inputs)
+            or any(isinstance(slots[slot], DeviceArray) for slot in stage.inputs)
             or any(slots[slot].resident for slot in stage.states)
         )
 

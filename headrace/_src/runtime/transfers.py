@@ -9,22 +9,24 @@ from itertools import groupby
 from typing import Any
 
 from headrace._src.compiler.staging import Stage
+from headrace._src.core.device_arrays import DeviceArray
 
 Run = Callable[[list[Any], float | None], None]
 
 
 def download(slots: list[Any], which: Iterable[int]) -> None:
     for slot in which:
-        if hasattr(slots[slot], "gpu"):
-            slots[slot] = slots[slot].on_host()
+        # Each slot is read once, since another stage's thread may be downloading it too.
+        if isinstance(value := slots[slot], DeviceArray):
+            slots[slot] = value.on_host()
 
 
 def then_download(run: Run, which: Sequence[int], slots: list[Any], deadline: float | None) -> None:
     """Each copy is new, so that a session can give it away."""
     run(slots, deadline)
     for slot in which:
-        if hasattr(slots[slot], "gpu"):
-            slots[slot] = slots[slot].download()
+        if isinstance(value := slots[slot], DeviceArray):
+            slots[slot] = value.download()
 
 
 def arranged(stages: Sequence[Stage], runs: Sequence[Run]) -> list[tuple[Run, list[int]]]:

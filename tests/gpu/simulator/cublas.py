@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from tests.gpu.simulator import cupy, memory
 
-_INVALID_VALUE = 7
+_INVALID_VALUE, _EXECUTION_FAILED = 7, 13
 _handles = {}
 
 
@@ -53,6 +53,8 @@ def _gemm(scalar):
             x[1] < rows for x, (rows, _) in zip((a, b, c), shapes, strict=True)
         ):
             return _INVALID_VALUE
+        if state.stream.is_spoilt:
+            return _EXECUTION_FAILED
 
         def by_columns(place, shape):
             (address, leading, stride), (rows, columns) = place, shape

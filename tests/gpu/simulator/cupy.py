@@ -1,4 +1,4 @@
-"""What the back end uses of `cupy.cuda`. test_real_libraries.py checks it against the real one."""
+"""What the back end uses of `cupy.cuda`. compat/test_cupy.py checks it against the real one."""
 
 import ctypes
 import re
@@ -15,7 +15,15 @@ DEVICES, DEVICE_BYTES = 2, 4 << 30
 sources = {}
 """The IR of each kernel that has been compiled to PTX, by its name."""
 streams = {}
+contexts = set()
+"""The devices that CUDA has started on, which costs each some hundreds of megabytes."""
 _current = threading.local()
+
+
+class driver:  # noqa: N801
+    @staticmethod
+    def ctxGetCurrent():  # noqa: N802
+        return getattr(_current, "device", -1) + 1
 
 
 class runtime:  # noqa: N801
@@ -28,6 +36,10 @@ class runtime:  # noqa: N801
         return {"name": b"Simulated", "major": 8, "minor": 0, "totalGlobalMem": DEVICE_BYTES}
 
     @staticmethod
+    def runtimeGetVersion():  # noqa: N802
+        return 13000
+
+    @staticmethod
     def getDevice():  # noqa: N802
         return getattr(_current, "device", 0)
 
@@ -35,6 +47,7 @@ class runtime:  # noqa: N801
     def setDevice(device):  # noqa: N802
         assert 0 <= device < DEVICES
         _current.device = device
+        contexts.add(device)
 
     @staticmethod
     def memcpyAsync(dst, src, size, kind, stream):  # noqa: N802
@@ -54,11 +67,12 @@ class runtime:  # noqa: N801
 class Stream:
     def __init__(self, non_blocking):
         self.ptr, self.device = id(self), runtime.getDevice()
-        self.captured, self._queued = None, []
+        self.captured, self.is_spoilt, self._queued = None, False, []
         streams[self.ptr] = self
 
     def add(self, work):
         assert runtime.getDevice() == self.device
+        self._refuse_if_spoilt()
         (self._queued if self.captured is None else self.captured).append(work)
 
     def synchronize(self):
@@ -72,11 +86,20 @@ class Stream:
         self.captured = []
 
     def is_capturing(self):
+        self._refuse_if_spoilt()
         return self.captured is not None
 
     def end_capture(self):
         captured, self.captured = self.captured, None
+        try:
+            self._refuse_if_spoilt()
+        finally:
+            self.is_spoilt = False
         return Graph(captured)
+
+    def _refuse_if_spoilt(self):
+        if self.is_spoilt:
+            raise RuntimeError("cudaErrorStreamCaptureInvalidated")
 
 
 class Graph:
@@ -95,6 +118,9 @@ class MemoryPool:
     def malloc(self, size):
         assert all(x.captured is None for x in streams.values() if x.device == runtime.getDevice())
         return self._pools[runtime.getDevice()].malloc(size)
+
+    def free_all_blocks(self):
+        """Spare blocks count against no limit here."""
 
     def used_bytes(self):
         return self._pools[runtime.getDevice()].used
@@ -119,18 +145,16 @@ class Module:
 
     def get_function(self, name):
         assert name in self._names
-        return partial(_launch, _compiled(name), self._device)
+        return partial(self._launch, _compiled(name))
 
+    def _launch(self, kernel, grid, block, args, stream):
+        (blocks,), (threads,), device = grid, block, self._device
+        assert 0 < blocks < 2**31 and threads == kernel.threads and device == stream.device
+        assert all(type(x) is np.uint64 for x in args)
 
-def _launch(kernel, device, grid, block, args, stream):
-    (blocks,), (threads,) = grid, block
-    assert 0 < blocks < 2**31 and threads == kernel.threads and device == stream.device
-    assert all(type(x) is np.uint64 for x in args)
+        def run():
+            pairs = zip(kernel.kinds, map(int, args), strict=True)
+            words = [memory.host_address(x, 0, device) if k == "ptr" else x for k, x in pairs]
+            kernel.run(blocks, words)
 
-    def run():
-        pairs = zip(kernel.kinds, map(int, args), strict=True)
-        kernel.run(
-            blocks, [memory.host_address(x, 0, device) if k == "ptr" else x for k, x in pairs]
-        )
-
-    stream.add(run)
+        stream.add(run)

@@ -66,8 +66,8 @@ class Gemm(NamedTuple):
         assert product is not None
         a = Matrices.at(product.a.index, product.batch, product.row, depth)
         b = Matrices.at(product.b.index, product.batch, depth, product.panel)
-        extents = (x.extent for x in (product.batch, product.row, depth, product.column))
-        return Gemm(product.a.dtype, *extents, a, b)  # type: ignore[call-arg, arg-type]
+        batch, rows, columns = product.batch.extent, product.row.extent, product.column.extent
+        return Gemm(product.a.dtype, batch, rows, depth.extent, columns, a, b)
 
 
 @cache

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ UNPROVEN = (
 
 _OLD_DRIVER, _NO_DEVICE = 35, 100
 """Values of cudaError_t."""
+_OLDEST_FOR_CUDA_13 = 75
 
 _lock = threading.RLock()
 _opened: dict[tuple[Card, int], Gpu] = {}
@@ -61,8 +62,10 @@ def _survey() -> Survey:
         found = Card.every()
     except RuntimeError as error:
         return Survey([], cause=_why_none(error))
-    rejected = {card: fault for card in found if (fault := _fault_of(card))}
-    return Survey([x for x in found if x not in rejected], rejected, "" if found else _why_none())
+    if not found:
+        return Survey([], cause=_why_none())
+    rejected = {card: fault for card in found if (fault := _why_too_old(card))}
+    return Survey([card for card in found if card not in rejected], rejected)
 
 
 def _first_line(error: BaseException) -> str:
@@ -83,21 +86,23 @@ def _why_none(error: RuntimeError | None = None) -> str:
     return f"the driver is for CUDA {has // 1000}.{has % 1000 // 10}, and this CuPy needs {needs}"
 
 
-def _fault_of(card: Card) -> str:
+def _why_too_old(card: Card) -> str:
     if card.architecture < (oldest := grid.ARCHITECTURES[0]):
         return f"{card.name} is older than compute capability {oldest / 10}"
+    if card.architecture < _OLDEST_FOR_CUDA_13 and cuda().runtime.runtimeGetVersion() >= 13000:
+        return f"CUDA 13 has dropped {card.name}, which needs the cuda12 extra instead"
     return ""
 
 
 def _passes_trial(gpu: Gpu) -> bool:
     """A product, a kernel with barriers and a graph, so that a broken set-up costs no program."""
 
-    def compute(x: np.ndarray) -> np.ndarray:
+    def compute(x: Any) -> Any:
         return np.sum(x[:, :3].T @ x, 1)
 
     x = np.arange(8 * 32, dtype=np.float32).reshape(8, 32) % 7
     feed = nodes.Input((), x.shape, x.dtype)
-    program = nodes.Program([feed], [as_node(compute(Tracer(feed)))], {}, [])  # type: ignore[arg-type]
+    program = nodes.Program([feed], [as_node(compute(Tracer(feed)))], {}, [])
     executable = GpuExecutable(program, gpu)
     return all(np.array_equal(executable.run([x + n], None)[0], compute(x + n)) for n in range(3))
 

@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from itertools import accumulate, count
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._src.backends.cuda import codegen
-from headrace._src.backends.cuda.arrays import DeviceArray
-from headrace._src.backends.cuda.codegen import Choice, Command, Launch, Multiply, Run
-from headrace._src.backends.cuda.gpu import Gpu
+from headrace._src.backends.cuda.codegen import Choice, Command, Launch, Multiply, Report, Run
+from headrace._src.backends.cuda.gpu import Gpu, Handle
 from headrace._src.backends.llvm import jit
 from headrace._src.compiler import pipeline
-from headrace._src.compiler.memory import ALIGNMENT
+from headrace._src.compiler.memory import ALIGNMENT, Address
 from headrace._src.core import activity, settings, waiting
 from headrace._src.core.activity import Kind
+from headrace._src.core.device_arrays import DeviceArray
 from headrace._src.ir import nodes
 from headrace._src.ir.nodes import Program
 
 _LARGEST_PACKED = 16 << 20
 """A larger feed is copied by itself, so as not to pin that much of the host's memory."""
 _KEPT_GRAPHS = 8
-_STATUS = np.dtype(np.int64)
+_WORD = 8
+"""The bytes of the status, and of each result that is a scalar."""
+_PART_ALIGNMENT = 256
+
+Arguments = tuple[int, ...]
+"""The addresses that a step is called with: its own, the status and the evidence."""
+
+
+class _Call(NamedTuple):
+    arguments: Arguments
+    deadline: float | None
+    times: np.ndarray | None
 
 
 class CheckFailedError(Exception):
@@ -55,9 +67,10 @@ class GpuExecutable:
             self._kernels = {name: gpu.call(gpu.load, name, text) for name, text in ptx.items()}
         self._needs_blas = self.code.needs_blas
         self._constants: list[DeviceArray] = []
-        self._checks = {n: x for n, (x, _) in enumerate(self.step.walk(), 1)}
-        self._reply_bytes = _STATUS.itemsize * (1 + sum(not x.ndim for x in self._outputs))
-        self._graphs: dict[Run, dict[tuple[int, ...], Any]] = {}
+        tasks = enumerate(self.step.walk(), 1)
+        self._checks = {n: task for n, (task, _) in tasks if isinstance(task, nodes.Check)}
+        self._reply_bytes = _WORD * (1 + sum(not x.ndim for x in self._outputs))
+        self._graphs: dict[Run, dict[Arguments, Handle | None]] = {}
 
     def run(
         self, inputs: Sequence[Any], deadline: float | None, times: np.ndarray | None = None
@@ -72,125 +85,132 @@ class GpuExecutable:
     def _run(
         self, inputs: Sequence[Any], deadline: float | None, times: np.ndarray | None
     ) -> list[Any]:
+        """All memory is taken before any work is begun, and the scratch memory last."""
         gpu = self.gpu
         if self._needs_blas:
-            gpu.blas()  # Its workspace, like all memory, is taken before any work is begun.
+            gpu.blas()
         self._constants = self._constants or [gpu.put(x.value) for x in self.step.constants]
         inputs = [x if _is_packed(x) else gpu.put(x) for x in inputs]
-        offsets = self._feed_offsets(inputs)
-        evidence = _aligned(offsets[-1], 256)
-        arena = evidence + _aligned(self.code.evidence_bytes, 256)
-        start = gpu.scratch(arena + self.step.arena_bytes + 1)
-        outputs = [DeviceArray(gpu, x.shape, x.dtype) if x.ndim else x for x in self._outputs]
-        scalars = iter(range(start + _STATUS.itemsize, start + offsets[0], _STATUS.itemsize))
-        arguments = (
-            *(start + at if _is_packed(x) else x.address for x, at in zip(inputs, offsets)),  # noqa: B905
-            *(x.address if x.ndim else next(scalars) for x in outputs),  # type: ignore[union-attr]
-            *(x.address for x in self._constants),
-            *(start + arena, start, start + evidence),
-        )
-        gpu.copy_in(start, self._packed(inputs, offsets))
-        self._perform(self.code.commands, arguments, deadline, times)
-        replies = iter(self._reply(arguments, self._reply_bytes)[1:])
-        return [x if x.ndim else _scalar(next(replies), x.dtype) for x in outputs]
+        outputs = [DeviceArray(gpu, x.shape, x.dtype) if x.ndim else None for x in self._outputs]
+        feeds, offsets = self._packed(inputs)
+        arguments = self._arguments(inputs, offsets, outputs, len(feeds))
+        gpu.copy_in(arguments[codegen.STATUS.argument], feeds)
+        self._perform(self.code.commands, _Call(arguments, deadline, times))
+        words = iter(self._reply(arguments, self._reply_bytes)[1:])
+        pairs = zip(outputs, self._outputs, strict=True)
+        return [array or _scalar(next(words), node.dtype) for array, node in pairs]
 
-    def _feed_offsets(self, inputs: Sequence[Any]) -> list[int]:
-        offsets = [_aligned(self._reply_bytes)]
-        for x in inputs:
-            offsets.append(offsets[-1] + _is_packed(x) * _aligned(x.nbytes))
-        return offsets
-
-    def _packed(self, inputs: Sequence[Any], offsets: list[int]) -> np.ndarray:
-        block = self.gpu.pinned(offsets[-1])[: offsets[-1]]
-        block[: _STATUS.itemsize] = 0
-        for x, offset in zip(inputs, offsets):  # noqa: B905
+    def _packed(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
+        """What the scratch memory is to start with, and where each input is in that."""
+        sizes = (_aligned(x.nbytes) if _is_packed(x) else 0 for x in inputs)
+        *offsets, end = accumulate(sizes, initial=_aligned(self._reply_bytes))
+        block = self.gpu.pinned(end)[:end]
+        block[:_WORD] = 0
+        for x, offset in zip(inputs, offsets, strict=True):
             if _is_packed(x) and x.size:
                 np.ndarray(x.shape, x.dtype, block, offset)[...] = x
-        return block
+        return block, offsets
 
-    def _reply(self, arguments: tuple[int, ...], size: int = _STATUS.itemsize) -> np.ndarray:
+    def _arguments(
+        self,
+        inputs: Sequence[Any],
+        offsets: Sequence[int],
+        outputs: Sequence[DeviceArray | None],
+        packed_bytes: int,
+    ) -> Arguments:
+        evidence = _aligned(packed_bytes, _PART_ALIGNMENT)
+        arena = evidence + _aligned(self.code.evidence_bytes, _PART_ALIGNMENT)
+        start = self.gpu.scratch(arena + max(1, self.step.arena_bytes))
+        placed, scalars = zip(inputs, offsets, strict=True), count(start + _WORD, _WORD)
+        return (
+            *(start + offset if _is_packed(x) else x.address for x, offset in placed),
+            *(x.address if x else next(scalars) for x in outputs),
+            *(x.address for x in self._constants),
+            start + arena,
+            start,
+            start + evidence,
+        )
+
+    def _reply(self, arguments: Arguments, size: int = _WORD) -> np.ndarray:
         """Waits for the GPU, and gives its scratch memory's first words, or raises for a check."""
         block = self.gpu.pinned(size)[:size]
         self.gpu.copy_out(block, arguments[codegen.STATUS.argument])
         self.gpu.wait()
-        words = block.view(_STATUS)
-        if words[0]:
-            check = self._checks[words[0]]
-            assert isinstance(check, nodes.Check)
-            start = arguments[codegen.EVIDENCE.argument]
-            places = (start + offset for offset in codegen.evidence_offsets(check))
+        words = block.view(np.int64)
+        if status := words[0]:
+            check, start = self._checks[status], arguments[codegen.EVIDENCE.argument]
+            places = [start + offset for offset in codegen.evidence_offsets(check)[:-1]]
             raise CheckFailedError(check, self._values(check, places))
         return words
 
-    def _values(self, check: nodes.Node, places: Iterator[int]) -> list[np.ndarray]:
-        return [self.gpu.read(next(places), x.shape, x.dtype) for x in check.inputs]
+    def _values(self, check: nodes.Check, places: Sequence[int]) -> list[np.ndarray]:
+        pairs = zip(places, check.inputs, strict=True)
+        return [self.gpu.read(place, x.shape, x.dtype) for place, x in pairs]
 
-    def _perform(
-        self,
-        commands: Sequence[Command],
-        arguments: tuple[int, ...],
-        deadline: float | None,
-        times: np.ndarray | None,
-    ) -> None:
+    def _perform(self, commands: Sequence[Command], call: _Call) -> None:
         for command in commands:
-            if isinstance(command, Run):
-                self._launch(command, arguments, times)
-            elif isinstance(command, Choice):
-                for body in self._chosen(command, arguments, deadline):
-                    self._perform(body, arguments, deadline, times)
-            else:
-                self._reply(arguments)
+            if isinstance(command, Choice):
+                for body in self._chosen(command, call):
+                    self._perform(body, call)
+            elif isinstance(command, Report):
+                self._reply(call.arguments)
                 report = self._checks[command.position]
-                assert isinstance(report, nodes.Report)
-                report.explain(*self._values(report, iter(_resolved(command.values, arguments))))
+                report.explain(*self._values(report, _resolved(command.values, call.arguments)))
+            elif call.times is None:
+                self._launch(command, call.arguments)
+            else:
+                for launch in command.launches:
+                    self._time(launch, call.arguments, call.times[launch.row])
 
-    def _chosen(
-        self, choice: Choice, arguments: tuple[int, ...], deadline: float | None
-    ) -> Iterator[Sequence[Command]]:
+    def _chosen(self, choice: Choice, call: _Call) -> Iterator[Sequence[Command]]:
         """The bodies to run, one after another."""
-        (address,), bodies = _resolved([choice.selector], arguments), choice.bodies
-        while True:
-            selector = int(self.gpu.read(address, (), choice.dtype))
-            if self.code.evidence_bytes:
-                self._reply(arguments)
-            if not choice.repeats:
-                yield bodies[selector if 0 <= selector < len(bodies) else -1]
-            if not (choice.repeats and selector):
-                return
-            if deadline is not None and time.monotonic() > deadline:
-                raise waiting.deadline_exceeded()
-            yield bodies[0]
-
-    def _launch(self, run: Run, arguments: tuple[int, ...], times: np.ndarray | None) -> None:
-        """A graph holds addresses. It is captured when the same ones come a second time."""
-        if times is not None:
-            for launch in run.launches:
-                self._time(partial(self._issue, [launch], arguments), times[launch.row])
+        if not choice.repeats:
+            number = self._selector(choice, call.arguments)
+            yield choice.bodies[number if 0 <= number < len(choice.bodies) else -1]
             return
+        while self._selector(choice, call.arguments):
+            if call.deadline is not None and time.monotonic() > call.deadline:
+                raise waiting.deadline_exceeded()
+            yield choice.bodies[0]
+
+    def _selector(self, choice: Choice, arguments: Arguments) -> int:
+        if self._checks:
+            self._reply(arguments)  # After a failed check it would never change.
+        (address,) = _resolved([choice.selector], arguments)
+        return int(self.gpu.read(address, (), choice.dtype))
+
+    def _launch(self, run: Run, arguments: Arguments) -> None:
+        graph = self._graph_for(run, arguments) if len(run.launches) > 1 else None
+        if graph:
+            self.gpu.replay(graph)
+        else:
+            self._issue(run.launches, arguments)
+
+    def _graph_for(self, run: Run, arguments: Arguments) -> Handle | None:
+        """A graph holds addresses. It is captured when the same ones come a second time."""
         graphs = self._graphs.setdefault(run, {})
-        if arguments not in graphs or len(run.launches) == 1:
+        if arguments not in graphs:
             if len(graphs) >= _KEPT_GRAPHS:
                 del graphs[next(iter(graphs))]
-            self._issue(run.launches, arguments)
             graphs[arguments] = None
-            return
-        if graphs[arguments] is None:
+        elif graphs[arguments] is None:
             graphs[arguments] = self.gpu.capture(partial(self._issue, run.launches, arguments))
-        self.gpu.replay(graphs[arguments])
+        return graphs[arguments]
 
-    def _issue(self, launches: Sequence[Launch | Multiply], arguments: tuple[int, ...]) -> None:
+    def _issue(self, launches: Sequence[Launch | Multiply], arguments: Arguments) -> None:
         for launch in launches:
             pointers = _resolved(launch.pointers, arguments)
             if isinstance(launch, Multiply):
-                self.gpu.blas().multiply(launch.gemm, *pointers, self._may_round)  # type: ignore[call-arg, arg-type]
+                a, b, result = pointers
+                self.gpu.blas().multiply(launch.gemm, a, b, result, self._may_round)
             else:
                 parameters = [*pointers, *launch.numbers]
                 self.gpu.launch(self._kernels[launch.name], launch.blocks, parameters)
 
-    def _time(self, issue: Callable[[], None], row: np.ndarray) -> None:
+    def _time(self, launch: Launch | Multiply, arguments: Arguments, row: np.ndarray) -> None:
         self.gpu.wait()
         start = time.perf_counter_ns()
-        issue()
+        self._issue([launch], arguments)
         self.gpu.wait()
         row += time.perf_counter_ns() - start, 1
 
@@ -199,7 +219,7 @@ def _is_packed(value: Any) -> bool:
     return not isinstance(value, DeviceArray) and value.nbytes <= _LARGEST_PACKED
 
 
-def _resolved(addresses: Sequence[Any], arguments: tuple[int, ...]) -> list[int]:
+def _resolved(addresses: Sequence[Address], arguments: Arguments) -> list[int]:
     return [arguments[address.argument] + address.offset for address in addresses]
 
 

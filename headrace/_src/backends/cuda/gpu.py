@@ -7,18 +7,21 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from headrace._src.backends.cuda import blas, grid
-from headrace._src.backends.cuda.arrays import DeviceArray
 from headrace._src.core import errors
+from headrace._src.core.device_arrays import DeviceArray
 
 T = TypeVar("T")
 
 _TO_DEVICE, _TO_HOST, _BETWEEN_DEVICES = 1, 2, 4
 """Values of cudaMemcpyKind. For the last, CUDA tells the devices from the addresses."""
+_OUT_OF_MEMORY = 2
+"""As both a cudaError_t and a CUresult."""
 
 
 def cuda() -> Any:
@@ -47,11 +50,20 @@ class Card(NamedTuple):
         return 10 * self.capability[0] + self.capability[1]
 
 
-class _Loaded:
-    """A kernel. CuPy unloads its module when this goes."""
+class Handle:
+    """Keeps a kernel or a graph, and then leaves it among the `discarded`.
 
-    def __init__(self, function: Any) -> None:
-        self.function = function
+    CuPy destroys one as its last reference goes. That could be on a thread with no context, or in
+    the middle of a capture, and CUDA allows neither.
+    """
+
+    def __init__(self, resource: Any, discarded: list[Any]) -> None:
+        self.resource = resource
+        weakref.finalize(self, discarded.append, resource).atexit = False
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or getattr(error, "status", None) == _OUT_OF_MEMORY
 
 
 class Gpu:
@@ -69,8 +81,10 @@ class Gpu:
         self._is_held = self._may_be_busy = False
         self._stream: Any = None
         self._pool = self._cuda.MemoryPool()
-        self._kernels: weakref.WeakValueDictionary[str, _Loaded] = weakref.WeakValueDictionary()
+        self._kernels: weakref.WeakValueDictionary[str, Handle] = weakref.WeakValueDictionary()
+        self._discarded: list[Any] = []
         self._blas: blas.Blas | None = None
+        self._workspace: Any = None
         self._scratch: tuple[Any, int] = None, 0
         self._pinned = np.empty(0, np.uint8)
         self._unfinished: np.ndarray | None = None
@@ -86,29 +100,36 @@ class Gpu:
             try:
                 self._is_held = True
                 return self._call_as_current(function, arguments)
-            except RuntimeError as error:  # CuPy's errors are of this class.
-                problem = f"CUDA failed on GPU {self.card.ordinal}: {error}"
-                raise errors.InternalError(None, None, problem) from error
+            except (MemoryError, RuntimeError) as error:  # CuPy's errors are of these classes.
+                raise self._failure(error) from error
             finally:
                 self._is_held = False
 
     def _call_as_current(self, function: Callable[..., T], arguments: Sequence[Any]) -> T:
         runtime = self._cuda.runtime
-        earlier = runtime.getDevice()
+        # A thread with no context is said to be on device 0. Going back there would make one.
+        earlier = runtime.getDevice() if self._cuda.driver.ctxGetCurrent() else self.card.ordinal
         try:
             runtime.setDevice(self.card.ordinal)
             self._stream = self._stream or self._cuda.Stream(non_blocking=True)
             self._settle()  # In case the last call was interrupted.
+            self._discarded.clear()
             self._may_be_busy = True
             return function(*arguments)
         finally:
             self._settle()
-            runtime.setDevice(earlier)
+            if earlier != self.card.ordinal:
+                runtime.setDevice(earlier)
+
+    def _failure(self, error: Exception) -> errors.OpError:
+        name, cause = f"GPU {self.card.ordinal}", str(error).rstrip(".")
+        if _is_out_of_memory(error):
+            return errors.ResourceExhaustedError(None, None, f"{name} is out of memory: {cause}.")
+        return errors.InternalError(None, None, f"CUDA failed on {name}: {cause}.")
 
     def _settle(self) -> None:
         if self._may_be_busy:
-            if self._stream.is_capturing():
-                self._stream.end_capture()
+            self._abandon_capture()
             self.wait()
             self._may_be_busy = False
 
@@ -118,10 +139,21 @@ class Gpu:
     # Memory
 
     def allocate(self, size: int) -> Any:
-        """Bytes at its `ptr`, for as long as it is kept. Raises MemoryError if there are none."""
-        block = self._pool.malloc(max(1, size))
+        """Bytes at its `ptr`, for as long as it is kept. It may free the scratch memory."""
+        block = self._making_room(self._pool.malloc, max(1, size))
         self.peak_bytes = max(self.peak_bytes, self._pool.used_bytes())
         return block
+
+    def _making_room(self, make: Callable[..., T], *arguments: Any) -> T:
+        """The driver cannot take what the pool has spare, nor the pool what is kept as scratch."""
+        try:
+            return make(*arguments)
+        except (MemoryError, RuntimeError) as error:
+            if not _is_out_of_memory(error):
+                raise
+        self._scratch = None, 0
+        self._pool.free_all_blocks()
+        return make(*arguments)
 
     def used_bytes(self) -> int:
         return int(self.call(self._pool.used_bytes))
@@ -130,7 +162,7 @@ class Gpu:
         self.call(self._pool.set_limit, size)
 
     def scratch(self, size: int) -> int:
-        """The address of memory that all steps share. It grows to the largest."""
+        """The address of memory that all steps share. It is good until the next `allocate`."""
         if self._scratch[1] < size:
             self._scratch = None, 0
             self._scratch = self.allocate(size), size
@@ -178,17 +210,21 @@ class Gpu:
 
     # Work
 
-    def load(self, name: str, ptx: bytes) -> _Loaded:
+    def load(self, name: str, ptx: bytes) -> Handle:
         if (kernel := self._kernels.get(name)) is None:
-            module = self._cuda.Module()
-            module.load(ptx)
-            kernel = self._kernels[name] = _Loaded(module.get_function(name))
+            function = self._making_room(self._load_function, name, ptx)
+            kernel = self._kernels[name] = Handle(function, self._discarded)
         return kernel
 
-    def launch(self, kernel: _Loaded, blocks: int, parameters: Sequence[int]) -> None:
+    def _load_function(self, name: str, ptx: bytes) -> Any:
+        module = self._cuda.Module()
+        module.load(ptx)
+        return module.get_function(name)
+
+    def launch(self, kernel: Handle, blocks: int, parameters: Sequence[int]) -> None:
         """Every parameter has 64 bits."""
         arguments = tuple(map(np.uint64, parameters))
-        kernel.function((blocks,), (grid.THREADS,), arguments, stream=self._stream)
+        kernel.resource((blocks,), (grid.THREADS,), arguments, stream=self._stream)
 
     def blas(self) -> blas.Blas:
         if self._blas is None:
@@ -196,11 +232,27 @@ class Gpu:
             self._blas = blas.Blas(self._stream.ptr, self._workspace.ptr)
         return self._blas
 
-    def capture(self, issue: Callable[[], None]) -> Any:
-        """The work that `issue` gives the stream, as a graph. None of it is done."""
-        self._stream.begin_capture()
-        issue()
-        return self._stream.end_capture()
+    def capture(self, issue: Callable[[], None]) -> Handle | None:
+        """The work that `issue` gives the stream, as a graph. None of it is done.
 
-    def replay(self, graph: Any) -> None:
-        graph.launch(self._stream)
+        There is none if memory is short, or if another thread has waited for the whole device.
+        """
+        try:
+            self._stream.begin_capture()
+            issue()
+            return Handle(self._stream.end_capture(), self._discarded)
+        except (MemoryError, RuntimeError):
+            self._abandon_capture()
+            return None
+
+    def _abandon_capture(self) -> None:
+        try:
+            is_open = self._stream.is_capturing()
+        except RuntimeError:  # CuPy's answer for a capture that is spoilt, which must still end.
+            is_open = True
+        if is_open:
+            with suppress(RuntimeError):
+                self._stream.end_capture()
+
+    def replay(self, graph: Handle) -> None:
+        graph.resource.launch(self._stream)

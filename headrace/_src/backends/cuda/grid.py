@@ -111,9 +111,9 @@ class GridEmitter(Emitter):
         with ExitStack() as scope:
             for depth in reversed(range(len(nest))):
                 var, limit = nest[depth], loops.trip_count(nest[: depth + 1])
-                position, index = (
-                    self.fn.divide(position, var.extent, limit) if depth else (position, position)
-                )
+                index = position
+                if depth:
+                    position, index = self.fn.divide(position, var.extent, limit)
                 scope.enter_context(self.bind(var, index))
             yield
 
@@ -122,9 +122,9 @@ class GridEmitter(Emitter):
         return self._known[expr]
 
     def _quotient(self, atom: Quotient) -> Value:
-        return self.fn.divide(self.index(atom.dividend), atom.divisor, atom.dividend.bounds[1] + 1)[
-            0
-        ]
+        _, highest = atom.dividend.bounds
+        quotient, _ = self.fn.divide(self.index(atom.dividend), atom.divisor, highest + 1)
+        return quotient
 
     def _load(self, load: loops.Load, dtype: np.dtype[Any]) -> Value:
         if load.guards:

@@ -70,11 +70,8 @@ def _emit_atomic_scatter(emitter: GridEmitter) -> int:
 def _emit_scatter(emitter: GridEmitter) -> int:
     """Each row has one owner, who goes through all the updates in order, and makes its own."""
     fn, kernel, position = emitter.fn, emitter.kernel, _global_thread(emitter)
-    (store,), width, updates = (
-        kernel.stores,
-        trip_count(kernel.parallel),
-        trip_count(kernel.ordered),
-    )
+    (store,) = kernel.stores
+    width, updates = trip_count(kernel.parallel), trip_count(kernel.ordered)
     rows = store.buffer.shape[0]
     owners = min(rows, updates, max(1, _ENOUGH_THREADS // width))
     with fn.when(fn.below(position, owners * width)):
@@ -124,7 +121,8 @@ def _reads_along_rows(kernel: Kernel) -> bool:
 def _team_size(results: int, terms: int, is_along_rows: bool) -> int:
     wanted = max(_ENOUGH_THREADS // results, _WARP * is_along_rows)
     most = THREADS if is_along_rows else THREADS // min(_SECTOR, results)
-    return 1 << max(1, min(wanted, most, terms // _FEWEST_TERMS)).bit_length() - 1
+    size = max(1, min(wanted, most, terms // _FEWEST_TERMS))
+    return 1 << (size.bit_length() - 1)  # The tree needs a power of two.
 
 
 def _member_total(
@@ -156,8 +154,7 @@ def _team_total(
     while size := size // 2:
         fn.barrier()
         with fn.when(fn.below(member, size)):
-            pair = [
-                fn.get(memory, dtype, at) for at in (thread, fn.binary("add", thread, size * apart))
-            ]
+            partner = fn.binary("add", thread, size * apart)
+            pair = [fn.get(memory, dtype, at) for at in (thread, partner)]
             fn.put(arithmetic.apply(fn, reduction.function, pair, dtype), memory, thread)
     return fn.get(memory, dtype, thread)

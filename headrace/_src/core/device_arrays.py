@@ -1,14 +1,11 @@
-"""Arrays in a GPU's memory."""
+"""Arrays in a GPU's memory. Each `gpu` is a Gpu of the CUDA back end, which is a later layer."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cuda.gpu import Gpu
 
 
 class DeviceArray:
@@ -17,14 +14,15 @@ class DeviceArray:
     Only a variable's ever changes, and only while nothing else refers to it.
     """
 
-    def __init__(self, gpu: Gpu, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    def __init__(self, gpu: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         """Its elements are not set. Call it inside `gpu.call`."""
         self.gpu, self.shape, self.dtype = gpu, shape, dtype
         self.size, self.ndim = math.prod(shape), len(shape)
         self.nbytes = self.size * dtype.itemsize
         self._memory = gpu.allocate(self.nbytes)
         self.address: int = self._memory.ptr
-        self._copies: dict[Gpu | None, Any] = {}
+        self._copies: dict[Any, Any] = {}
+        """By their GPU, or None for the host."""
 
     def download(self) -> np.ndarray:
         """A new copy on the host."""
@@ -41,14 +39,14 @@ class DeviceArray:
         self._copies[None] = copy
         return copy
 
-    def on(self, gpu: Gpu) -> DeviceArray:
+    def on(self, gpu: Any) -> DeviceArray:
         if gpu is self.gpu:
             return self
         if (copy := self._copies.get(gpu)) is None:
             copy = self._copies[gpu] = self.copy_to(gpu)
         return copy
 
-    def copy_to(self, gpu: Gpu) -> DeviceArray:
+    def copy_to(self, gpu: Any) -> DeviceArray:
         copy = gpu.call(DeviceArray, gpu, self.shape, self.dtype)
         gpu.call(gpu.copy_between, copy.address, self.address, self.nbytes)
         return copy
