@@ -181,6 +181,9 @@ def test_slots_are_restored_before_any_step_and_can_be_left_out(write):
     fresh = trained(0)
     fresh.read(saved, options).expect_partial()
     assert fresh.opt.get_slot_names() == []
+    used = trained(2)
+    used.read(saved, options).assert_consumed()
+    assert used.opt.get_slot(used.v, "accumulator").numpy() == pytest.approx(18.1)
 
 
 def holds(assertion):

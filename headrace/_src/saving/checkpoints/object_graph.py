@@ -23,6 +23,7 @@ from headrace._src.graph.operand import unwrapped
 from headrace._src.saving.checkpoints import containers, saveables
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+SLOT_MARK = "/.OPTIMIZER_SLOT/"
 
 Children = Callable[[Any], Mapping[str, Any]]
 
@@ -96,7 +97,7 @@ def _add_slots(nodes: list[Node], number: Callable[[Any, str], int]) -> None:
         for name in node.value.get_slot_names() if hasattr(node.value, "get_slot_names") else ():
             for at, variable in variables:
                 if (slot := node.value.get_slot(variable.value, name)) is not None:
-                    path = f"{variable.path}/.OPTIMIZER_SLOT/{node.path}/{escape(name)}"
+                    path = f"{variable.path}{SLOT_MARK}{node.path}/{escape(name)}"
                     node.slots.append(Slot(at, name, number(slot, path)))
 
 

@@ -67,7 +67,7 @@ class Restoration:
         """In a graph, the ops that restore those."""
         self.optional: tuple[str, ...] = ()
         """The paths of objects that the checkpoint need have no value for."""
-        self._nodes = graph.nodes
+        self._nodes, self._with_slots = graph.nodes, with_slots
         self._began = time.time_ns()
         self._watched: dict[int, Watched] = {}
         self._slots = _slots_by_node(graph) if with_slots else {}
@@ -78,6 +78,11 @@ class Restoration:
         self.unused = {key: None for keys in own.values() for key in keys.values()}
         """The keys that have not been restored."""
         self._warning = weakref.finalize(self, _warn_of_unused, reader.path, self.unused)
+
+    def needs_value(self, path: str) -> bool:
+        """Whether it is a fault that the checkpoint has no value for the object at `path`."""
+        is_skipped = not self._with_slots and object_graph.SLOT_MARK in path
+        return not (is_skipped or path in self.optional)
 
     def expect_partial(self) -> None:
         self._warning.detach()

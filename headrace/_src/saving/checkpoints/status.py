@@ -48,8 +48,8 @@ class LoadStatus:
 
     def assert_existing_objects_matched(self) -> Self:
         """Raises AssertionError if a variable that exists now has no value in the checkpoint."""
-        optional = self._checked().optional
-        if paths := [node.path for node in self._unrestored() if node.path not in optional]:
+        needs_value = self._checked().needs_value
+        if paths := [node.path for node in self._unrestored() if needs_value(node.path)]:
             raise AssertionError(
                 f"Found {len(paths)} Python objects that were not bound to checkpointed values: "
                 f"{restoration.summary(paths)}."
