@@ -179,3 +179,14 @@ def test_blocks_of_ids_and_empty_batches():
         assert counts.eval({ids: [2]}).tolist() == [[0, 0, 1]]
         assert counts.eval({ids: np.zeros([2, 0])}).tolist() == [[0, 0, 0]] * 2
         assert counts.eval({ids: np.zeros([0, 2])}).shape == (0, 3)
+
+
+@pytest.mark.parametrize(("is_safe", "expected"), [(True, 10), (False, (30 - 100) / 2)])
+def test_only_a_safe_lookup_leaves_out_negative_weights(is_safe, expected):
+    options = {"initializer": TABLE, "use_safe_embedding_lookup": is_safe}
+    columns = [fc.embedding_column(WEIGHTED, 1, **options)]
+    columns += fc.shared_embedding_columns([WEIGHTED], 1, **options)
+    found = fc.input_layer({"i": [[1, 2]], "w": [[3.0, -1.0]]}, columns)
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        assert session.run(found).tolist() == [[expected] * 2]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import headrace.compat.v1 as tf
@@ -71,6 +71,7 @@ class EmbeddingColumn(_OfCategories):
     tensor_name_in_ckpt: str | None
     max_norm: Any
     trainable: bool
+    use_safe_embedding_lookup: bool = field(default=True, kw_only=True)
 
     _table_name = "embedding_weights"
 
@@ -91,7 +92,8 @@ class EmbeddingColumn(_OfCategories):
         return tf.TensorShape([self.dimension])
 
     def _vectors(self, ids: Entries, weights: Weights) -> Any:
-        return ids.look_up(self._table(weights), self.combiner or "mean", self.max_norm)
+        is_safe = self.use_safe_embedding_lookup or self.is_sequence
+        return ids.look_up(self._table(weights), self.combiner or "mean", self.max_norm, is_safe)
 
     def _table(self, weights: Weights) -> Any:
         initializer = self.initializer or tf.truncated_normal_initializer(0, self.dimension**-0.5)
@@ -160,14 +162,10 @@ def embedding_column(
     trainable: bool = True,
     use_safe_embedding_lookup: bool = True,
 ) -> EmbeddingColumn:
-    """A learned vector for each id. An example's are combined by "mean", "sum" or "sqrtn".
-
-    The lookup is always the safe one, which gives the other's results wherever that has any.
-    """
-    source = ckpt_to_load_from, tensor_name_in_ckpt
-    return EmbeddingColumn(
-        categorical_column, dimension, combiner, initializer, *source, max_norm, trainable
-    )
+    """A learned vector for each id. An example's are combined by "mean", "sum" or "sqrtn"."""
+    table = initializer, ckpt_to_load_from, tensor_name_in_ckpt, max_norm, trainable
+    lookup = {"use_safe_embedding_lookup": use_safe_embedding_lookup}
+    return EmbeddingColumn(categorical_column, dimension, combiner, *table, **lookup)
 
 
 def sharing(kind: type[SharedEmbeddingColumn]) -> Any:
@@ -188,14 +186,10 @@ def sharing(kind: type[SharedEmbeddingColumn]) -> Any:
         if len(sizes := {column.num_buckets for column in columns}) != 1:
             raise ValueError(f"Columns that share a table need one number of ids, not {sizes}.")
         name = "_".join([*sorted(column.name for column in columns), "shared_embedding"])
-        source, name = (
-            (ckpt_to_load_from, tensor_name_in_ckpt),
-            shared_embedding_collection_name or name,
-        )
-        return [
-            kind(column, dimension, combiner, initializer, *source, max_norm, trainable, name)
-            for column in columns
-        ]
+        name = shared_embedding_collection_name or name
+        table = initializer, ckpt_to_load_from, tensor_name_in_ckpt, max_norm, trainable, name
+        lookup = {"use_safe_embedding_lookup": use_safe_embedding_lookup}
+        return [kind(column, dimension, combiner, *table, **lookup) for column in columns]
 
     return share
 

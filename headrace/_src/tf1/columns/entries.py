@@ -69,11 +69,15 @@ class Entries(NamedTuple):
         ends = ends if self.present is None else ends * tf.cast(self.present, tf.int64)
         return tf.maximum(tf.unsorted_segment_max(ends, self.rows, self.row_count), 0)
 
-    def look_up(self, table: Any, combiner: str, max_norm: Any = None) -> Any:
-        """For each row, the rows of `table` that its ids pick, combined."""
+    def look_up(self, table: Any, combiner: str, max_norm: Any = None, is_safe: bool = True) -> Any:
+        """For each row, the rows of `table` that its ids pick, combined.
+
+        A safe lookup leaves out negative weights where it would divide by the weights.
+        """
         weights = tf.cast(self.values >= 0, table.dtype)
         if self.weights is not None:
-            weights *= self.weights if combiner == "sum" else tf.maximum(self.weights, 0.0)
+            is_pruned = is_safe and combiner != "sum"
+            weights *= tf.maximum(self.weights, 0.0) if is_pruned else self.weights
         found = tf.nn.embedding_lookup(table, tf.maximum(self.values, 0), "div", max_norm=max_norm)
         return combine_rows(found, weights, self.rows, self.row_count, combiner)
 
