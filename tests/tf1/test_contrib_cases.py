@@ -46,3 +46,20 @@ def test_a_batch_of_unknown_size():
     assert picked.shape.as_list() == choice.log_prob(picked).shape.as_list() == [None]
     found = tf.Session().run([picked, choice.prob(picked)], {logits: [[0, 99, 0], [99, 0, 0]]})
     assert np.array(found).tolist() == [[1, 0], [1, 1]]
+
+
+def test_student_s_t_checks_its_degrees_and_not_its_scale(eager):
+    mirrored = tf.distributions.StudentT(3.0, 0.0, -2.0, validate_args=True)
+    assert float(mirrored.log_prob(1.0)) == pytest.approx(-1.8541214)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="df must be positive"):
+        tf.distributions.StudentT(-3.0, 0.0, 2.0, validate_args=True)
+
+
+def test_what_bijectors_say_of_themselves():
+    kinds = tf.contrib.distributions.bijectors
+    widening = kinds.Bijector(forward_min_event_ndims=0, inverse_min_event_ndims=1)
+    both = widening, kinds.Invert(widening), kinds.Bijector(inverse_min_event_ndims=2)
+    axes = [(x.forward_min_event_ndims, x.inverse_min_event_ndims) for x in both]
+    assert axes == [(0, 1), (1, 0), (2, 2)]
+    chains = [kinds.Chain([kinds.Identity(), x]) for x in (kinds.AffineScalar(), kinds.Exp())]
+    assert [chain.is_constant_jacobian for chain in chains] == [True, False]

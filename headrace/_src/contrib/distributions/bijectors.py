@@ -27,8 +27,9 @@ class Bijector:
     ) -> None:
         self.is_constant_jacobian, self.validate_args = is_constant_jacobian, validate_args
         self.dtype, self.name = dtype, name or type(self).__name__.lower()
-        self.forward_min_event_ndims = forward_min_event_ndims or inverse_min_event_ndims or 0
-        self.inverse_min_event_ndims = inverse_min_event_ndims or self.forward_min_event_ndims
+        given = [x for x in (forward_min_event_ndims, inverse_min_event_ndims) if x is not None]
+        self.forward_min_event_ndims = given[0] if given else 0
+        self.inverse_min_event_ndims = given[-1] if given else 0
 
     def _forward(self, x: Tensor) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} does not define _forward.")
@@ -79,8 +80,11 @@ class _Fixed(Bijector):
         super().__init__(validate_args=validate_args, name=name)
 
 
-class Identity(_Fixed):
+class Identity(Bijector):
     """y = x."""
+
+    def __init__(self, validate_args: bool = False, name: str | None = None) -> None:
+        super().__init__(is_constant_jacobian=True, validate_args=validate_args, name=name)
 
     def _forward(self, x: Tensor) -> Tensor:
         return x
@@ -188,7 +192,8 @@ class Chain(Bijector):
     ) -> None:
         self.bijectors = list(bijectors or ())
         axes = max((each.forward_min_event_ndims for each in self.bijectors), default=0)
-        super().__init__(validate_args=validate_args, forward_min_event_ndims=axes, name=name)
+        is_constant = all(each.is_constant_jacobian for each in self.bijectors)
+        super().__init__(None, is_constant, validate_args, forward_min_event_ndims=axes, name=name)
 
     def _forward(self, x: Tensor) -> Tensor:
         return functools.reduce(lambda x, each: each.forward(x), self.bijectors[::-1], x)

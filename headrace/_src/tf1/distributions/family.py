@@ -31,9 +31,6 @@ from headrace._src.tf1.distributions.base import (
     checked,
 )
 
-_POSITIVE = "concentration concentration0 concentration1 df rate scale temperature".split()
-"""The parameters that `validate_args` checks, whichever family has them."""
-
 
 class Family(Distribution):
     """The parameters become attributes. Those in `_VECTORS` have a last axis of their own."""
@@ -41,6 +38,10 @@ class Family(Distribution):
     _VECTORS: tuple[str, ...] = ()
     _EVENTS_ARE_VECTORS = False
     _IS_DISCRETE = False
+    _POSITIVE = frozenset(
+        "concentration concentration0 concentration1 rate scale temperature".split()
+    )
+    """The parameters that `validate_args` checks, if the family has them."""
     logits: Tensor
     probs: Tensor
 
@@ -67,7 +68,7 @@ class Family(Distribution):
         if not dtype.is_floating:
             raise TypeError(f"{type(self).__name__} needs floats, but got {dtype.name}.")
         tensors = {name: convert(x, dtype, name) for name, x in parameters.items()}
-        for name in tensors.keys() & _POSITIVE if self.validate_args else ():
+        for name in tensors.keys() & self._POSITIVE if self.validate_args else ():
             tensors[name] = checked(tensors[name], tensors[name] > 0, f"{name} must be positive.")
         return tensors
 

@@ -132,6 +132,7 @@ class Laplace(LocationScale):
 class StudentT(LocationScale):
     """Student's t with `df` degrees of freedom."""
 
+    _POSITIVE = frozenset({"df"})
     df: Tensor
 
     def __init__(
