@@ -118,3 +118,9 @@ def test_dataset_transformations(transformation, expected):
         while True:
             found.append(np.array(session.run(element)).tolist())
     assert found == expected
+
+
+def test_the_asserted_shapes_of_a_nest_may_be_lists():
+    unknown = tf.data.Dataset.from_generator(list, (tf.int32, {"a": tf.int32}))
+    known = unknown.apply(data.assert_element_shape(([2], {"a": [1, 3]})))
+    assert tf.data.get_output_shapes(known) == ([2], {"a": [1, 3]})

@@ -11,6 +11,7 @@ from headrace._src.data.datasets import Dataset
 from headrace._src.data.experimental import Transformation
 from headrace._src.graph.building import convert
 from headrace._src.ops import shaping
+from headrace._src.tf1.internals.nests import flatten_up_to
 
 
 def batch_and_drop_remainder(batch_size: Any) -> Transformation:
@@ -46,7 +47,7 @@ def assert_element_shape(expected_shapes: Any) -> Transformation:
 
     def check(*parts: Any) -> Any:
         element = parts if len(parts) > 1 else parts[0]
-        shapes = nest.flatten(expected_shapes) if nest.is_nested(element) else [expected_shapes]
+        shapes = flatten_up_to(element, expected_shapes, check_types=False)
         pairs = zip(nest.flatten(element), map(TensorShape, shapes), strict=True)
         return nest.pack_sequence_as(element, [shaping.ensure_shape(*pair) for pair in pairs])
 
