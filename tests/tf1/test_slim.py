@@ -172,3 +172,11 @@ def test_deep_paths_give_the_same_objects():
         module("contrib.slim.python.slim.nets.vgg").vgg_16 is module("contrib.slim.nets").vgg.vgg_d
     )
     assert module("python.layers.core").Dense is tf.layers.Dense
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_smart_case_needs_a_true_condition_or_a_default(is_known):
+    last = False if is_known else tf.placeholder_with_default(False, ())
+    chosen = tf.contrib.framework.smart_case([(False, None), (last, lambda: tf.constant(2))])
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.Session().run(chosen)

@@ -83,11 +83,12 @@ def smart_case(
 ) -> Any:
     """A `case` that builds no branch whose condition is known to be false, or to come too late."""
     pairs = list(pred_fn_pairs.items() if isinstance(pred_fn_pairs, dict) else pred_fn_pairs)
-    if default is None:
-        default = pairs[-1][1]
-    pairs = [(pred, branch) for pred, branch in pairs if smart_constant_value(pred) is not False]
-    if not pairs or (smart_constant_value(pairs[0][0]) and not (exclusive and pairs[1:])):
-        return pairs[0][1]() if pairs else default()
+    possible = [pair for pair in pairs if smart_constant_value(pair[0]) is not False]
+    if possible and smart_constant_value(possible[0][0]) and not (exclusive and possible[1:]):
+        return possible[0][1]()
+    if not possible and default is not None:
+        return default()
+    pairs = possible or pairs[-1:]  # With no default, `case` fails if no condition holds.
     return case([(convert(pred), branch) for pred, branch in pairs], default, exclusive, name=name)
 
 
