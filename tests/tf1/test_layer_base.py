@@ -88,3 +88,8 @@ def test_a_penalty_is_outside_the_branch_that_built_the_layer():
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
         assert session.run(tf.losses.get_regularization_loss()) == 2
+
+
+def test_the_output_shape_of_virtual_batches_that_are_built():
+    layer = tf.layers.BatchNormalization(virtual_batch_size=2)
+    assert layer(tf.ones([4, 3])).shape == layer.compute_output_shape([4, 3]) == [4, 3]

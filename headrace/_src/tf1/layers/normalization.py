@@ -168,6 +168,9 @@ class BatchNormalization(Layer):
         outputs = self._normalized(reshape(inputs, [self.virtual_batch_size, -1, *dims]), training)
         return reshape(outputs, [-1, *dims])
 
+    def compute_output_shape(self, input_shape: Any) -> TensorShape:
+        return TensorShape(input_shape)
+
     def _fused(self, x: Tensor, training: Any) -> Tensor:
         dims, dtype = self.moving_mean.shape, self._param_dtype
         gamma = self.gamma if self.scale else ones(dims, dtype)
