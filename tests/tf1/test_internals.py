@@ -131,6 +131,8 @@ def test_deprecation_warns_once(caplog):
     double = deprecation.deprecated_args(None, "Use x.", "old")(lambda x, old=None: 2 * x)
     assert (double(1), caplog.messages) == (2, [])
     assert (double(2, 0), double(3, old=0), len(caplog.messages)) == (4, 6, 1)
+    always = deprecation.deprecated(None, "Use x.", warn_once=False)(lambda: 0)
+    assert (always(), always(), len(caplog.messages)) == (0, 0, 3)
 
 
 def test_files_and_events(tmp_path):

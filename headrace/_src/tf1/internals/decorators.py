@@ -23,7 +23,7 @@ def marking(*args: Any, **kwargs: Any) -> Callable[[Any], Any]:
     return unchanged
 
 
-def _warning_once(applies: Callable[..., Any], advice: str) -> Callable[[Any], Any]:
+def _warning(applies: Callable[..., Any], advice: str, once: bool) -> Callable[[Any], Any]:
     def decorate(function: Any) -> Any:
         warned = False
 
@@ -31,7 +31,7 @@ def _warning_once(applies: Callable[..., Any], advice: str) -> Callable[[Any], A
         def call(*args: Any, **kwargs: Any) -> Any:
             nonlocal warned
             if not (warned or _silenced) and applies(function, args, kwargs):
-                warned = True
+                warned = once
                 logs.warning("This use of %s is deprecated. %s", function.__qualname__, advice)
             return function(*args, **kwargs)
 
@@ -46,25 +46,27 @@ def _given(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 
 def deprecated(date: Any, instructions: str, warn_once: bool = True) -> Callable[[Any], Any]:
     """Logs a warning at a function's first call."""
-    return _warning_once(lambda *call: True, instructions)
+    return _warning(lambda *call: True, instructions, warn_once)
 
 
-def deprecated_args(date: Any, instructions: str, *names: Any, **kwargs: Any) -> Any:
+def deprecated_args(date: Any, instructions: str, *names: Any, warn_once: bool = True) -> Any:
     """Logs a warning when one of the arguments is first given. `(name, value)` excuses a value."""
     excused: dict[str, Any] = dict(
         name if isinstance(name, tuple) else (name, object()) for name in names
     )
-    return _warning_once(
+    return _warning(
         lambda *call: any(x is not excused.get(key, x) for key, x in _given(*call).items()),
         instructions,
+        warn_once,
     )
 
 
 def deprecated_arg_values(date: Any, instructions: str, warn_once: bool = True, **old: Any) -> Any:
     """Logs a warning when an argument first has one of these values."""
-    return _warning_once(
+    return _warning(
         lambda *call: any(key in old and x is old[key] for key, x in _given(*call).items()),
         instructions,
+        warn_once,
     )
 
 
