@@ -28,6 +28,8 @@ VARIABLE_KEYS = (
     GraphKeys.GLOBAL_STEP,
 )
 """The collections whose variables are stored whole, and not just by name."""
+SAVER_NAMES = ("filename_tensor_name", "save_tensor_name", "restore_op_name")
+"""The fields of a SaverDef that name parts of its graph."""
 UNBOUND_KEY, UNBOUND_PREFIX = "unbound_inputs", "$unbound_inputs_"
 
 
@@ -183,5 +185,5 @@ def _keep_scope(meta: Any, prefix: str) -> None:
     if unbound:
         meta.collection_def[UNBOUND_KEY].bytes_list.value.extend(map(str.encode, unbound))
     if meta.HasField("saver_def"):
-        for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name"):
+        for field in SAVER_NAMES:
             setattr(meta.saver_def, field, getattr(meta.saver_def, field).removeprefix(prefix))

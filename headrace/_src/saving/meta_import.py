@@ -21,7 +21,7 @@ from headrace._src.library.queues.runners import QueueRunner
 from headrace._src.saving.checkpoints.saver import Saver
 from headrace._src.saving.importing.graphs import Imported, as_message
 from headrace._src.saving.importing.nodes import BadGraphError
-from headrace._src.saving.meta_graphs import UNBOUND_KEY, UNBOUND_PREFIX, VARIABLE_KEYS
+from headrace._src.saving.meta_graphs import SAVER_NAMES, UNBOUND_KEY, UNBOUND_PREFIX, VARIABLE_KEYS
 
 _LEFT_OUT = (GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT, UNBOUND_KEY)
 """The first two describe Switch and Merge nodes, which an imported graph no longer has."""
@@ -129,7 +129,7 @@ class ImportedMeta:
 
     def _saver(self, saver_def: Any) -> Saver:
         renamed = SaverDef.FromString(saver_def.SerializeToString())
-        for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name"):
+        for field in SAVER_NAMES:
             try:
                 setattr(renamed, field, self.nodes.name_of(getattr(saver_def, field)))
             except KeyError as error:

@@ -126,22 +126,24 @@ def _optimizer(given: Any, rate: Any) -> Optimizer:
     return made
 
 
-def times(gradient: Any, factor: Any) -> Any:
-    """A gradient multiplied, which stays sparse if it was."""
+def with_values(gradient: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    """A gradient whose values are changed, which stays sparse or None if it was."""
     if isinstance(gradient, IndexedSlices):
-        return IndexedSlices(times(gradient.values, factor), gradient.indices, gradient.dense_shape)
-    return None if gradient is None else gradient * cast(factor, gradient.dtype)
+        return IndexedSlices(change(gradient.values), gradient.indices, gradient.dense_shape)
+    return None if gradient is None else change(gradient)
+
+
+def times(gradient: Any, factor: Any) -> Any:
+    return with_values(gradient, lambda values: values * cast(factor, values.dtype))
 
 
 def _adjusted(pairs: Pairs, noise_scale: Any, multipliers: dict[Any, Any] | None) -> Pairs:
-    adjusted = []
+    adjusted, factors = [], multipliers or {}
     for gradient, target in pairs:
         if gradient is not None and noise_scale is not None:
             gradient = convert(gradient)
             gradient += random.truncated_normal(shape(gradient), dtype=gradient.dtype) * noise_scale
-        if (
-            factor := (multipliers or {}).get(target, (multipliers or {}).get(target.name))
-        ) is not None:
+        if (factor := factors.get(target, factors.get(target.name))) is not None:
             gradient = times(gradient, factor)
         adjusted.append((gradient, target))
     return adjusted

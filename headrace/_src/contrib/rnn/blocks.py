@@ -10,9 +10,10 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import joining
 from headrace._src.saving.translations.recurrent import clipped
 from headrace._src.tf1.layers.base import Layer
+from headrace._src.tf1.layers.core import ONES, ZEROS
 from headrace._src.tf1.rnn import looped, unrolled
 from headrace._src.tf1.rnn.base import BIAS, KERNEL, LSTMStateTuple, Step, width_of
-from headrace._src.tf1.rnn.cells import ONES, ZEROS, GRUCell, MemoryCell, affine, lstm_step
+from headrace._src.tf1.rnn.cells import GRUCell, MemoryCell, affine, lstm_step
 
 
 class LSTMBlockCell(MemoryCell):

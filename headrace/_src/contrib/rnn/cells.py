@@ -10,8 +10,9 @@ from headrace._src.library import initializers
 from headrace._src.ops import joining, matmul
 from headrace._src.ops.activations import relu
 from headrace._src.ops.unary import sigmoid, tanh
+from headrace._src.tf1.layers.core import ONES, ZEROS
 from headrace._src.tf1.rnn.base import BIAS, KERNEL, RNNCell, Step, width_of
-from headrace._src.tf1.rnn.cells import ONES, ZEROS, MemoryCell, UnitsCell, affine, lstm_step
+from headrace._src.tf1.rnn.cells import MemoryCell, UnitsCell, affine, lstm_step
 
 _NAS_BRANCHES = sigmoid, relu, sigmoid, relu, tanh, sigmoid, tanh, sigmoid
 _NAS_PRODUCT = 3

@@ -18,9 +18,10 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library import dropout as dropping, initializers
 from headrace._src.ops import activations, casts, joining
 from headrace._src.tf1.layers.base import Layer
+from headrace._src.tf1.layers.core import ZEROS
 from headrace._src.tf1.rnn import looped
 from headrace._src.tf1.rnn.base import BIAS, KERNEL, Step
-from headrace._src.tf1.rnn.cells import ZEROS, BasicRNNCell
+from headrace._src.tf1.rnn.cells import BasicRNNCell
 
 UNIDIRECTION, BIDIRECTION = "unidirectional", "bidirectional"
 LINEAR_INPUT = "linear_input"

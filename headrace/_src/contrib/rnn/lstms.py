@@ -14,8 +14,9 @@ from headrace._src.library import convolution_v1, dropout, initializers
 from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import casts, joining, logic, matmul, random, sources, unary
 from headrace._src.ops.unary import sigmoid, tanh
+from headrace._src.tf1.layers.core import ZEROS
 from headrace._src.tf1.rnn.base import BIAS, KERNEL, LSTMStateTuple, RNNCell, Step, width_of
-from headrace._src.tf1.rnn.cells import ZEROS, MemoryCell, affine, lstm_step, within
+from headrace._src.tf1.rnn.cells import MemoryCell, affine, lstm_step, within
 
 _GATES = "input", "transform", "forget", "output"
 

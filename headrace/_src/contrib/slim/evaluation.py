@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
 from headrace._src.frontend.logs import get_logger
 from headrace._src.library.global_step import get_global_step
-from headrace._src.saving.checkpoints.latest import checkpoints_iterator, latest_checkpoint
+from headrace._src.saving.checkpoints.latest import checkpoints_iterator
 from headrace._src.saving.checkpoints.saver import Saver
 from headrace._src.summary.file_writer import FileWriterCache
 from headrace._src.summary.v1 import merge_all
@@ -108,18 +107,3 @@ def evaluation_loop(
     for path in itertools.islice(paths, max_number_of_evaluations):
         result = evaluate(path)
     return result
-
-
-def wait_for_new_checkpoint(
-    checkpoint_dir: Any,
-    last_checkpoint: str | None = None,
-    seconds_to_sleep: float = 1,
-    timeout: float | None = None,
-) -> str | None:
-    """The newest checkpoint, once it is another than the last. None if the time runs out."""
-    deadline = math.inf if timeout is None else time.monotonic() + timeout
-    while (path := latest_checkpoint(checkpoint_dir)) in (None, last_checkpoint):
-        if time.monotonic() + seconds_to_sleep > deadline:
-            return None
-        time.sleep(seconds_to_sleep)
-    return path

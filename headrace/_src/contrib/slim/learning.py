@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from headrace._src.contrib.layers.optimizers import Pairs, times
+from headrace._src.contrib.layers.optimizers import Pairs, times, with_values
 from headrace._src.core import errors, nest
 from headrace._src.formats import files
 from headrace._src.formats.config import RunMetadata, RunOptions
@@ -18,7 +18,6 @@ from headrace._src.frontend.logs import get_logger
 from headrace._src.frontend.variable_functions import trainable_variables
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.graph import Graph
-from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.scopes import GraphKeys, add_to_collection, get_collection, name_scope_v1
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.clipping import clip_by_norm, global_norm
@@ -42,16 +41,10 @@ def _is_default(value: Any) -> bool:
     return type(value) is int and value == _DEFAULT
 
 
-def _with_values(gradient: Any, change: Callable[[Tensor], Tensor]) -> Any:
-    if isinstance(gradient, IndexedSlices):
-        return IndexedSlices(change(gradient.values), gradient.indices, gradient.dense_shape)
-    return None if gradient is None else change(gradient)
-
-
 def clip_gradient_norms(gradients_to_variables: Pairs, max_norm: Any) -> Pairs:
     """Clips each gradient's own norm."""
     clip = partial(clip_by_norm, clip_norm=max_norm)
-    return [(_with_values(gradient, clip), target) for gradient, target in gradients_to_variables]
+    return [(with_values(gradient, clip), target) for gradient, target in gradients_to_variables]
 
 
 def clip_gradient_norms_fn(max_norm: Any) -> Callable[[Pairs], Pairs]:

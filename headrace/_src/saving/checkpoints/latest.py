@@ -14,8 +14,6 @@ from headrace._src.formats.checkpoints import locations
 from headrace._src.frontend.logs import get_logger
 from headrace._src.saving.checkpoints import state
 
-_POLL_SECONDS = 1
-
 
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
     """The prefix of the checkpoint that was last saved in a folder, or None.
@@ -79,7 +77,7 @@ def checkpoints_iterator(
     """
     last = None
     while True:
-        found = _next_checkpoint(checkpoint_dir, last, timeout)
+        found = wait_for_new_checkpoint(checkpoint_dir, last, timeout=timeout)
         if found is not None:
             last, start = found, time.monotonic()
             yield found
@@ -88,10 +86,16 @@ def checkpoints_iterator(
             return
 
 
-def _next_checkpoint(folder: Any, last: str | None, timeout: float | None) -> str | None:
+def wait_for_new_checkpoint(
+    checkpoint_dir: Any,
+    last_checkpoint: str | None = None,
+    seconds_to_sleep: float = 1,
+    timeout: float | None = None,
+) -> str | None:
+    """The newest checkpoint, once it is another than the last. None if the time runs out."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    while (found := latest_checkpoint(folder)) in (None, last):
+    while (found := latest_checkpoint(checkpoint_dir)) in (None, last_checkpoint):
         if (left := deadline - time.monotonic()) <= 0:
             return None
-        time.sleep(min(left, _POLL_SECONDS))
+        time.sleep(min(left, seconds_to_sleep))
     return found

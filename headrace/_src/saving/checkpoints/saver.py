@@ -26,8 +26,7 @@ from headrace._src.saving.checkpoints import (
     session_restore,
     state,
 )
-
-_OP_NAMES = ("filename_tensor_name", "save_tensor_name", "restore_op_name")
+from headrace._src.saving.meta_graphs import SAVER_NAMES
 
 
 class Saver:
@@ -101,8 +100,8 @@ class Saver:
             self._collect()
             if self._items:
                 self.saver_def = self._add_ops()
-        if self.saver_def is not None and not all(getattr(self.saver_def, x) for x in _OP_NAMES):
-            raise ValueError(f"A saver_def needs {', '.join(_OP_NAMES)}.")
+        if self.saver_def is not None and not all(getattr(self.saver_def, x) for x in SAVER_NAMES):
+            raise ValueError(f"A saver_def needs {', '.join(SAVER_NAMES)}.")
         self._is_built = True
 
     def _add_ops(self) -> Any:
@@ -249,7 +248,7 @@ class Saver:
         if export_scope is None or self.saver_def is None:
             return self.saver_def
         proto = copy.copy(self.saver_def)
-        for field in _OP_NAMES:
+        for field in SAVER_NAMES:
             if not getattr(proto, field).startswith(export_scope):
                 return None
             name = getattr(proto, field).removeprefix(export_scope.rstrip("/") + "/")
@@ -297,7 +296,7 @@ def holding(saver: Any, session: Any) -> AbstractContextManager[None]:
 def _within(saver_def: Any, scope: str | None) -> Any:
     """A copy whose names have the scope that its ops were imported under."""
     moved = SaverDef.FromString(saver_def.SerializeToString())
-    for field in _OP_NAMES if scope else ():
+    for field in SAVER_NAMES if scope else ():
         setattr(moved, field, f"{(scope or '').rstrip('/')}/{getattr(moved, field)}")
     return moved
 

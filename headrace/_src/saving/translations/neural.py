@@ -14,7 +14,6 @@ from headrace._src.ops import (
     activations,
     binary,
     casts,
-    contractions,
     filling,
     gathering,
     joining,
@@ -32,7 +31,6 @@ from headrace._src.ops.neural import batch_norm, space_to_batch
 from headrace._src.saving.translation import reads
 
 reads("BiasAddV1")(lambda value, bias: activations.bias_add(value, bias))
-reads("Cross")(lambda a, b: contractions.cross(a, b))
 reads("SoftplusGrad")(lambda gradients, features: gradients * unary.sigmoid(features))
 reads("InTopK")(lambda predictions, targets, k: scoring.in_top_k(targets, predictions, k))
 reads("TopK")(lambda x, k, sorted: sorting.top_k(x, k, sorted))

@@ -41,11 +41,6 @@ def _device_index(*, device_names: Sequence[str]) -> Tensor:
     return convert([*device_names, "CPU"].index("CPU"))
 
 
-@reads("PlaceholderV2")
-def _placeholder(*, dtype: DType, shape: shapes.Shape) -> Tensor:
-    return apply(sources.PLACEHOLDER, dtype=dtype, shape=shape)
-
-
 @reads("FakeParam")
 def _fake_parameter(*, dtype: DType, shape: shapes.Shape) -> Tensor:
     return filling.zeros([dim or 0 for dim in shape or ()], dtype)

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from headrace._src.frontend import hardware
-from headrace._src.graph import defaults
 from headrace._src.graph.default_graph import eager_context, get_default_graph
 
 
@@ -18,11 +17,6 @@ def eager_mode() -> AbstractContextManager[Any]:
 def graph_mode() -> AbstractContextManager[Any]:
     """Adds the ops of a block to the default graph."""
     return get_default_graph().as_default()
-
-
-def in_graph_mode() -> bool:
-    """Whether ops go into a graph."""
-    return not defaults.executing_eagerly()
 
 
 def num_gpus() -> int:

@@ -11,15 +11,14 @@ from typing import Any
 
 from headrace._src.frontend.variable_scope import get_variable_scope, variable_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.library import clipping, initializers, partitioners
+from headrace._src.library import clipping, partitioners
 from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import activations, joining, matmul
 from headrace._src.ops.unary import sigmoid, tanh
 from headrace._src.tf1.layers import named
+from headrace._src.tf1.layers.core import ONES, ZEROS
 from headrace._src.tf1.layers.input_spec import InputSpec
 from headrace._src.tf1.rnn.base import BIAS, KERNEL, LayerRNNCell, LSTMStateTuple, Step, width_of
-
-ZEROS, ONES = initializers.Zeros(), initializers.Ones()
 
 
 def affine(parts: Sequence[Any], kernel: Any, bias: Any = None) -> Tensor:

@@ -23,5 +23,5 @@ __getattr__, __dir__ = _namespaces.hooks(
     multiply_gradients="contrib.slim.learning",
     parse_values="contrib.training.hparams",
     train="contrib.training.loops",
-    wait_for_new_checkpoint="contrib.slim.evaluation",
+    wait_for_new_checkpoint="saving.checkpoints.latest",
 )

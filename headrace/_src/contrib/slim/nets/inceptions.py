@@ -18,7 +18,7 @@ from headrace._src.contrib.layers.weighted import (
 )
 from headrace._src.contrib.slim.nets import inception_layouts as layouts
 from headrace._src.contrib.slim.nets.chains import Result
-from headrace._src.contrib.slim.nets.resnets import normalized_convolutions
+from headrace._src.contrib.slim.nets.resnets import BARE, normalized_convolutions
 from headrace._src.frontend.variable_scope import VariableScope, variable_scope
 from headrace._src.graph.scopes import GraphKeys
 from headrace._src.graph.tensor import Tensor
@@ -28,8 +28,6 @@ from headrace._src.ops.shaping import squeeze
 
 Depth = Callable[[int], int]
 """A layer's depth, from that of the full network."""
-
-_BARE = {"activation_fn": None, "normalizer_fn": None}
 
 
 def _layer(net: Tensor, text: str, depth: Depth) -> Tensor:
@@ -127,7 +125,7 @@ def _fitting(net: Tensor, size: int) -> tuple[list[int], str]:
 
 
 def _logits(net: Tensor, name: str, given: dict[str, Any], **options: Any) -> Tensor:
-    net = convolution2d(net, given["num_classes"], 1, scope=name, **_BARE, **options)
+    net = convolution2d(net, given["num_classes"], 1, scope=name, **BARE, **options)
     return squeeze(net, [1, 2], "SpatialSqueeze") if given["spatial_squeeze"] else net
 
 

@@ -26,6 +26,9 @@ from headrace._src.ops.activations import relu
 from headrace._src.ops.joining import pad
 from headrace._src.ops.reductions import reduce_mean
 
+BARE = {"activation_fn": None, "normalizer_fn": None}
+"""The options of a convolution with nothing after it."""
+
 
 class Block(NamedTuple):
     """A run of units: their scope, their function, and the arguments of each."""
@@ -129,7 +132,7 @@ class Family:
         scope: Any = None,
     ) -> Tensor:
         """A unit: three convolutions, of which the middle one is narrow, and a way round them."""
-        linear = _BARE if self.is_preactivated else {"activation_fn": None}
+        linear = BARE if self.is_preactivated else {"activation_fn": None}
         with variable_scope(scope, f"bottleneck_v{self.version}", [inputs]) as own:
             net = (
                 batch_norm(inputs, activation_fn=relu, scope="preact")
@@ -155,7 +158,7 @@ class Family:
         )
 
     def _root(self, net: Tensor) -> Tensor:
-        with arg_scope([convolution2d], **_BARE if self.is_preactivated else {}):
+        with arg_scope([convolution2d], **BARE if self.is_preactivated else {}):
             net = conv2d_same(net, 64, 7, 2, scope="conv1")
         return max_pool2d(net, 3, stride=2, scope="pool1")
 
@@ -192,7 +195,7 @@ class Family:
                 if global_pool:
                     net = reduce_mean(net, [1, 2], keepdims=True, name="pool5")
                 if num_classes is not None:
-                    net = convolution2d(net, num_classes, 1, scope="logits", **_BARE)
+                    net = convolution2d(net, num_classes, 1, scope="logits", **BARE)
             end_points = convert_collection_to_dict(ends)
             if num_classes is not None:
                 end_points["predictions"] = softmax(net, scope="predictions")
@@ -233,7 +236,6 @@ class Family:
         return network
 
 
-_BARE = {"activation_fn": None, "normalizer_fn": None}
 _UNITS = [[3, 4, 6, 3], [3, 4, 23, 3], [3, 8, 36, 3], [3, 24, 36, 3]]
 _FIRST, _SECOND = Family(1), Family(2)
 
