@@ -22,10 +22,7 @@ from headrace._src.ops.casts import cast
 from headrace._src.ops.logic import equal
 from headrace._src.ops.reductions import reduce_all, reduce_sum
 from headrace._src.ops.shaping import ensure_shape, reshape, shape, size
-from headrace._src.tf1.internals.framework import (
-    smart_constant_value,
-    with_dependencies,
-)
+from headrace._src.tf1.internals.branches import smart_constant_value, with_dependencies
 from headrace._src.tf1.internals.nests import flatten_up_to
 from headrace._src.tf1.metrics.state import same_rank
 

@@ -26,7 +26,7 @@ from headrace._src.ops.reductions import reduce_sum
 from headrace._src.ops.shaping import reshape, shape, squeeze
 from headrace._src.ops.sources import identity
 from headrace._src.ops.unary import sqrt, square
-from headrace._src.tf1.internals.framework import smart_cond, smart_constant_value
+from headrace._src.tf1.internals.branches import smart_cond, smart_constant_value
 from headrace._src.tf1.internals.training import assign_moving_average
 from headrace._src.tf1.layers.core import ONES, ZEROS
 from headrace._src.tf1.layers.normalization import BatchNormalization

@@ -26,7 +26,7 @@ from headrace._src.ops.logic import where
 from headrace._src.ops.shaping import shape
 from headrace._src.ops.unary import exp, log, sqrt, square
 from headrace._src.summary.v1 import histogram, scalar
-from headrace._src.tf1.internals.framework import with_dependencies
+from headrace._src.tf1.internals.branches import with_dependencies
 from headrace._src.tf1.internals.training import assign_moving_average
 from headrace._src.tf1.layers.core import ZEROS
 

@@ -29,7 +29,7 @@ from headrace._src.ops.logic import equal
 from headrace._src.ops.sources import constant
 from headrace._src.profiling.timeline import Timeline
 from headrace._src.summary.v1 import histogram, scalar
-from headrace._src.tf1.internals.framework import with_dependencies
+from headrace._src.tf1.internals.branches import with_dependencies
 from headrace._src.training.scaffold import default_piece
 from headrace._src.training.supervisor import Supervisor
 from headrace._src.training.sync_replicas import SyncReplicasOptimizer

@@ -12,7 +12,7 @@ from headrace._src.graph.building import convert, is_tensor
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import dropout as dropout_ops, initializers
 from headrace._src.ops import activations, casts, contractions, matmul, shaping, sources
-from headrace._src.tf1.internals.framework import smart_cond
+from headrace._src.tf1.internals.branches import smart_cond
 from headrace._src.tf1.layers import named
 from headrace._src.tf1.layers.base import Layer, snake_case
 from headrace._src.tf1.layers.input_spec import InputSpec

@@ -26,7 +26,7 @@ from headrace._src.ops.reductions import reduce_mean
 from headrace._src.ops.shaping import reshape, shape
 from headrace._src.ops.sources import stop_gradient
 from headrace._src.ops.unary import sqrt, square
-from headrace._src.tf1.internals.framework import smart_cond, smart_constant_value
+from headrace._src.tf1.internals.branches import smart_cond, smart_constant_value
 from headrace._src.tf1.layers import named
 from headrace._src.tf1.layers.base import Layer
 from headrace._src.tf1.layers.core import ONES, ZEROS, known_size
