@@ -12,10 +12,10 @@ from headrace._src.frontend.hardware import (
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
-    Benchmark="tf1.testing.running",
+    Benchmark="tf1.testing.benchmarks",
     TestCase="tf1.testing.case",
     assert_equal_graph_def="tf1.testing.assertions",
-    benchmark_config="tf1.testing.running",
+    benchmark_config="tf1.testing.benchmarks",
     compute_gradient="tf1.testing.gradients",
     create_local_cluster="tf1.testing.running",
     disable_with_predicate="tf1.testing.modes",

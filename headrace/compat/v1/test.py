@@ -12,11 +12,11 @@ from headrace._src.frontend.hardware import (
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
-    Benchmark="tf1.testing.running",
+    Benchmark="tf1.testing.benchmarks",
     StubOutForTesting="tf1.testing.running",
     TestCase="tf1.testing.case",
     assert_equal_graph_def="tf1.testing.assertions:assert_equal_graph_def_v1",
-    benchmark_config="tf1.testing.running",
+    benchmark_config="tf1.testing.benchmarks",
     compute_gradient="tf1.testing.gradients:compute_gradient_v1",
     compute_gradient_error="tf1.testing.gradients",
     create_local_cluster="tf1.testing.running",
