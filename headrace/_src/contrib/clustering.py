@@ -64,10 +64,8 @@ class KMeans:
         self._is_cosine = distance_metric == COSINE_DISTANCE
         self._inputs = [convert(x) for x in (inputs if isinstance(inputs, list) else [inputs])]
         self._count, self._start, self._seed = num_clusters, initial_clusters, random_seed
-        self._in_mini_batches, self._tries = (
-            use_mini_batch,
-            1 + max(kmeans_plus_plus_num_retries, 0),
-        )
+        self._in_mini_batches = use_mini_batch
+        self._tries = 1 + max(kmeans_plus_plus_num_retries, 0)
 
     def _placed(self, points: Any) -> Tensor:
         return l2_normalize(points, 1) if self._is_cosine else convert(points)

@@ -132,10 +132,8 @@ def crf_decode(
     potentials, lengths = convert(potentials), cast(sequence_length, dtypes.int32)
     cell = CrfDecodeForwardRnnCell(transition_params)
     pointers, scores = _forward(cell, potentials, lengths, dtypes.int32)
-    moves, last = (
-        binary.maximum(lengths - 1, 0),
-        reductions.argmax(scores, 1, dtypes.int32)[:, None],
-    )
+    moves = binary.maximum(lengths - 1, 0)
+    last = reductions.argmax(scores, 1, dtypes.int32)[:, None]
     pointers = looped.backwards(pointers, moves, time_major=False)
     earlier, _ = looped.dynamic_rnn(
         CrfDecodeBackwardRnnCell(cell.state_size), pointers, moves, last

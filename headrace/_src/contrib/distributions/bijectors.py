@@ -204,8 +204,6 @@ class Chain(Bijector):
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
         logs = filling.zeros([], x.dtype)
         for each in reversed(self.bijectors):
-            logs, x = (
-                logs + each.forward_log_det_jacobian(x, self.forward_min_event_ndims),
-                each.forward(x),
-            )
+            logs += each.forward_log_det_jacobian(x, self.forward_min_event_ndims)
+            x = each.forward(x)
         return logs

@@ -53,10 +53,8 @@ def bias_add(
 ) -> Tensor:
     """Adds a variable to each channel."""
     with variable_scope(scope, "BiasAdd", [inputs], reuse=reuse) as own:
-        inputs, collections = (
-            convert(inputs),
-            get_variable_collections(variables_collections, "biases"),
-        )
+        inputs = convert(inputs)
+        collections = get_variable_collections(variables_collections, "biases")
         dims = [channel_dimension(inputs.shape, data_format, 2)]
         biases = model_variable(
             "biases", dims, inputs.dtype, initializer, regularizer, trainable, collections

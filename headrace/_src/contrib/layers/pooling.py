@@ -111,10 +111,8 @@ def spatial_softmax(
     with variable_scope(name, "spatial_softmax"):
         if layer_format(data_format, 2) == "channels_last":
             features = transpose(features, [0, 3, 1, 2])
-        channels, (height, width) = (
-            channel_dimension(features.shape, "NCHW"),
-            unstack(shape(features)[2:]),
-        )
+        channels = channel_dimension(features.shape, "NCHW")
+        height, width = unstack(shape(features)[2:])
         temperature = model_variable(
             "temperature",
             (),

@@ -204,10 +204,8 @@ class _Depthwise(SeparableConv2D):
     """The first half of a separable convolution."""
 
     def _add_filters(self, channels: int) -> None:
-        dims, self.filters = (
-            [*self.kernel_size, channels, self.depth_multiplier],
-            channels * self.depth_multiplier,
-        )
+        dims = [*self.kernel_size, channels, self.depth_multiplier]
+        self.filters = channels * self.depth_multiplier
         self.depthwise_kernel = self._add("depthwise_kernel", dims, "depthwise")
 
     def _convolve(self, x: Tensor, padding: str) -> Tensor:

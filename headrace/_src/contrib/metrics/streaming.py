@@ -25,10 +25,8 @@ def _swapped(metric: Callable[..., Metric]) -> Callable[..., Metric]:
     return streaming
 
 
-_FALSE_POSITIVES, _FALSE_NEGATIVES = (
-    ("false_positives", "true_negatives"),
-    ("false_negatives", "true_positives"),
-)
+_FALSE_POSITIVES = "false_positives", "true_negatives"
+_FALSE_NEGATIVES = "false_negatives", "true_positives"
 
 streaming_accuracy = _swapped(means.accuracy)
 streaming_mean_absolute_error = _swapped(means.mean_absolute_error)

@@ -160,10 +160,8 @@ class AttentionWrapper(base.Wrapper):
                 "Use zero_state(batch_size, dtype).clone(cell_state=state)."
             )
         output, inner = self._cell(self._cell_input_fn(inputs, state.attention), state.cell_state)
-        mechanisms, past = (
-            self._attention_mechanisms,
-            (state.attention_state, state.alignment_history),
-        )
+        mechanisms = self._attention_mechanisms
+        past = state.attention_state, state.alignment_history
         states, histories = past if self._is_multi else ([each] for each in past)
         layers = self._attention_layers or [None] * len(mechanisms)
         results = map(self._attention_fn, mechanisms, [output] * len(mechanisms), states, layers)

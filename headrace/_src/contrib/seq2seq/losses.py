@@ -26,10 +26,8 @@ def sequence_loss(
 
     An average divides by the sum of the weights, and a sum by the number that are not zero.
     """
-    averaged, summed = (
-        (average_across_batch, average_across_timesteps),
-        (sum_over_batch, sum_over_timesteps),
-    )
+    averaged = average_across_batch, average_across_timesteps
+    summed = sum_over_batch, sum_over_timesteps
     if any(averaged) and any(summed):
         raise ValueError("To use a sum_over option, switch off both average_across options.")
     with op_scope(name, "sequence_loss", logits, targets, weights):

@@ -44,10 +44,8 @@ class RegressionHead(WeightedHead):
         }
 
     def _export_outputs(self, predictions: dict[Any, Any]) -> dict[str, Any]:
-        output, everything = (
-            RegressionOutput(predictions["predictions"]),
-            PredictOutput(predictions),
-        )
+        output = RegressionOutput(predictions["predictions"])
+        everything = PredictOutput(predictions)
         return {"serving_default": output, "regression": output, "predict": everything}
 
 

@@ -80,10 +80,8 @@ def _leaves_reached(forest: Forest, inputs: Any, options: Options) -> Any:
 
 
 def _model(features: Any, labels: Any, mode: str, options: Options) -> EstimatorSpec:
-    columns, given = (
-        sorted_columns(options.feature_columns, FeatureColumn, "A tree"),
-        Features(features),
-    )
+    columns = sorted_columns(options.feature_columns, FeatureColumn, "A tree")
+    given = Features(features)
     inputs, forest = tf.concat([_inputs(given, x) for x in columns], 1), _new_forest(options)
     leaves = _leaves_reached(forest, inputs, options)
     logits = forest.bias + tf.reduce_sum(_pick(forest.leaves, leaves), 1, keepdims=True)

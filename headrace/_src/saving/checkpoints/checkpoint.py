@@ -83,10 +83,8 @@ class _Checkpoint(tracking.AutoTrackable):
         return self if root is None else root() if isinstance(root, weakref.ref) else root
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
-        found, counter = (
-            super()._trackable_children(save_type, **kwargs),
-            vars(self).get("_counter"),
-        )
+        found = super()._trackable_children(save_type, **kwargs)
+        counter = vars(self).get("_counter")
         return found if counter is None else found | {_COUNTER: counter}
 
     def _children(self, value: Any) -> dict[str, Any]:

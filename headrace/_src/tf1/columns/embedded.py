@@ -120,10 +120,8 @@ class SharedEmbeddingColumn(EmbeddingColumn):
 
     def _table(self, weights: Weights) -> Any:
         with tf.init_scope():
-            tables, key = (
-                graph_store("shared_embeddings", dict),
-                self.shared_embedding_collection_name,
-            )
+            tables = graph_store("shared_embeddings", dict)
+        key = self.shared_embedding_collection_name
         if key not in tables:
             tables[key] = self._new_table(weights)
         if tables[key].shape.as_list() != [self.categorical_column.num_buckets, self.dimension]:

@@ -183,11 +183,9 @@ class Separable(Convolution):
         if self.rank == 2:
             return convolve(x, depthwise, pointwise, self.strides, dilations=self.dilation_rate)
         height, rates = layout.index("H"), (1, *self.dilation_rate)
-        x, depthwise, pointwise = (
-            expand_dims(x, height),
-            expand_dims(depthwise, 0),
-            expand_dims(pointwise, 0),
-        )
+        x = expand_dims(x, height)
+        depthwise = expand_dims(depthwise, 0)
+        pointwise = expand_dims(pointwise, 0)
         y = convolve(x, depthwise, pointwise, self.strides * 2, dilations=rates)
         return squeeze(y, [height])
 

@@ -96,10 +96,8 @@ def _metrics_at_k(kind: str, miss: str) -> tuple[Callable[..., Metric], Callable
         updates_collections: Any = None,
         name: str | None = None,
     ) -> Metric:
-        best, collections = (
-            top_k(predictions, k).indices,
-            (metrics_collections, updates_collections),
-        )
+        best = top_k(predictions, k).indices
+        collections = metrics_collections, updates_collections
         return at_top_k(labels, best, k, class_id, weights, *collections, name)
 
     at_top_k.__doc__ = f"The {kind} of the given classes, or of the one `class_id` among them."
