@@ -162,7 +162,7 @@ def embedding_column(
 ) -> EmbeddingColumn:
     """A learned vector for each id. An example's are combined by "mean", "sum" or "sqrtn"."""
     table = initializer, ckpt_to_load_from, tensor_name_in_ckpt, max_norm, trainable
-    lookup = {"use_safe_embedding_lookup": use_safe_embedding_lookup}
+    lookup: dict[str, Any] = {"use_safe_embedding_lookup": use_safe_embedding_lookup}
     return EmbeddingColumn(categorical_column, dimension, combiner, *table, **lookup)
 
 
@@ -186,7 +186,7 @@ def sharing(kind: type[SharedEmbeddingColumn]) -> Any:
         name = "_".join([*sorted(column.name for column in columns), "shared_embedding"])
         name = shared_embedding_collection_name or name
         table = initializer, ckpt_to_load_from, tensor_name_in_ckpt, max_norm, trainable, name
-        lookup = {"use_safe_embedding_lookup": use_safe_embedding_lookup}
+        lookup: dict[str, Any] = {"use_safe_embedding_lookup": use_safe_embedding_lookup}
         return [kind(column, dimension, combiner, *table, **lookup) for column in columns]
 
     return share
