@@ -47,7 +47,8 @@ compat: .venv/installed-dev $(TENSORFLOW_STAMP)
 
 bench: .venv/installed-dev $(TENSORFLOW_STAMP)
 	for name in $(BENCH); do \
-	  TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/python benchmarks/$$name.py $(ARGS) || exit; \
+	  CUDA_VISIBLE_DEVICES= TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" \
+	    $(BIN)/python benchmarks/$$name.py $(ARGS) || exit; \
 	done
 
 test-gpu: .venv/installed-dev .venv/installed-$(CUDA)
