@@ -80,6 +80,15 @@ def test_the_pool_makes_room_for_a_module(gpu, monkeypatch):
     np.testing.assert_array_equal(square_and_add(gpu, 2345).run([X], None)[0], X @ X + 2345)
 
 
+def test_a_limit_takes_back_the_pools_spare_blocks(gpu, monkeypatch):
+    freed_on = []
+    monkeypatch.setattr(
+        cupy.MemoryPool, "free_all_blocks", lambda _: freed_on.append(cupy.runtime.getDevice())
+    )
+    gpu.limit_memory(1 << 20)
+    assert freed_on == [gpu.card.ordinal]
+
+
 def test_two_stages_can_download_one_slot_at_once(gpu):
     class DownloadedMeanwhile(list):
         def __getitem__(self, slot):

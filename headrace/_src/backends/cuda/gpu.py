@@ -160,6 +160,7 @@ class Gpu:
 
     def limit_memory(self, size: int) -> None:
         self.call(self._pool.set_limit, size)
+        self.call(self._pool.free_all_blocks)  # It hands out spare blocks whatever its limit is.
 
     def scratch(self, size: int) -> int:
         """The address of memory that all steps share. It is good until the next `allocate`."""
