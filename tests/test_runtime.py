@@ -11,6 +11,7 @@ import pytest
 
 import headrace.compat.v1 as tf
 from headrace._src.backends.llvm import code_cache, jit as llvm_jit
+from headrace._src.compiler import fusion
 from headrace._src.runtime import tiers
 from tests.native import compiled_variants, ran_natively, runners
 
@@ -148,6 +149,20 @@ def test_an_interrupt_at_any_moment_leaves_no_lock_held(jit):
         session.run(update)
         assert moment > 10
         assert session.run(total) == before + 1
+
+
+def test_a_fault_in_the_compiler_leaves_the_step_to_the_interpreter(monkeypatch):
+    monkeypatch.setattr(fusion, "fuse", lambda *_: [][0])
+    count = tf.Variable(0)
+    step = tf.while_loop(lambda i: i < 3, lambda i: i + 1, [0]) + count.assign_add(1)
+    session = tf.Session()
+    session.run(count.initializer)
+    with pytest.warns(RuntimeWarning, match="compiler failed .*IndexError") as caught:
+        assert [session.run(step) for _ in range(3)] == [4, 5, 6]
+    assert len(caught) == 1
+    monkeypatch.setenv("HEADRACE_JIT", "always")
+    with pytest.raises(IndexError):
+        session.run(step + 1)
 
 
 HUGE = 2**28

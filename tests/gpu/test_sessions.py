@@ -153,6 +153,12 @@ def test_a_loop_takes_just_its_own_turns(start, goes_on, turns):
     assert started().run(y, {x: 1}) == 2**turns
 
 
+def test_a_counted_loop_that_may_never_start_is_not_unrolled():
+    starts, session = tf.placeholder(tf.bool, ()), started()
+    _, count = tf.while_loop(lambda go, _: go, lambda _, t: (t + 1 < 6, t + 1), [starts, 0])
+    assert [session.run(count, {starts: flag}) for flag in (True, False)] == [6, 0]
+
+
 def test_a_check_that_fails_in_a_loop_stops_it():
     v, table = tf.Variable(0.0, use_resource=True), tf.constant([1.0, 2, 3])
     limit = tf.placeholder(tf.int32, ())

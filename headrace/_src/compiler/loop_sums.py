@@ -103,8 +103,6 @@ class _Sums:
             parameters.append(nodes.Input((), shape, row.dtype))
             updates[len(initial) - 1] = build.scatter("replace", parameters[-1], counter, row)
         body = dataclasses.replace(body, inputs=parameters, updates=updates)
-        self._is_entered = loop.inputs[0] if is_exact else build.constant(True)
-        """An exact count holds only if the loop starts. If not, what it kept was never written."""
         self._starts = {position: initial[position] for position in terms}
         for position in terms:
             initial[position] = nodes.Empty((), (0,), zero.dtype)
@@ -115,9 +113,6 @@ class _Sums:
         total = self._starts[position]
         for term in self.terms[position]:
             whole = build.reshape(nodes.on_behalf_of(term.origin, self._whole, term), total.shape)
-            if not build.uniform_value(self._is_entered):
-                operands = [self._is_entered, whole, build.constant(0, whole.dtype)]
-                whole = build.elementwise("where", operands, whole.dtype)
             is_zero = build.uniform_value(total) == 0
             total = whole if is_zero else build.elementwise("add", [total, whole], total.dtype)
         return total

@@ -74,7 +74,9 @@ def _lower(program: Program, own_passes: Mapping[str, Pass], threads: int) -> me
     disabled, passes = settings.disabled_passes(), {**_common_passes(), **own_passes}
     if unknown := disabled.difference(OPTIONAL_PASSES):
         known = ", ".join(OPTIONAL_PASSES)
-        raise ValueError(f"HEADRACE_DISABLE names {min(unknown)!r}, but the passes are {known}.")
+        raise settings.SettingError(
+            f"HEADRACE_DISABLE names {min(unknown)!r}, but the passes are {known}."
+        )
     for name in _ORDER:
         if name in passes and name not in disabled:
             program = passes[name](program)

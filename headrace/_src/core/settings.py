@@ -7,6 +7,10 @@ import sys
 from dataclasses import dataclass
 
 
+class SettingError(ValueError):
+    """A HEADRACE_* variable has a value that means nothing."""
+
+
 @dataclass
 class Behavior:
     """What `disable_v2_behavior` and its finer-grained relatives switch, and `tf.config`."""
@@ -29,7 +33,7 @@ def jit_mode() -> str:
     """When steps are compiled: "auto" (once their work justifies it), "always" or "never"."""
     mode = os.environ.get("HEADRACE_JIT") or "auto"
     if mode not in ("auto", "always", "never"):
-        raise ValueError(f"HEADRACE_JIT must be auto, always or never, but is {mode!r}.")
+        raise SettingError(f"HEADRACE_JIT must be auto, always or never, but is {mode!r}.")
     return mode
 
 
@@ -42,7 +46,7 @@ def debug_level() -> int:
     """1 shows plans, 2 adds loop nests, 3 adds LLVM IR, and 4 adds assembly."""
     level = os.environ.get("HEADRACE_DEBUG") or "0"
     if not level.isdecimal():
-        raise ValueError(f"HEADRACE_DEBUG must be a number from 0 to 4, but is {level!r}.")
+        raise SettingError(f"HEADRACE_DEBUG must be a number from 0 to 4, but is {level!r}.")
     return int(level)
 
 
@@ -50,7 +54,7 @@ def cluster_wait() -> float:
     """The seconds that a task which does not answer is waited for."""
     text = os.environ.get("HEADRACE_CLUSTER_WAIT") or "120"
     if not text.replace(".", "", 1).isdecimal():
-        raise ValueError(f"HEADRACE_CLUSTER_WAIT must be a number of seconds, but is {text!r}.")
+        raise SettingError(f"HEADRACE_CLUSTER_WAIT must be a number of seconds, but is {text!r}.")
     return float(text)
 
 

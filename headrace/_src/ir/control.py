@@ -71,7 +71,8 @@ def most_iterations(
 ) -> tuple[int | None, bool]:
     """A bound on a loop's iterations, if it counts up to a constant, and whether it is exact.
 
-    The mappings give each parameter's first and next values. `predicate` is of the next values.
+    The mappings give each parameter's first and next values. `predicate` is of the next values, so
+    the count is exact only if the loop starts.
     """
     if isinstance(predicate, nodes.Map) and predicate.function == "bitwise_and":
         parts = [most_iterations(part, initial, following) for part in predicate.inputs]
@@ -97,7 +98,20 @@ def iterations_of(loop: nodes.Control) -> tuple[int | None, bool]:
     (body,) = loop.bodies
     following = {body.inputs[position]: node for position, node in body.updates.items()}
     initial = dict(zip(body.inputs, loop.inputs, strict=True))
-    return most_iterations(body.updates.get(0, body.inputs[0]), initial, following)
+    count, is_exact = most_iterations(body.updates.get(0, body.inputs[0]), initial, following)
+    return count, is_exact and _surely_holds(loop.inputs[0])
+
+
+def _surely_holds(flag: Node) -> bool:
+    """Of a loop's first condition, which may have nothing to do with its later ones."""
+    if not isinstance(flag, nodes.Map):
+        return bool(build.uniform_value(flag))
+    if flag.function == "bitwise_and":
+        return all(map(_surely_holds, flag.inputs))
+    if flag.function != "less" or (start := build.uniform_value(flag.inputs[0])) is None:
+        return False
+    stop, is_exact = _most(flag.inputs[1])
+    return is_exact and stop is not None and start < stop
 
 
 def _most(limit: Node) -> tuple[int | None, bool]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import logging
 import math
+import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from headrace._src.compiler import tracing
 from headrace._src.compiler.instruction import Instruction, Schedule
 from headrace._src.compiler.places import NO_GPUS, Gpus, Places
 from headrace._src.compiler.staging import Stage, make_stages, why_on_host
-from headrace._src.core import activity, locks, settings, waiting
+from headrace._src.core import activity, errors, locks, settings, waiting
 from headrace._src.core.device_arrays import DeviceArray
 from headrace._src.core.namespaces import deferred
 from headrace._src.graph.cells import Cell
@@ -45,6 +46,10 @@ _OVERWRITING = ("Assign", "AssignVariableOp")
 _OFTEN = "its shapes change too often to repay compiling"
 _KEPT_BACK = "its shapes vary, and a synchronous job must always round alike"
 _SPREAD = "its ops are on several devices"
+_FAULT = (
+    "headrace's compiler failed on the stage of %s (%r), so it will be interpreted, slowly. "
+    "HEADRACE_JIT=always gives a traceback to report."
+)
 _TOO_MANY_SHAPES = (
     "The stage of %s has too many shapes to compile each, so a restart may change how it rounds. "
     "Pad its inputs to a few shapes, or set HEADRACE_JIT=never."
@@ -206,7 +211,18 @@ class TieredRunner:
                     variant.fallback = self._without(error)
                     if settings.debug_level() >= 1:
                         settings.debug(f"interpreting what does not compile: {error}")
+                except (errors.OpError, settings.SettingError, MemoryError):
+                    raise
+                except Exception as error:
+                    variant.fallback = self._after_fault(error)
             return variant
+
+    def _after_fault(self, error: Exception) -> Interpreter:
+        """A fault in the compiler must not end a run that has been going well without it."""
+        if self._environment.jit == "always":
+            raise error
+        warnings.warn(_FAULT % (self._stage.name, error), RuntimeWarning, stacklevel=1)
+        return self._environment.interpreter(self._stage, lambda _: "the compiler failed on it")
 
     def _new_variant(self, key: tuple[Any, ...]) -> Variant:
         if self._is_pinned and len(self.variants) == _PINNED_VARIANTS:

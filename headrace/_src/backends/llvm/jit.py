@@ -58,7 +58,9 @@ def _host_target(level: str) -> Target:
         k for k, needs in _X86_LEVELS.items() if all(host.has(f[1:]) for f in needs.split(","))
     ]
     if level not in usable:
-        raise ValueError(f"HEADRACE_CPU is {level!r}, but this CPU can stand in only for {usable}.")
+        raise settings.SettingError(
+            f"HEADRACE_CPU is {level!r}, but this CPU can stand in only for {usable}."
+        )
     return Target(host.triple, level, _X86_LEVELS[level])
 
 
