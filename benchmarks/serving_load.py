@@ -26,8 +26,9 @@ end
 
 
 class Running:
-    def __init__(self, process, port):
-        self.process, self.port, self.started = process, port, time.perf_counter()
+    def __init__(self, process, port, grpc_port):
+        self.process, self.port, self.grpc_port = process, port, grpc_port
+        self.started = time.perf_counter()
 
     def ask(self, path, body=None):
         """The status, the reply and the seconds that it took."""
@@ -39,7 +40,8 @@ class Running:
 
     def wait_for(self, path, body=None):
         """The seconds from the start of the process until this request succeeds."""
-        while self.process.poll() is None and time.perf_counter() < self.started + 300:
+        deadline = time.perf_counter() + 300
+        while self.process.poll() is None and time.perf_counter() < deadline:
             with contextlib.suppress(ConnectionError):
                 if self.ask(path, body)[0] == 200:
                     return time.perf_counter() - self.started
@@ -71,18 +73,18 @@ class Running:
 @contextlib.contextmanager
 def running(engine, folders, *flags):
     """A server of the models in these folders, each under its folder's name."""
-    port, other_port = (int(free_address().rpartition(":")[2]) for _ in range(2))
+    port, grpc_port = (int(free_address().rpartition(":")[2]) for _ in range(2))
     with tempfile.NamedTemporaryFile("w") as config:
         if engine == "headrace":
             entry = 'config {{ name: "{0.name}" base_path: "{0}" model_platform: "tensorflow" }}'
             entries = " ".join(map(entry.format, folders))
             print(f"model_config_list {{ {entries} }}", file=config, flush=True)
-            command = [sys.executable, "-m", "headrace", "serve", f"--port={other_port}", *flags]
+            command = [sys.executable, "-m", "headrace", "serve", f"--port={grpc_port}", *flags]
             command += [f"--rest_api_port={port}", f"--model_config_file={config.name}"]
         else:
             command = [interpreter("tensorflow"), PEERS, engine, *folders, f"--port={port}"]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             try:
-                yield Running(process, port)
+                yield Running(process, port, grpc_port)
             finally:
                 process.kill()

@@ -2,6 +2,9 @@
 
 import importlib
 import os
+import subprocess
+import sys
+from subprocess import PIPE
 from types import SimpleNamespace
 
 import pytest
@@ -89,6 +92,31 @@ def test_memory_is_read_along_the_way():
     assert [int(row.split()[0]) for row in rows] == list(range(2, 21, 2))
     assert all(10 < float(row.split()[1]) < 1000 for row in rows)
     assert last.startswith("Growth since step 2: ")
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it reads Linux's /proc")
+def test_endurance_sees_each_kind_of_leak(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    endurance = importlib.import_module("endurance")
+    leaker = """if True:
+        import mmap, os, sys, threading
+        kept = []
+        while print(flush=True) or sys.stdin.readline():
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+            kept += [b"x" * 2_000_000, os.dup(0)]
+            for rights in mmap.PROT_EXEC, mmap.PROT_READ:  # Neighbours that are alike would merge.
+                kept.append(mmap.mmap(-1, 65536, mmap.MAP_PRIVATE, rights))
+    """
+    readings = []
+    with subprocess.Popen([sys.executable, "-c", leaker], 0, stdin=PIPE, stdout=PIPE) as process:
+        for progress in range(1, 21):
+            process.stdout.readline()
+            readings.append((progress / 20, endurance.read_figures(process.pid)))
+            process.stdin.write(b"\n")
+        process.stdout.readline()
+    assert endurance.grown(endurance.start_and_end(readings)) == list(endurance.SLACK)
+    warming = [(progress, readings[min(n, 4)][1]) for n, (progress, _) in enumerate(readings)]
+    assert endurance.grown(endurance.start_and_end(warming)) == []
 
 
 def test_overheads_are_printed_as_ratios(tmp_path):
