@@ -12,7 +12,7 @@ from tests.processes import ROOT, output, python
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and prctl")
 
 MODEL = """
-import ctypes, gc, hashlib, mmap, os, signal, threading, time, warnings
+import contextlib, ctypes, gc, hashlib, mmap, os, signal, threading, time, warnings
 import numpy as np
 import headrace.compat.v1 as tf
 from tests.native import compiled_variants
@@ -92,6 +92,66 @@ def test_a_forked_child_trains_and_compiles_even_if_other_threads_were_busy():
         print(any(status_of_child(in_child) for _ in range(8)))
     """
     assert printed(code, HEADRACE_JIT="always") == ["0", "False"]
+
+
+def test_a_forked_child_leaves_its_parents_files_alone(tmp_path):
+    code = """
+        def write_for_ever():
+            while True:
+                writer.add_summary(tf.Summary())
+
+        def count_rest():
+            count = 0
+            with contextlib.suppress(tf.errors.OutOfRangeError):
+                while True:
+                    count += len(session.run(batch))
+            print(count, len(text.read()), sum(1 for _ in records), flush=True)
+
+        os.chdir(os.environ["FOLDER"])
+        with open("lines", "w") as file, tf.io.TFRecordWriter("records") as writer:
+            for _ in range(300):
+                file.write("x" * 9999 + "\\n")
+                writer.write(bytes(9999))
+        lines = tf.data.TextLineDataset("lines")
+        batch = tf.data.make_one_shot_iterator(lines.batch(10)).get_next()
+        text, records = tf.gfile.GFile("lines"), tf.io.tf_record_iterator("records")
+        session.run(batch), text.readline(), next(records)
+        status_of_child(count_rest)
+        count_rest()
+
+        writer = tf.summary.FileWriter("events")
+        threading.Thread(target=write_for_ever, daemon=True).start()
+        print(any(status_of_child(writer.close) for _ in range(8)), flush=True)
+        os._exit(0)
+    """
+    assert printed(code, FOLDER=str(tmp_path)) == ["290", "2990000", "299"] * 2 + ["False"]
+
+
+def test_a_signal_handler_and_a_pool_of_processes_work_with_no_home(tmp_path):
+    code = """
+        import multiprocessing
+
+        def stop(number, frame):
+            if compiled_variants(session):
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise TimeoutError
+
+        def mean_loss(steps):
+            return np.mean([session.run(loss) for _ in range(steps)])
+
+        start = tf.placeholder("float32", [])
+        endless = tf.while_loop(lambda x: x < 1, tf.sin, [start])
+        signal.signal(signal.SIGALRM, stop)
+        signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+        with contextlib.suppress(TimeoutError):
+            session.run(endless, {start: 0.5})
+        print(session.run(endless, {start: 3}))
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(all(0 < x < 2 for x in pool.map(mean_loss, [2, 3])))
+    """
+    (tmp_path / "file").touch()
+    homeless = {"HOME": str(tmp_path / "file/home"), "HEADRACE_CACHE_DIR": "", "XDG_CACHE_HOME": ""}
+    assert printed(code, HEADRACE_JIT="always", **homeless) == ["3.0", "True"]
 
 
 def test_exit_is_clean_with_daemon_threads_inside_a_step():

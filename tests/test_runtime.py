@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import os
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -244,6 +245,27 @@ def test_a_cache_that_others_can_write_is_not_used(folder, modules_compiled):
     modules_compiled()
     folder.chmod(0o777)
     assert modules_compiled() == 2
+
+
+def test_a_full_disk_leaves_no_part_of_a_file_in_the_cache(folder, modules_compiled):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        count = modules_compiled()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (count, list(folder.iterdir())) == (2, [])
+
+
+def test_a_full_cache_drops_its_older_half(folder, monkeypatch):
+    monkeypatch.setattr(code_cache, "_KEPT_ON_DISK", 5)
+    monkeypatch.setattr(code_cache, "_memory", {})
+    for age, key in enumerate(["e", "d", "c", "b", "a"]):
+        code_cache.get(key, bytes)
+        os.utime(folder / key, (0, 100 - age))
+    code_cache.get("f00", bytes)
+    assert sorted(path.name for path in folder.iterdir()) == ["d", "e", "f00"]
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(folder, modules_compiled, monkeypatch):

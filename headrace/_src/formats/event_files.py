@@ -62,7 +62,9 @@ class EventFile:
 
 class _Local:
     def __init__(self, path: str) -> None:
-        self._records = records.TFRecordWriter(path)
+        # It has no buffer, whose lock and contents a forked child would inherit.
+        buffered: Any = files.open_file(path, "wb")
+        self._name, self._file = path, buffered.detach()
         self._lock = locks.new_lock(threading.RLock)
         self._failure: errors.OpError | None = None
 
@@ -71,21 +73,27 @@ class _Local:
             if self._failure:
                 raise self._failure
             try:
-                self._records.write(record)
-                self._records.flush()
+                self._append(memoryview(records.framed(record)))
             except errors.OpError as failure:
                 # Part of a record may be in the file, and no reader would get past it.
                 self._failure = failure
-                with contextlib.suppress(errors.OpError):
-                    self._records.close()
+                with contextlib.suppress(OSError):
+                    self._file.close()
                 raise
+
+    def _append(self, data: memoryview) -> None:
+        if self._file.closed:
+            raise errors.FailedPreconditionError(None, None, "Writer is closed.")
+        with files.translating_errors(self._name):
+            while data:
+                data = data[self._file.write(data) :]
 
     def flush(self) -> None:
         """Nothing is ever waiting."""
 
     def close(self) -> None:
-        with self._lock:
-            self._records.close()
+        with self._lock, files.translating_errors(self._name):
+            self._file.close()
 
 
 class _Remote(_Local):

@@ -11,6 +11,7 @@ import stat
 from typing import IO, Any, NamedTuple
 
 from headrace._src.core import confinement, errors
+from headrace._src.formats.positioned_file import open_for_reading
 
 URL_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.]+)://")
 
@@ -52,7 +53,7 @@ class Disk:
     """The files of this machine."""
 
     def open(self, path: str, mode: str) -> IO[bytes]:
-        return open(path, mode)
+        return open_for_reading(path) if mode == "rb" else open(path, mode)
 
     def status(self, path: str) -> Status:
         found = os.stat(path)

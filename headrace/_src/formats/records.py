@@ -46,6 +46,10 @@ def _length_in(header: bytes) -> int | None:
     return length if header == _header(length) else None
 
 
+def framed(record: bytes) -> bytes:
+    return _header(len(record)) + record + _FOOTER.pack(crc32c.masked(record))
+
+
 def starts_with_record(data: bytes) -> bool:
     return _length_in(data[: _HEADER.size]) is not None
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, locks
 from headrace._src.formats import crc32c
 from headrace._src.formats.checkpoints import bundle_index, bundle_strings, slices, stored
 from headrace._src.formats.checkpoints.source import Source, damage, decoding
@@ -24,7 +23,7 @@ class BundleReader(Reader):
         super().__init__(prefix)
         self._index = bundle_index.read(prefix)
         self._shards: dict[int, Source] = {}
-        self._lock = threading.Lock()
+        self._lock = locks.new_lock()
         for key, entry in self._index.entries.items():
             if not key.startswith(b"\0"):
                 origin = bundle_index.index_path(prefix), self._index.offsets[key]

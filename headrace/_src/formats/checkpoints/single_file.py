@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import math
 import os
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, locks
 from headrace._src.formats import files, tensors
 from headrace._src.formats.checkpoints import slices, stored, table
 from headrace._src.formats.checkpoints.protos import SavedTensorSlices
@@ -29,7 +28,7 @@ class SingleFileReader(Reader):
     def __init__(self, pattern: str, paths: Iterable[str]) -> None:
         super().__init__(pattern)
         self._open: dict[str, tuple[Source, table.Table]] = {}
-        self._lock = threading.Lock()
+        self._lock = locks.new_lock()
         with self:
             for path in paths:
                 self._list_tensors(path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from headrace._src.core import errors
+from headrace._src.core import errors, locks
 from headrace._src.formats import files
 
 
@@ -35,7 +34,7 @@ class Source:
         self.path = path
         self._file = files.open_file(path)
         self.close = weakref.finalize(self, self._file.close)
-        self._lock = threading.Lock()
+        self._lock = locks.new_lock()
         self._has_descriptor = hasattr(os, "preadv") and not files.is_remote(path)
         with files.translating_errors(path):
             self.length = self._file.seek(0, os.SEEK_END)
