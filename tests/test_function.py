@@ -100,6 +100,15 @@ def test_object_arguments_are_not_kept_alive():
         assert reference() is None
 
 
+def test_a_dropped_function_leaves_nothing_on_an_object_that_it_was_given():
+    model = tf.Module()
+    before = weakref.getweakrefcount(model)
+    for _ in range(3):
+        tf.function(lambda model: 1)(model)
+    gc.collect()
+    assert weakref.getweakrefcount(model) == before
+
+
 def test_composites_go_in_and_out():
     double = tf.function(lambda x: x.with_values(x.values * 2))
     for dense in ([[1, 0], [0, 2]], [[0, 0], [3, 0]]):

@@ -41,6 +41,8 @@ class ConcreteFunction:
         self.graph = graph
         self.name = graph.name
         self._signature = signature
+        self._watches: list[Any] = []
+        """Weak references to the objects that it was traced for, whose deaths make it useless."""
         self._templates: dict[str, Any] = {}
         given = inspect.BoundArguments(signature, {})
         for (name, value), tokens in zip(arguments.items(), key, strict=True):

@@ -185,8 +185,9 @@ class Function:
             if not any(map(_is_inside_function, concrete.captured_inputs)):
                 traces[key] = concrete
                 self._shortcuts.clear()  # It may be more specific than what they lead to.
-                for target in function_arguments.objects_in(key):
-                    weakref.finalize(target, _forget, weakref.ref(self), key).atexit = False
+                forget = functools.partial(_forget, weakref.ref(self), key)
+                objects = function_arguments.objects_in(key)
+                concrete._watches = [weakref.ref(target, forget) for target in objects]
             return concrete
 
     def _tables(self) -> list[dict[Key, ConcreteFunction]]:
@@ -323,7 +324,7 @@ def _is_inside_function(tensor: Tensor) -> bool:
     return not isinstance(tensor, EagerTensor) and tensor.graph.building_function
 
 
-def _forget(reference: weakref.ref[Function], key: Key) -> None:
+def _forget(reference: weakref.ref[Function], key: Key, gone: object) -> None:
     """Drops the traces for an object that no longer exists."""
     if (function := reference()) is not None:
         for traces in function._tables():
