@@ -78,8 +78,7 @@ def _maker(family: type[Dataset]) -> Callable[..., Dataset]:
         if num_parallel_reads in (None, 1):
             rows = paths.flat_map(rows_of)
         else:
-            cycle = None if num_parallel_reads == AUTOTUNE else num_parallel_reads
-            rows = paths.interleave(rows_of, cycle, 1, num_parallel_reads)
+            rows = paths.interleave(rows_of, num_parallel_reads, 1, num_parallel_reads)
         if shuffle:
             rows = rows.shuffle(shuffle_buffer_size, shuffle_seed)
         if num_epochs != 1:

@@ -3,50 +3,45 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, nest, shapes, text
+from headrace._src.core import dtypes, nest
 from headrace._src.core.namespaces import known_from, lacking
 from headrace._src.data import (
     generators,
     iterators_v1,
+    op_inputs,
     padding,
-    resampling,
     resources,
+    sampling,
     saved,
     structure,
     tracing,
 )
 from headrace._src.data.cursors import AUTOTUNE, INFINITE, UNKNOWN
 from headrace._src.data.dataset_ops import make_dataset
-from headrace._src.data.iterators import Iterator, NumpyIterator, Opaque
+from headrace._src.data.iterators import Iterator, LegacyOutputs, NumpyIterator, Opaque
 from headrace._src.data.options import Options
 from headrace._src.data.stages import shuffling
 from headrace._src.data.structure import ElementsSpec
 from headrace._src.frontend.tracking import Trackable
-from headrace._src.graph import seeds
-from headrace._src.graph.building import apply, convert, graph_of, is_tensor
+from headrace._src.graph.building import apply, convert, graph_of
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.scopes import control_dependencies
 from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import TensorSpec, TypeSpec
-from headrace._src.library.composite_specs import RaggedTensorSpec, SparseTensorSpec
-from headrace._src.library.ragged.tensor import RaggedTensor
+from headrace._src.library.composite_specs import SparseTensorSpec
 from headrace._src.ops import (
     assertions,
     casts,
     gathering,
-    logic,
     reductions,
     shaping,
     sources,
-    stateless_random,
-    unary,
 )
 from headrace._src.ops.io import filesystem
 
@@ -175,7 +170,8 @@ class Dataset(Opaque, Trackable, DatasetV2):
         cls, seed: Any = None, rerandomize_each_iteration: bool | None = None, name: Name = None
     ) -> Any:
         """Random int64s of 32 bits, without end."""
-        arguments = {"rerandomize_each_iteration": bool(rerandomize_each_iteration)} | _seeds(seed)
+        arguments = op_inputs.seed_inputs(seed)
+        arguments["rerandomize_each_iteration"] = bool(rerandomize_each_iteration)
         generator = apply(shuffling.DUMMY_SEED_GENERATOR)
         return cls._make("RandomDatasetV2", _INT64, name, seed_generator=generator, **arguments)
 
@@ -184,7 +180,7 @@ class Dataset(Opaque, Trackable, DatasetV2):
         cls, file_pattern: Any, shuffle: bool | None = None, seed: Any = None, name: Name = None
     ) -> Any:
         """The files that match any of some patterns: shuffled, unless `shuffle` is False."""
-        patterns = as_filenames(file_pattern)
+        patterns = op_inputs.as_filenames(file_pattern)
         paths = filesystem.matching_files(patterns)
         count = shaping.size(paths, out_type=dtypes.int64)
         checked = assertions.require(count > 0, ["No files matched pattern:", patterns])
@@ -236,14 +232,14 @@ class Dataset(Opaque, Trackable, DatasetV2):
         """Elements from datasets chosen at random. `weights` may be a dataset of vectors."""
         inputs = _datasets(datasets)
         if not isinstance(weights, Dataset):
-            inputs, weights = _weighted(inputs, weights)
+            inputs, weights = sampling.weighted(inputs, weights)
             if len(inputs) == 1:
                 return inputs[0]
         pairs = cls.random(seed, rerandomize_each_iteration).batch(2, drop_remainder=True)
         if isinstance(weights, Dataset):
-            choices = cls.zip(weights, pairs).map(_draw_choice)
+            choices = cls.zip(weights, pairs).map(sampling.draw_choice)
         else:
-            choices = pairs.map(functools.partial(_draw_choice, weights))
+            choices = pairs.map(functools.partial(sampling.draw_choice, weights))
         return cls.choose_from_datasets(inputs, choices, stop_on_empty_dataset)
 
     # Functions of elements
@@ -338,7 +334,7 @@ class Dataset(Opaque, Trackable, DatasetV2):
         """Each element is drawn from a buffer of the next `buffer_size`."""
         varies = reshuffle_each_iteration is None or bool(reshuffle_each_iteration)
         with graph_of(self._tensor).as_default():
-            arguments = _seeds(seed) | {"reshuffle_each_iteration": varies}
+            arguments = op_inputs.seed_inputs(seed) | {"reshuffle_each_iteration": varies}
         return self._then("ShuffleDataset", name, buffer_size=buffer_size, **arguments)
 
     def repeat(self, count: Any = None, name: Name = None) -> Any:
@@ -382,7 +378,7 @@ class Dataset(Opaque, Trackable, DatasetV2):
 
     def cache(self, filename: Any = "", name: Name = None) -> Any:
         """Keeps the elements of the first whole pass, in memory or in a file, for later passes."""
-        return self._then("CacheDataset", name, filename=as_filenames(filename))
+        return self._then("CacheDataset", name, filename=op_inputs.as_filenames(filename))
 
     def save(
         self,
@@ -415,7 +411,7 @@ class Dataset(Opaque, Trackable, DatasetV2):
         name: Name = None,
     ) -> Any:
         """(class, element) pairs, thinned so that the classes have the shares `target_dist`."""
-        return resampling.resampled(self, class_func, target_dist, initial_dist, seed)
+        return sampling.resampled(self, class_func, target_dist, initial_dist, seed)
 
     def prefetch(self, buffer_size: Any, name: Name = None) -> Any:
         """Makes elements on another thread, so that `buffer_size` of them are ready."""
@@ -433,8 +429,9 @@ class Dataset(Opaque, Trackable, DatasetV2):
         name: Name = None,
     ) -> Any:
         """Stacks each run of `batch_size` elements. The last may be shorter, or be dropped."""
-        spec = structure.batched(self._element_spec, _fixed_size(batch_size, drop_remainder))
-        arguments = {"batch_size": batch_size, "drop_remainder": _flag(drop_remainder)}
+        size = op_inputs.fixed_size(batch_size, drop_remainder)
+        spec = structure.batched(self._element_spec, size)
+        arguments = {"batch_size": batch_size, "drop_remainder": op_inputs.flag(drop_remainder)}
         return self._then("BatchDatasetV2", name, spec, **arguments)
 
     def padded_batch(
@@ -455,11 +452,11 @@ class Dataset(Opaque, Trackable, DatasetV2):
         return self._then(
             "PaddedBatchDatasetV2",
             name,
-            structure.batched(padded, _fixed_size(batch_size, drop_remainder)),
+            structure.batched(padded, op_inputs.fixed_size(batch_size, drop_remainder)),
             batch_size=batch_size,
             padded_shapes=vectors,
             padding_values=values,
-            drop_remainder=_flag(drop_remainder),
+            drop_remainder=op_inputs.flag(drop_remainder),
         )
 
     def ragged_batch(
@@ -470,11 +467,13 @@ class Dataset(Opaque, Trackable, DatasetV2):
         name: Name = None,
     ) -> Any:
         """Like `batch`, but a component whose shape is not fully known becomes a RaggedTensor."""
-        spec = nest.map_structure(lambda x: _ragged_spec(x, row_splits_dtype), self._element_spec)
+        spec = nest.map_structure(
+            lambda x: structure.ragged_spec(x, row_splits_dtype), self._element_spec
+        )
 
         def encode(*tensors: Tensor) -> list[Tensor]:
             element = structure.decode(self._element_spec, tensors)
-            return structure.encode(spec, nest.map_structure(_as_ragged, spec, element))
+            return structure.encode(spec, nest.map_structure(structure.as_ragged, spec, element))
 
         with graph_of(self._tensor).as_default():
             f = tracing.Function.trace("as_ragged", structure.components(self.element_spec), encode)
@@ -513,9 +512,9 @@ class Dataset(Opaque, Trackable, DatasetV2):
         size = known.pop() if len(known) == 1 else None
         lengths = [x._shape[0] for x in structure.leaves(self._element_spec) if x._shape]
         divides = size and any(length and length % size == 0 for length in lengths)
-        size = _fixed_size(size, divides or drop_remainder)
+        size = op_inputs.fixed_size(size, divides or drop_remainder)
         spec = structure.batched(structure.unbatched(self._element_spec), size)
-        arguments = {"batch_sizes": sizes, "drop_remainder": _flag(drop_remainder)}
+        arguments = {"batch_sizes": sizes, "drop_remainder": op_inputs.flag(drop_remainder)}
         return self._by_rows()._then("RebatchDatasetV2", name, spec, **arguments)
 
     def window(
@@ -534,7 +533,7 @@ class Dataset(Opaque, Trackable, DatasetV2):
             size=size,
             shift=size if shift is None else shift,
             stride=stride,
-            drop_remainder=_flag(drop_remainder),
+            drop_remainder=op_inputs.flag(drop_remainder),
         )
 
     def group_by_window(
@@ -548,10 +547,8 @@ class Dataset(Opaque, Trackable, DatasetV2):
         """The elements of `reduce_func(key, window)`, for each window of elements with one key."""
         if (window_size is None) == (window_size_func is None):
             raise ValueError("group_by_window needs either window_size or window_size_func.")
-        key, size = (
-            tracing.converted(key_func),
-            tracing.converted(window_size_func or (lambda _: window_size)),
-        )
+        key = tracing.converted(key_func)
+        size = tracing.converted(window_size_func or (lambda _: window_size))
         keys = self._trace(lambda *element: convert(key(*element), hint=dtypes.int64))
         sizes = tracing.trace(lambda x: convert(size(x), hint=dtypes.int64), [_INT64], self._tensor)
         traced = tracing.trace(reduce_func, [_INT64, DatasetSpec(self.element_spec)], self._tensor)
@@ -580,10 +577,8 @@ class Dataset(Opaque, Trackable, DatasetV2):
         """Padded batches, each of elements whose lengths lie between the same two boundaries."""
         if len(bucket_batch_sizes) != len(bucket_boundaries) + 1:
             raise ValueError("bucket_batch_sizes must be one longer than bucket_boundaries.")
-        limits, sizes = (
-            np.array(bucket_boundaries, np.int64),
-            np.array(bucket_batch_sizes, np.int64),
-        )
+        limits = np.array(bucket_boundaries, np.int64)
+        sizes = np.array(bucket_batch_sizes, np.int64)
         length_of = tracing.converted(element_length_func)
 
         def bucket(*element: Any) -> Tensor:
@@ -595,7 +590,7 @@ class Dataset(Opaque, Trackable, DatasetV2):
             if no_padding:
                 return window.batch(size, drop_remainder)
             if pad_to_bucket_boundary:
-                dims = _up_to_boundary(window.element_spec, padded_shapes, limits, key)
+                dims = padding.up_to_boundary(window.element_spec, padded_shapes, limits, key)
             return window.padded_batch(size, dims, padding_values, drop_remainder)
 
         return self.group_by_window(
@@ -663,22 +658,10 @@ class Dataset(Opaque, Trackable, DatasetV2):
 
 
 @lacking("filter_with_legacy_function", "from_sparse_tensor_slices", "map_with_legacy_function")
-class DatasetV1(Dataset):
+class DatasetV1(Dataset, LegacyOutputs):
     """A dataset with TF1's ways to describe it and to iterate over it."""
 
     _IS_V1 = True
-
-    @property
-    def output_types(self) -> Any:
-        return structure.output_types(self._element_spec)
-
-    @property
-    def output_shapes(self) -> Any:
-        return structure.output_shapes(self._element_spec)
-
-    @property
-    def output_classes(self) -> Any:
-        return structure.output_classes(self._element_spec)
 
     def make_one_shot_iterator(self) -> Any:
         """An iterator that needs no initializer."""
@@ -690,18 +673,6 @@ class DatasetV1(Dataset):
 
 
 DatasetSpec.value_type = Dataset
-
-
-def as_filenames(given: Any) -> Tensor:
-    """A string tensor, from one that is, or from paths."""
-    if not any(map(is_tensor, nest.flatten(given))) and not isinstance(given, np.ndarray):
-        given = nest.map_structure(
-            lambda x: x if hasattr(x, "__array__") else text.path_to_str(x), given
-        )
-    names = convert(given, hint=dtypes.string)
-    if names.dtype is not dtypes.string:
-        raise TypeError(f"File names must be strings, but these are {names.dtype.name}.")
-    return names
 
 
 def _datasets(given: Sequence[Any]) -> list[Dataset]:
@@ -717,73 +688,3 @@ def _giving_dataset(traced: tracing.Traced, what: str) -> tuple[Any, Any]:
     if not isinstance(traced.result_spec, DatasetSpec):
         raise TypeError(f"{what} must return a dataset, but returns {traced.result_spec}.")
     return traced.function, traced.result_spec.element_spec
-
-
-def _seeds(seed: Any) -> dict[str, Any]:
-    if not is_tensor(seed):
-        first, second = seeds.get_seed(seed)
-        return {"seed": first or 0, "seed2": second or 0}
-    first, zero = seeds.get_seed(0)
-    own = casts.cast(seed, dtypes.int64)
-    return {"seed": first, "seed2": logic.where(logic.equal(own, 0), np.int64(zero or 0), own)}
-
-
-def _flag(value: Any) -> Any:
-    return value if is_tensor(value) else bool(value)
-
-
-def _known(value: Any) -> Any:
-    constant = convert(value).spec.constant if is_tensor(value) else np.asarray(value)
-    return constant.item() if constant is not None and constant.shape == () else None
-
-
-def _fixed_size(batch_size: Any, drop_remainder: Any) -> int | None:
-    size = _known(batch_size) if _known(drop_remainder) else None
-    return size if isinstance(size, int) and size > 0 else None
-
-
-def _ragged_spec(spec: Any, row_splits_dtype: Any) -> Any:
-    dims = spec._shape
-    if not isinstance(spec, TensorSpec) or dims is None or shapes.is_known(dims):
-        return spec
-    rank = max(axis for axis, dim in enumerate(dims) if dim is None)
-    return RaggedTensorSpec(dims, spec.dtype, rank, row_splits_dtype)
-
-
-def _as_ragged(spec: Any, leaf: Any) -> Any:
-    if not (isinstance(spec, RaggedTensorSpec) and spec.ragged_rank and is_tensor(leaf)):
-        return leaf
-    rank, dtype = spec.ragged_rank, spec.row_splits_dtype
-    return RaggedTensor.from_tensor(leaf, ragged_rank=rank, row_splits_dtype=dtype)
-
-
-def _up_to_boundary(element_spec: Any, given: Any, limits: np.ndarray, key: Tensor) -> Any:
-    """Padded shapes that have the greatest length of a bucket in place of each None."""
-    problem = "With pad_to_bucket_boundary, every length must be below the last boundary."
-    assertions.require(key < len(limits), [problem])
-    length = gathering.gather(np.append(limits, 1) - 1, key)
-
-    def filled(vector: Tensor) -> Tensor:
-        dims = padding.known_dims(vector) or ()
-        return convert([length if dim is None else dim for dim in dims], dtypes.int64)
-
-    return nest.pack_from(element_spec, map(filled, padding.padded_shapes(element_spec, given)))
-
-
-def _weighted(inputs: list[Dataset], weights: Any) -> tuple[list[Dataset], Tensor]:
-    """The datasets that are not known to have no weight, and their weights."""
-    weights = [1.0] * len(inputs) if weights is None else weights
-    vector = convert(weights)
-    if vector.dtype not in (dtypes.float32, dtypes.float64):
-        raise TypeError(f"weights must be float32 or float64, but are {vector.dtype.name}.")
-    if not shapes.compatible(vector.spec.shape, (len(inputs),)):
-        raise ValueError(f"There are {len(inputs)} datasets, but weights has shape {vector.shape}.")
-    if (known := vector.spec.constant) is None:
-        return inputs, vector
-    kept = known > 0 if (known > 0).any() else np.arange(len(inputs)) == 0
-    return list(itertools.compress(inputs, kept)), convert(known[kept])
-
-
-def _draw_choice(weights: Tensor, seed: Tensor) -> Tensor:
-    logits = shaping.expand_dims(unary.log(weights), 0)
-    return stateless_random.stateless_categorical(logits, 1, seed)[0, 0]

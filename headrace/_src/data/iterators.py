@@ -66,6 +66,24 @@ class Opaque:
             return structure.decode(self._element_spec, op.outputs)
 
 
+class LegacyOutputs:
+    """The element's type as TF1 describes it."""
+
+    _element_spec: Any
+
+    @property
+    def output_types(self) -> Any:
+        return structure.output_types(self._element_spec)
+
+    @property
+    def output_shapes(self) -> Any:
+        return structure.output_shapes(self._element_spec)
+
+    @property
+    def output_classes(self) -> Any:
+        return structure.output_classes(self._element_spec)
+
+
 class OptionalSpec(ElementsSpec):
     """The type of an Optional."""
 
@@ -125,7 +143,7 @@ class IteratorSpec(ElementsSpec):
         return IteratorSpec(value.element_spec)
 
 
-class IteratorBase(Opaque, Trackable):
+class IteratorBase(Opaque, Trackable, LegacyOutputs):
     """What the iterators of TF1 and TF2 share."""
 
     _SPEC = IteratorSpec
@@ -133,18 +151,6 @@ class IteratorBase(Opaque, Trackable):
     @property
     def _type_spec(self) -> ElementsSpec:
         return IteratorSpec(self._element_spec)
-
-    @property
-    def output_types(self) -> Any:
-        return structure.output_types(self._element_spec)
-
-    @property
-    def output_shapes(self) -> Any:
-        return structure.output_shapes(self._element_spec)
-
-    @property
-    def output_classes(self) -> Any:
-        return structure.output_classes(self._element_spec)
 
     def get_next(self, name: str | None = None) -> Any:
         """The next element. After the last, OutOfRangeError."""

@@ -12,7 +12,7 @@ from headrace._src.data import structure
 from headrace._src.graph.building import convert, is_tensor
 from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import TensorSpec
-from headrace._src.ops import casts
+from headrace._src.ops import assertions, casts, gathering
 
 
 def padded_shapes(element_spec: Any, given: Any) -> list[Tensor]:
@@ -63,3 +63,16 @@ def _padding_value(spec: TensorSpec, value: Any) -> Tensor:
     if tensor.dtype is not spec.dtype:
         raise TypeError(f"A padding value is {tensor.dtype.name}, but must be {spec.dtype.name}.")
     return tensor
+
+
+def up_to_boundary(element_spec: Any, given: Any, limits: np.ndarray, key: Tensor) -> Any:
+    """Padded shapes that have the greatest length of a bucket in place of each None."""
+    problem = "With pad_to_bucket_boundary, every length must be below the last boundary."
+    assertions.require(key < len(limits), [problem])
+    length = gathering.gather(np.append(limits, 1) - 1, key)
+
+    def filled(vector: Tensor) -> Tensor:
+        dims = known_dims(vector) or ()
+        return convert([length if dim is None else dim for dim in dims], dtypes.int64)
+
+    return nest.pack_from(element_spec, map(filled, padded_shapes(element_spec, given)))

@@ -7,8 +7,8 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.data import structure
-from headrace._src.data.cursors import AUTOTUNE
-from headrace._src.data.datasets import Dataset, DatasetV1, as_filenames
+from headrace._src.data.datasets import Dataset, DatasetV1
+from headrace._src.data.op_inputs import as_filenames
 from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import TensorSpec
 from headrace._src.ops import shaping
@@ -35,8 +35,7 @@ class FileDataset(Dataset):
         else:
             filenames = Dataset.from_tensor_slices(shaping.reshape(as_filenames(filenames), [-1]))
         if num_parallel_reads is not None:
-            cycle = None if num_parallel_reads is AUTOTUNE else num_parallel_reads
-            made = filenames.interleave(of_files, cycle, 1, num_parallel_reads)
+            made = filenames.interleave(of_files, num_parallel_reads, 1, num_parallel_reads)
         elif isinstance(filenames, Dataset):
             made = filenames.flat_map(of_files)
         else:

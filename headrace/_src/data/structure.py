@@ -19,7 +19,7 @@ from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import ContainerSpec, TensorSpec, TypeSpec, type_spec_from_value
 from headrace._src.library.composite_specs import RaggedTensorSpec, SparseTensorSpec
-from headrace._src.library.ragged.tensor import as_ragged_or_tensor
+from headrace._src.library.ragged.tensor import RaggedTensor, as_ragged_or_tensor
 from headrace._src.library.ragged.values import RaggedTensorValue
 from headrace._src.library.sparse.tensor import SparseTensor, SparseTensorValue
 from headrace._src.ops.imported import ragged_variants
@@ -238,6 +238,22 @@ def reshaped(element_spec: Any, change: Callable[[Any], Any], ragged_change: int
 
 def batched(element_spec: Any, size: int | None) -> Any:
     return reshaped(element_spec, lambda shape: (size, *shape), 1)
+
+
+def ragged_spec(spec: Any, row_splits_dtype: Any) -> Any:
+    """The type that a leaf needs in order to be batched, if its shape is not fully known."""
+    dims = spec._shape
+    if not isinstance(spec, TensorSpec) or dims is None or shapes.is_known(dims):
+        return spec
+    rank = max(axis for axis, dim in enumerate(dims) if dim is None)
+    return RaggedTensorSpec(dims, spec.dtype, rank, row_splits_dtype)
+
+
+def as_ragged(spec: Any, leaf: Any) -> Any:
+    if not (isinstance(spec, RaggedTensorSpec) and spec.ragged_rank and is_tensor(leaf)):
+        return leaf
+    rank, dtype = spec.ragged_rank, spec.row_splits_dtype
+    return RaggedTensor.from_tensor(leaf, ragged_rank=rank, row_splits_dtype=dtype)
 
 
 def unbatched(element_spec: Any) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import confinement, errors
+from headrace._src.core import confinement, errors, shapes
 from headrace._src.data import stored
-from headrace._src.data.chunks import CHUNK_BYTES, CHUNK_ELEMENTS, Chunk, Loose
+from headrace._src.data.chunks import CHUNK_BYTES, CHUNK_ELEMENTS, NOTHING, Chunk, Loose
 from headrace._src.data.cursors import (
     Context,
     Cursor,
@@ -74,9 +74,7 @@ def _stored_chunks(path: str, specs: Sequence[Spec]) -> Iterator[Chunk]:
 
 def _fits(chunk: Chunk, specs: Sequence[Spec]) -> bool:
     def fits(row: np.ndarray, spec: Spec) -> bool:
-        dims = row.shape if spec.shape is None else spec.shape
-        alike = row.dtype == spec.dtype.numpy and len(dims) == row.ndim
-        return alike and all(dim in (None, size) for dim, size in zip(dims, row.shape, strict=True))
+        return row.dtype == spec.dtype.numpy and shapes.compatible(row.shape, spec.shape)
 
     return len(chunk.columns) == len(specs) and all(map(fits, chunk.element(0), specs))
 
@@ -157,7 +155,7 @@ class Cache(Cursor):
                     self._fills = False
             except errors.OpError:
                 self._fills, self._sink = False, None
-                self._input.unread(chunk or Chunk((), 0))
+                self._input.unread(chunk or NOTHING)
                 raise
         return chunk
 
