@@ -11,6 +11,7 @@ from headrace._src.graph import scopes
 from headrace._src.graph.building import convert, is_tensor, make_op, op_scope
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.indexed_slices import IndexedSlices
+from headrace._src.graph.operand import unwrapped
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, define
 from headrace._src.graph.tensor import Tensor
@@ -42,7 +43,7 @@ def group(*inputs: Any, **kwargs: Any) -> Operation:
         raise ValueError(f"Unknown keyword arguments: {', '.join(kwargs)}.")
     if executing_eagerly():
         return sources.no_op()
-    members = nest.leaves(inputs)
+    members = list(map(unwrapped, nest.leaves(inputs)))
     for member in members:
         if not (isinstance(member, Operation) or is_tensor(member)):
             raise TypeError(f"Only ops and tensors can be grouped, but got {member!r}.")
