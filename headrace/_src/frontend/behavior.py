@@ -78,7 +78,7 @@ def disable_eager_execution() -> None:
 def enable_eager_execution(
     config: Any = None, device_policy: Any = None, execution_mode: Any = None
 ) -> None:
-    """Makes ops run as they are made. They always run in order, on the CPU."""
+    """Makes ops run as they are made. They always run in order."""
     if not behavior.eager and default_graph.get_default_graph().version:
         raise ValueError("tf.enable_eager_execution must be called before any op is made.")
     behavior.eager = True

@@ -244,9 +244,8 @@ class _Differentiable:
         self._watched = [n for n, is_watched in enumerate(watched) if is_watched]
         self._outputs = list(callee.results)
         self._backwards: dict[tuple[int, ...], _Backward] = {}
-        with contextlib.suppress(
-            LookupError
-        ):  # A missing gradient matters only if it is asked for.
+        # A missing gradient matters only if it is asked for.
+        with contextlib.suppress(LookupError):
             self._add_needed_outputs()
         self.runner = callee.runner(self._outputs)
         self.definition = OpDef("PartitionedCall", "args: list any", list, None, self._gradient)

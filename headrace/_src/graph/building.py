@@ -261,8 +261,7 @@ def _eager_inputs(definition: OpDef, inputs: Sequence[Any]) -> list[Any]:
                 tensors[position] = _eager_input(arguments[position], value, arguments, tensors)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        problem = f"{definition.name}: {str(error).rstrip('.')}.\n  Made at {user_line.current()}"
-        raise kind(problem) from None
+        raise kind(eager.describe_failure(definition, error)) from None
     return tensors
 
 

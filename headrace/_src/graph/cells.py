@@ -94,7 +94,11 @@ class Cell:
             return cls(op.name, spec.dtype.numpy, spec.shape, device)
         inputs = op.inputs if op.definition.effect is Effect.VARIABLE else ()
         state = op.definition.new_state(*(x.spec.constant for x in inputs), **op.attrs)
-        cell = cls(op.name, state.dtype, state.shape, device)
+        return cls.holding(op.name, state, device)
+
+    @classmethod
+    def holding(cls, name: str, state: np.ndarray, device: str) -> Cell:
+        cell = cls(name, state.dtype, state.shape, device)
         cell.write(state)
         return cell
 

@@ -157,5 +157,9 @@ def _run_kernel(definition: OpDef, outputs: Sequence[Spec], /, *values: Any, **a
 
 
 def _failure(definition: OpDef, problem: Exception) -> errors.OpError:
-    message = f"{definition.name}: {str(problem).rstrip('.')}.\n  Made at {user_line.current()}"
+    message = describe_failure(definition, problem)
     return evaluation.error_class(problem)(None, None, message, errors.UNKNOWN)
+
+
+def describe_failure(definition: OpDef, problem: Exception) -> str:
+    return f"{definition.name}: {str(problem).rstrip('.')}.\n  Made at {user_line.current()}"

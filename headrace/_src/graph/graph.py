@@ -178,9 +178,8 @@ class Graph:
     def ops_since(self, version: int) -> list[Operation]:
         """The ops that were added after the graph had this version."""
         with self._lock:
-            return list(itertools.islice(reversed(self._ops.values()), self.version - version))[
-                ::-1
-            ]
+            newest = list(itertools.islice(reversed(self._ops.values()), self.version - version))
+        return newest[::-1]
 
     def as_graph_def(
         self,

@@ -79,8 +79,5 @@ def eager_stream(definition: OpDef, attrs: Mapping[str, Any]) -> Cell:
     key = definition, *attrs.items()
     if key not in streams:
         assert definition.new_state is not None
-        state = definition.new_state(**attrs)
-        cell = Cell(definition.name, state.dtype, state.shape, "")
-        cell.write(state)
-        streams.setdefault(key, cell)
+        streams.setdefault(key, Cell.holding(definition.name, definition.new_state(**attrs), ""))
     return streams[key]

@@ -23,7 +23,7 @@ class ProfilerOptions(NamedTuple):
 
     `host_tracer_level` 0 is nothing, 1 is steps and `Trace` blocks, and 2 or 3 is everything.
     `python_tracer_level` 1 adds the starting thread's calls of Python functions. Recording starts
-    after `delay_ms`. `device_tracer_level` is for accelerators, and a session has none.
+    after `delay_ms`. `device_tracer_level` changes nothing.
     """
 
     host_tracer_level: int = 2

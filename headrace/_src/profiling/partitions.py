@@ -57,12 +57,9 @@ def _add_pair(parts: Mapping[str, Any], name: str, label: str, source: str, targ
     """Gives the input that stands for `name` on `target`."""
     send = parts[source].node.add(name=f"{label}_send", op="_Send", input=[name], device=source)
     receive = parts[target].node.add(name=label, op="_Recv", device=target)
+    attrs = {"tensor_name": label, "send_device": source, "recv_device": target}
     for node in (send, receive):
-        for key, value in {
-            "tensor_name": label,
-            "send_device": source,
-            "recv_device": target,
-        }.items():
+        for key, value in attrs.items():
             node.attr[key].s = value.encode()
     return f"^{label}" if name.startswith("^") else label
 

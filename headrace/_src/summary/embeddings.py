@@ -107,10 +107,8 @@ def _sprite(images: np.ndarray, count: int) -> tuple[bytes, tuple[int, int]]:
 
 def visualize_embeddings(logdir: Any, config: Any) -> None:
     """Writes a ProjectorConfig. The checkpoint that it refers to may be saved before or after."""
-    folder, config = (
-        _folder(logdir),
-        projector.ProjectorConfig.FromString(config.SerializeToString()),
-    )
+    folder = _folder(logdir)
+    config = projector.ProjectorConfig.FromString(config.SerializeToString())
     files.makedirs(folder)
     projector.write_config(folder, config)
     _followed.pop(folder, None)

@@ -185,11 +185,7 @@ class SummarySaverHook(_OccasionalHook):
         return SessionRunArgs([self._global_step_tensor, *summaries])
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        results, writer, is_first = (
-            run_values.results,
-            self._summary_writer,
-            self._lag is None,
-        )
+        results, writer, is_first = run_values.results, self._summary_writer, self._lag is None
         fetched, *summaries = results if isinstance(results, list) else [results]
         step = self._follow(run_context.session, fetched, is_exact=bool(summaries))
         if summaries:

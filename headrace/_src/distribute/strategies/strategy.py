@@ -176,7 +176,10 @@ class MirroredStrategy(Strategy):
 
 
 class CentralStorageStrategy(Strategy):
-    """Replicas that share one copy of each variable, as a MirroredStrategy's do here."""
+    """Replicas that share one copy of each variable, as a MirroredStrategy's do here.
+
+    `parameter_device` must be a device of this process, and has no say in where that copy is.
+    """
 
     def __init__(self, compute_devices: Any = None, parameter_device: Any = None) -> None:
         given = compute_devices or device_names.local.gpu_names

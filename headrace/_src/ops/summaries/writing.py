@@ -51,8 +51,7 @@ def new_writer(shared_name: str) -> Tensor:
     """The handle of a writer that has no file yet."""
     if not executing_eagerly():
         return apply(WRITER, shared_name=shared_name)
-    cell = Cell(WRITER.name, dtypes.int64.numpy, (), EagerTensor.device)
-    cell.write(0)
+    cell = Cell.holding(WRITER.name, np.zeros((), np.int64), EagerTensor.device)
     return EagerTensor(cell, _HANDLE)
 
 
