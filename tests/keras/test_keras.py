@@ -81,6 +81,7 @@ def test_layers_work_in_a_session():
             session.run(tf.global_variables_initializer())
             feeds = {{x: np.ones([1, 2, 16])}}
             assert session.run(variable) == [2]
+            assert session.run(tf.group(cell.weights)) is None
             for fetch, mean in (inferred, 0), (normalized, 0.5), (normalized, 0.75):
                 session.run(fetch, feeds)
                 assert session.run(normalize.weights)[2][0] == mean
