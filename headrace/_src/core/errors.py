@@ -21,6 +21,7 @@ INTERNAL = 13
 UNAVAILABLE = 14
 DATA_LOSS = 15
 UNAUTHENTICATED = 16
+CODE_NAMES = {code: name for name, code in list(globals().items()) if type(code) is int}
 
 
 class OpError(Exception):
@@ -142,6 +143,12 @@ class UnauthenticatedError(_CodedError):
     """The request has no valid credentials."""
 
     code = UNAUTHENTICATED
+
+
+def error_of(code: int, message: str) -> OpError:
+    """The error that has a status code. For any other number, an UnknownError."""
+    kinds = (kind for kind in _CodedError.__subclasses__() if kind.code == code)
+    return next(kinds, UnknownError)(None, None, message)
 
 
 class OperatorNotAllowedInGraphError(TypeError):

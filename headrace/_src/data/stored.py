@@ -19,7 +19,6 @@ VERSION = 1
 
 _MAGIC = b"headrace.data\0"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sHQ")
-_ERRORS = {kind.code: kind for kind in errors._CodedError.__subclasses__()}
 
 
 def dumps(value: Any) -> bytes:
@@ -100,7 +99,7 @@ _ASSEMBLERS: dict[str, Any] = {
     "loose": Loose,
     "ragged": RaggedParts,
     "slices": lambda components: Recipe(Slices, components=components),
-    "error": lambda code, text: _ERRORS.get(code, errors.UnknownError)(None, None, text),
+    "error": errors.error_of,
 }
 
 

@@ -22,7 +22,6 @@ from headrace._src.serving.servables import (
     Loader,
     State,
     VersionStatus,
-    error_of,
     invalid,
 )
 from headrace._src.serving.versions import Handle
@@ -249,7 +248,7 @@ class ServerCore:
         for status in self.manager.statuses(name):
             if status.error_code:
                 problem = f"Version {status.version} of {name} did not load: {status.error_message}"
-                return error_of(status.error_code, problem)
+                return errors.error_of(status.error_code, problem)
         return None
 
     def _final_failure(self) -> errors.OpError | None:

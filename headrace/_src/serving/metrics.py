@@ -17,7 +17,6 @@ _PREFIX = ":tensorflow:serving:"
 _MICROSECONDS = [10 * 1.8**n for n in range(33)]
 _COUNTS = [2.0**n for n in range(15)]
 _MAX_SERIES = 10_000
-_STATUS_NAMES = {x: name for name, x in vars(errors).items() if name.isupper() and type(x) is int}
 _UNKNOWN_MODEL = "(unknown)"
 """The label for every name that is not configured, so that clients cannot add series."""
 
@@ -84,7 +83,7 @@ class Metrics:
         return lambda api, seconds: add((model, api, "headrace"), seconds * 1e6)
 
     def record_warmup(self, base_path: str, code: int, seconds: float) -> None:
-        self._warmup.add((base_path, _STATUS_NAMES[code]), seconds * 1e6)
+        self._warmup.add((base_path, errors.CODE_NAMES[code]), seconds * 1e6)
 
     def record_queuing(self, pool: str, seconds: float) -> None:
         self._queuing.add((pool,), seconds * 1e6)
@@ -112,7 +111,7 @@ class Metrics:
             _PREFIX + "request_count", "Requests", labels=["model_name", "status"]
         )
         for (model, code), (count,) in list(self._requests.items()):
-            requests.add_metric([model, _STATUS_NAMES.get(code, "UNKNOWN")], count)
+            requests.add_metric([model, errors.CODE_NAMES.get(code, "UNKNOWN")], count)
         yield requests
         for each in (self._latency, self._runtime, self._examples, self._warmup, self._queuing):
             family = core.HistogramMetricFamily(each.name, each.what, labels=each.labels)

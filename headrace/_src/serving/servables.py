@@ -89,15 +89,10 @@ def not_found(name: str, version: int | None) -> errors.NotFoundError:
     return errors.NotFoundError(None, None, f"Servable not found for request: {request}")
 
 
-def error_of(code: int, message: str) -> errors.OpError:
-    kinds = (kind for kind in vars(errors).values() if getattr(kind, "code", None) == code)
-    return next(kinds, errors.UnknownError)(None, None, message)
-
-
 def as_op_error(error: BaseException) -> errors.OpError:
     """The code and the words of an error, without the frames and ops that it keeps alive."""
     if isinstance(error, errors.OpError):
-        return error_of(error.error_code, error.message)
+        return errors.error_of(error.error_code, error.message)
     codes = {
         FileNotFoundError: errors.NOT_FOUND,
         PermissionError: errors.PERMISSION_DENIED,
@@ -106,7 +101,7 @@ def as_op_error(error: BaseException) -> errors.OpError:
         ValueError: errors.INVALID_ARGUMENT,
     }
     code = next((code for kind, code in codes.items() if isinstance(error, kind)), errors.UNKNOWN)
-    return error_of(code, str(error) or type(error).__name__)
+    return errors.error_of(code, str(error) or type(error).__name__)
 
 
 def invalid(problem: str) -> errors.InvalidArgumentError:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import NamedTuple
 
-from headrace._src.cli import sources, style
+from headrace._src.cli import layout, sources, style
 from headrace._src.cli.check import files, uses
 from headrace._src.cli.sources import Name, Source
 from headrace._src.core import module_aliases, module_paths
@@ -39,18 +39,13 @@ def check(paths: list[str], v1: bool | None) -> int:
         for place, name, has_fallback in _findings(path, pieces, v1):
             print(f"{place}: {name}" + " (the program has a fallback)" * has_fallback)
             missing |= set() if has_fallback else {name}
-    problems = (
-        f"headrace lacks {_counted(len(missing), 'name')}" if missing else "nothing is missing"
-    )
+    lacking = layout.count(len(missing), "name")
+    problems = f"headrace lacks {lacking}" if missing else "nothing is missing"
     problems += f", and {unreadable} could not be read" if unreadable else ""
-    print(f"Checked {_counted(count, 'file')}: {problems}.")
+    print(f"Checked {layout.count(count, 'file')}: {problems}.")
     if any("keras" in name for name in missing) and not module_aliases.has_keras():
         print("Keras is not installed. It comes with headrace's `keras` extra.")
     return SOME_MISSING if missing else SOME_UNREADABLE if unreadable or not count else ALL_FOUND
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _program_files(paths: list[str]) -> list[str]:

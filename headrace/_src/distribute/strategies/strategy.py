@@ -60,11 +60,8 @@ class Strategy:
     def reduce(self, reduce_op: Any, value: Any, axis: Any) -> Any:
         """Combines the replicas' values, and unless `axis` is None, their elements along it."""
         self.extended._require_between_replicas("reduce")
-        reduce_op, replicas, flat = (
-            ReduceOp(reduce_op),
-            self.extended._replicas,
-            nest.flatten(value),
-        )
+        reduce_op, replicas = ReduceOp(reduce_op), self.extended._replicas
+        flat = nest.flatten(value)
         if axis == 0 and all(map(_is_scalar, flat)):
             axis = None  # Keras reduces its workers' metrics along an axis that they lack.
         if axis is not None:

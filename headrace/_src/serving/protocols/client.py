@@ -15,7 +15,6 @@ import numpy as np
 
 from headrace._src.core import errors
 from headrace._src.serving.protocols.statuses import HTTP_STATUS
-from headrace._src.serving.servables import error_of
 
 _CODES = {status: code for code, status in reversed(HTTP_STATUS.items())} | {
     408: errors.DEADLINE_EXCEEDED,
@@ -63,7 +62,7 @@ class Client:
         with self._reply(":stream", {"signature_name": signature_name, "inputs": inputs}) as reply:
             for line in map(_parse, reply):
                 if "error" in line:
-                    raise error_of(getattr(errors, line["error_code"]), line["error"])
+                    raise errors.error_of(getattr(errors, line["error_code"]), line["error"])
                 yield _arrays(line["outputs"])
 
     def classify(
@@ -178,4 +177,4 @@ def _refusal(status: int, body: bytes) -> errors.OpError:
         message = str(json.loads(body)["error"])
     except (ValueError, KeyError, TypeError):  # A proxy's own page.
         message = f"HTTP {status}: {body[:200].decode(errors='replace')}"
-    return error_of(_CODES.get(status, errors.UNKNOWN), message)
+    return errors.error_of(_CODES.get(status, errors.UNKNOWN), message)

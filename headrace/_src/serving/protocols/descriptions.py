@@ -6,9 +6,9 @@ from typing import Any
 
 from google.protobuf import json_format
 
+from headrace._src.core import errors
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.protocols.routes import Target
-from headrace._src.serving.protocols.statuses import CODE_NAMES
 from headrace._src.serving.servables import VersionStatus
 from headrace._src.serving.versions import Handle
 
@@ -44,7 +44,7 @@ def metadata(handle: Handle) -> dict[str, Any]:
 
 
 def _version(status: VersionStatus) -> dict[str, Any]:
-    code = CODE_NAMES.get(status.error_code, "UNKNOWN")
+    code = errors.CODE_NAMES.get(status.error_code, "UNKNOWN")
     message = status.error_message.encode(errors="replace").decode()
     return {
         "version": str(status.version),

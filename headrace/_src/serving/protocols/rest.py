@@ -150,5 +150,5 @@ async def _lines(first: bytes | None, rest: AsyncGenerator[bytes]) -> AsyncGener
                 yield result + b"\n"
                 result = await anext(rest, None)
         except errors.OpError as error:
-            code = statuses.CODE_NAMES[error.error_code]
+            code = errors.CODE_NAMES[error.error_code]
             yield encode({"error": statuses.brief(error.message), "error_code": code}) + b"\n"

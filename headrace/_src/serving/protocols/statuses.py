@@ -24,8 +24,6 @@ HTTP_STATUS = {
 }
 """Any other code is a 500."""
 
-CODE_NAMES = {x: name for name, x in vars(errors).items() if name.isupper() and type(x) is int}
-
 
 def expired() -> errors.OpError:
     return errors.DeadlineExceededError(None, None, "The request's deadline has passed.")
