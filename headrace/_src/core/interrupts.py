@@ -28,8 +28,7 @@ class _Holder:
         elif not self.is_holding:
             self.handler(number, frame)
         else:
-            again = threading.get_ident(), number
-            self._timer = threading.Timer(_PATIENCE, _signal.pthread_kill, again)
+            self._timer = threading.Timer(_PATIENCE, _send, (threading.get_ident(), number))
             self._timer.start()
 
     def release(self, frame: Any = None) -> None:
@@ -37,6 +36,13 @@ class _Holder:
         if timer is not None:
             timer.cancel()
             self.handler(_signal.SIGINT, frame)
+
+
+def _send(thread: int, number: int) -> None:
+    if hasattr(_signal, "pthread_kill"):
+        _signal.pthread_kill(thread, number)
+    else:
+        _signal.raise_signal(number)
 
 
 class _Thread(threading.local):

@@ -84,7 +84,10 @@ class Disk:
         os.replace(source, target)
 
     def sync(self, path: str) -> None:
-        descriptor = os.open(path, os.O_RDONLY)
+        is_windows = os.name == "nt"  # It cannot open a folder, or sync what is open for reading.
+        if is_windows and os.path.isdir(path):
+            return
+        descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
         try:
             os.fsync(descriptor)
         except OSError as cause:

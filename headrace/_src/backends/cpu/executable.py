@@ -93,7 +93,7 @@ def is_available() -> bool:
 
 
 def _why_not_executable() -> str | None:
-    if os.name != "posix":
+    if not hasattr(mmap, "PROT_EXEC"):
         return "it needs POSIX threads"
     protect = ctypes.CDLL(None, use_errno=True).mprotect
     protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int

@@ -8,7 +8,7 @@ Then each link is replaced by its file. Any reader can load every state on the w
 from __future__ import annotations
 
 import contextlib
-import fcntl
+import importlib
 import os
 from collections.abc import Iterator
 
@@ -51,7 +51,9 @@ def replacing(folder: str) -> Iterator[str]:
 def _locked(folder: str) -> Iterator[None]:
     """Makes saves to one folder take turns."""
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):  # Remote stores and some mounts have no locks.
+        # Remote stores and some mounts have no locks, and Windows has no fcntl.
+        with contextlib.suppress(OSError, ImportError):
+            fcntl = importlib.import_module("fcntl")
             descriptor = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -25,7 +25,8 @@ types = SimpleNamespace(
 def list_local_devices(session_config: Any = None) -> list[Any]:
     """A DeviceAttributes for each device of this process."""
     count = getattr(session_config, "device_count", {}).get("CPU")
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    has_sysconf = hasattr(os, "sysconf")
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if has_sysconf else 0
     cpus = [
         DeviceAttributes(name=f"/device:CPU:{index}", device_type="CPU", memory_limit=memory)
         for index in range(count or len(hardware.list_logical_devices("CPU")))
