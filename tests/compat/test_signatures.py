@@ -8,7 +8,9 @@ import headrace
 from tests.compat import probes
 
 OUR_OWN = (
+    "export",
     "extend",
+    "onnx",
     "projector",
     "serving",
     "serving_client",
