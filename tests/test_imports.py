@@ -83,15 +83,17 @@ def test_another_tensorflow_is_displaced_only_on_request_and_before_it_is_import
     assert "RuntimeError: A real TensorFlow is already imported. Restart" in late.stderr
 
 
-def test_the_wheel_holds_only_headrace(tmp_path, monkeypatch):
+def test_the_wheel_holds_all_of_headrace_and_nothing_else(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     wheel = hatchling.build.build_wheel(str(tmp_path))
     assert wheel.endswith("-py3-none-any.whl")
     with zipfile.ZipFile(tmp_path / wheel) as archive:
         names = archive.namelist()
     tops = {name.split("/")[0] for name in names}
-    assert {top for top in tops if not top.endswith(".dist-info")} == {"headrace"}
-    assert "headrace/_src/formats/protos/config.proto" in names
+    assert {top for top in tops if not top.endswith(".dist-info")} == {"headrace", "headrace-stubs"}
+    files = [x for x in (ROOT / "headrace").rglob("*.*") if "__pycache__" not in x.parts]
+    assert {x.relative_to(ROOT).as_posix() for x in files if x.name[0] != "."} <= {*names}
+    assert {"headrace/py.typed", "headrace-stubs/train.pyi"} <= {*names}
 
 
 def test_compat_modules_lead_back_to_the_two_apis():
