@@ -2,11 +2,13 @@
 #
 #   make demo [DATA=folder]   train a small CNN, with a log for TensorBoard
 #   make test                 run the tests
+#   make test-pages           test the web pages, in Chromium
 #   make lint                 check style, types and the order of the layers
 #   make compat               compare with real TensorFlow, and run the slow tests
 #   make bench [BENCH=name]   run the programs in benchmarks/, side by side with real TensorFlow
 #   make test-gpu             run the CUDA back end's tests on a real GPU, not in the simulator
 #   make bench-gpu            time the workloads there, side by side with PyTorch (TORCH_PYTHON)
+#   make promises             add new public names and flags to those that the tests hold us to
 #   make docs                 rewrite the tables of op types and symbols
 #
 # ARGS goes to the program behind the target, as in: make bench ARGS="mlp cnn --rounds 5"
@@ -23,7 +25,7 @@ TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python
 TENSORFLOW_STAMP := .venv-tensorflow/installed-$(TENSORFLOW_VERSION)
 endif
 
-.PHONY: demo test lint compat bench test-gpu bench-gpu docs
+.PHONY: demo test test-pages lint compat bench test-gpu bench-gpu promises docs
 .NOTPARALLEL:
 
 demo: .venv/installed-demo
@@ -33,6 +35,10 @@ demo: .venv/installed-demo
 # One that hangs prints its stack, and fails.
 test: .venv/installed-dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m "not slow" \
+	  -o faulthandler_timeout=400 -o faulthandler_exit_on_timeout=true $(ARGS)
+
+test-pages: .venv/installed-dev
+	$(BIN)/pytest tests/compat/test_serving_page.py tests/compat/test_sketch_page.py \
 	  -o faulthandler_timeout=400 -o faulthandler_exit_on_timeout=true $(ARGS)
 
 lint: .venv/installed-dev
@@ -57,6 +63,9 @@ test-gpu: .venv/installed-dev .venv/installed-$(CUDA)
 bench-gpu: .venv/installed-dev .venv/installed-$(CUDA)
 	BENCH_GPU=1 $(BIN)/python benchmarks/compare.py \
 	  --engines headrace,torch,torch-compile,torch-graphs $(ARGS)
+
+promises: .venv/installed-dev
+	$(BIN)/python tools/promises.py
 
 docs: .venv/installed-dev
 	$(BIN)/python tools/write_coverage.py

@@ -7,6 +7,7 @@ import pytest
 
 from headrace._src.core import devices, settings
 from headrace._src.graph import default_graph, defaults, recording, seeds
+from tests import outside
 
 settings.behavior.eager = False  # Also for what is built as tests are collected.
 if "REAL_GPU" not in os.environ:
@@ -28,6 +29,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("sampled") and zlib.crc32(item.name.encode()) % 3:
             item.add_marker("slow")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        outside.require(*mark.args)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,21 +7,24 @@ They get process ids of their own too, so whatever they start ends with them.
 
 import fcntl
 import os
-import shutil
 import socket
 import struct
 import subprocess
 import sys
 
+import pytest
+
+from tests import outside
+
 UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
 
-def is_possible():
-    return (
-        shutil.which("unshare")
-        and not subprocess.run([*UNSHARE, "true"], capture_output=True).returncode
-    )
+def require():
+    """Skips the test that is running, where it cannot have a network of its own."""
+    outside.require("unshare")
+    if subprocess.run([*UNSHARE, sys.executable, "-V"], capture_output=True).returncode:
+        pytest.skip("This system does not allow network namespaces.")
 
 
 def command(*pytest_arguments):

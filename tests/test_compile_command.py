@@ -5,7 +5,7 @@ import pytest
 
 import headrace as tf
 from headrace._src.cli.compile import compile_model
-from tests.gpu.ptxas import assemble, needs_ptxas
+from tests.gpu.ptxas import assemble
 from tests.processes import headrace, output
 
 
@@ -38,7 +38,6 @@ def test_cuda_lists_each_stage_and_kernel(model, tmp_path):
     assert ".target sm_80" in (tmp_path / "out" / f"{name}.ptx").read_text()
 
 
-@needs_ptxas
 def test_the_ptx_assembles(model, tmp_path):
     written(model, tmp_path / "out", "--target", "cuda", "--arch", "sm_90")
     said = [assemble(x.read_bytes(), 90) for x in (tmp_path / "out").glob("*.ptx")]

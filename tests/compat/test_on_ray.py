@@ -10,9 +10,10 @@ from tests.processes import ROOT
 FILES = sorted((ROOT / "tests" / "compat" / "on_ray").glob("test_*.py"))
 
 
-@pytest.mark.skipif(not isolated.is_possible(), reason="It needs Linux's network namespaces.")
+@pytest.mark.needs("ip")
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_in_a_network_of_its_own(file):
+    isolated.require()
     done = subprocess.run(
         isolated.command(file), cwd=ROOT, capture_output=True, text=True, timeout=1200
     )

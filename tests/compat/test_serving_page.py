@@ -18,7 +18,7 @@ CHROMIUM = (
 QUIET = "background-networking component-update sync quic gpu".split()
 MARKUP = "z\"'><img src=x onerror=alert(1)>/#?"
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="No chromium is on PATH or in CHROMIUM.")
+pytestmark = pytest.mark.needs(CHROMIUM or "chromium")
 expect.set_options(timeout=60_000)
 
 

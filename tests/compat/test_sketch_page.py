@@ -17,7 +17,7 @@ from tests.export import harness, tfjs_package
 from tests.export.test_tfjs import ALL_CASES
 from tests.processes import ROOT, output, python
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="No chromium is on PATH or in CHROMIUM.")
+pytestmark = pytest.mark.needs(CHROMIUM or "chromium")
 
 QUIET = "background-networking component-update sync quic".split()
 CIRCLE = [(160 + 90 * math.cos(n / 4), 150 + 100 * math.sin(n / 4)) for n in range(26)]

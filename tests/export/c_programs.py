@@ -8,14 +8,12 @@ That is `survey` for AArch64, under qemu-user and on three threads.
 import dataclasses
 import functools
 import io
-import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import headrace.compat.v1 as tf
 from headrace._src.export import targets
@@ -25,11 +23,6 @@ from tests.export import survey
 AARCH64 = "aarch64-linux-gnu"
 QEMU_AARCH64 = "qemu-aarch64", "-L", f"/usr/{AARCH64}"
 _RUNNERS = {}
-
-
-def needs(*programs):
-    missing = [name for name in programs if not shutil.which(name)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
 def call(*command, **options):

@@ -8,9 +8,10 @@ from headrace._src.export import targets
 from headrace._src.export.c.library import Library
 from headrace._src.export.model import DEFAULT_SIGNATURE, ExportError
 from tests.export import c_programs, harness, survey
-from tests.export.c_programs import AARCH64, needs
+from tests.export.c_programs import AARCH64
 from tests.export.cases import CASES, weights
 from tests.export.harness import Case, check_case
+from tests.outside import needs
 
 pytestmark = needs("cc")
 

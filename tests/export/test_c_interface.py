@@ -17,7 +17,8 @@ from headrace._src.export.c.library import Library, LibraryError, buffers
 from headrace._src.export.c.statuses import Status
 from headrace._src.export.model import ExportError
 from headrace.export import export
-from tests.export.c_programs import AARCH64, QEMU_AARCH64, call, needs, run_apart
+from tests.export.c_programs import AARCH64, QEMU_AARCH64, call, run_apart
+from tests.outside import needs
 from tests.processes import ROOT
 
 pytestmark = needs("cc")

@@ -7,19 +7,18 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-import pytest
-
 from headrace._src.backends.cuda import grid
 from headrace._src.backends.llvm import jit
+from tests import outside
 
 _FROM_WHEEL = next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/ptxas"), None)
 PTXAS = shutil.which("ptxas") or _FROM_WHEEL
 
-needs_ptxas = pytest.mark.skipif(not PTXAS, reason="There is no ptxas to assemble the PTX with.")
-
 
 def assemble(ptx, architecture):
     """What ptxas says of the registers and memory that the kernels take."""
+    if not PTXAS:
+        outside.lacking("ptxas, to assemble the PTX")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "a.ptx").write_bytes(ptx)
         command = [PTXAS, "-v", "--warning-as-error", f"-arch=sm_{architecture}", "a.ptx"]

@@ -6,7 +6,7 @@ import pytest
 
 import headrace.compat.v1 as tf
 from tests import test_ops
-from tests.gpu.ptxas import PTXAS, assemble_all
+from tests.gpu.ptxas import assemble_all
 from tests.gpu.stages import gpu_stages, modules_of
 from tests.native import compiled_variants
 from tests.row_graph import RowGraph
@@ -35,6 +35,4 @@ def test_it_runs_and_assembles(row, dtype, monkeypatch):
     monkeypatch.setattr(RowGraph, "session", lambda self: Watched(graph=self.graph))
     test_ops.check_compiled(row, dtype, monkeypatch)
     assert all(compiled)
-    if not PTXAS:
-        pytest.skip("The results are right, but there is no ptxas to assemble the PTX with.")
     assemble_all(modules)

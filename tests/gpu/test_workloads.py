@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import headrace.compat.v1 as tf
-from tests.gpu.ptxas import PTXAS, assemble_all
+from tests.gpu.ptxas import assemble_all
 from tests.gpu.stages import modules_of
 
 QUICK = "tiny", "softmax"
@@ -33,6 +33,4 @@ def test_the_fifth_step_is_the_cpus_and_is_one_graph(name, calls, monkeypatch):
     assert (calls["replay"] + calls["launch"], calls["multiply"], calls["capture"]) == (1, 0, 0)
     assert calls["copy_in"] <= 64 + sum(x.nbytes + 64 for x in feeds.values())
     assert calls["copy_out"] == 16
-    if not PTXAS:
-        pytest.skip("The results are right, but there is no ptxas to assemble the PTX with.")
     assemble_all(modules_of(session))

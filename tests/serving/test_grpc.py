@@ -1,7 +1,6 @@
 """PredictionService, ModelService, health and TLS."""
 
 import json
-import shutil
 import subprocess
 import tempfile
 
@@ -226,7 +225,7 @@ def test_health_follows_readiness_and_a_watcher_does_not_hold_up_the_end(server)
             assert next(states).status == health_pb2.HealthCheckResponse.NOT_SERVING
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+@pytest.mark.needs("openssl")
 def test_tls_with_client_certificates(tmp_path):
     command = (
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=a"
