@@ -73,7 +73,8 @@ def global_norm(t_list: Sequence[Any], name: str | None = None) -> Tensor:
     with op_scope(name, "global_norm", t_list):
         values = [_values(t, f"t_{n}") for n, t in enumerate(t_list) if t is not None]
         squares = [reductions.reduce_sum(unary.square(value)) for value in values]
-        return unary.sqrt(binary.add_n(squares) if squares else 0.0, "global_norm")
+        total = binary.add_n(squares) if squares else convert(0.0)
+        return reductions.root_of_squares(total, "global_norm")
 
 
 def clip_by_global_norm(

@@ -73,10 +73,13 @@ def _divide_gradient(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Pair:
 
 
 def _power_gradient(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Pair:
+    may_be_zeroth = y.spec.constant is None or not y.spec.constant.all()
     x, y, z = map(casts.conj, (x, y, z))
+    # x ** 0 is flat even at 0, where the rule would give 0 * inf.
+    base = logic.where(logic.equal(x, 0) & logic.equal(y, 0), 1, x) if may_be_zeroth else x
     # Where the base has no logarithm, the exponent gets no gradient.
     has_log = logic.not_equal(x, 0) if x.dtype.is_complex else x > 0
-    return grad * y * pow(x, y - 1), grad * z * unary.log(logic.where(has_log, x, 1))
+    return grad * y * pow(base, y - 1), grad * z * unary.log(logic.where(has_log, x, 1))
 
 
 def _squared_difference_gradient(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Pair:
@@ -85,7 +88,7 @@ def _squared_difference_gradient(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) 
 
 
 def _atan2_gradient(grad: Tensor, y: Tensor, x: Tensor, z: Tensor) -> Pair:
-    scaled = grad / (unary.square(x) + unary.square(y))
+    scaled = divide_no_nan(grad, unary.square(x) + unary.square(y))
     return x * scaled, -y * scaled
 
 

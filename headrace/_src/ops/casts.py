@@ -210,7 +210,7 @@ def _real_valued(op_type: str, kernel: Any, gradient: Callable[[Any, Tensor], Te
 
 REAL = _real_valued("Real", np.real, lambda g, x: complex(g, 0))
 IMAG = _real_valued("Imag", np.imag, lambda g, x: complex(0, g))
-ANGLE = _real_valued("Angle", np.angle, lambda g, x: complex(0, g) / conj(x))
+ANGLE = _real_valued("Angle", np.angle, lambda g, x: binary.divide_no_nan(complex(0, g), conj(x)))
 COMPLEX_ABS = _real_valued("ComplexAbs", np.abs, lambda g, x: complex(g, 0) * unary.sign(x))
 _conj = families.unary("Conj", np.conj, lambda g, x, y: conj(g), dtypes.COMPLEX, argument="input")
 

@@ -222,9 +222,15 @@ def reduce_variance(
 def reduce_std(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The square root of `reduce_variance`."""
+    """The square root of `reduce_variance`. Where that is 0, so is the gradient."""
     with op_scope(name, "reduce_std", input_tensor):
-        return unary.sqrt(reduce_variance(input_tensor, axis, keepdims))
+        return root_of_squares(reduce_variance(input_tensor, axis, keepdims))
+
+
+def root_of_squares(total: Tensor, name: str | None = None) -> Tensor:
+    """`sqrt`, with a gradient of 0 at 0, where an infinite slope would meet the squares' 0."""
+    is_zero = logic.equal(total, 0)
+    return unary.sqrt(logic.where(is_zero, 0, total), name)
 
 
 def count_nonzero(
