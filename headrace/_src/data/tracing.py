@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from headrace._src.core import nest
+from headrace._src.core import nest, tracebacks
 from headrace._src.data import structure
 from headrace._src.data.functions import Function
 from headrace._src.frontend import autograph
@@ -53,8 +53,12 @@ def trace(
         result_specs.append(structure.spec_of(result))
         return structure.encode(result_specs[0], result, by_rows)
 
-    with graph_of(near).as_default():
-        traced = Function.trace(call.__name__, [x for own in flat for x in own], build)
+    try:
+        with graph_of(near).as_default():
+            traced = Function.trace(call.__name__, [x for own in flat for x in own], build)
+    except Exception as error:
+        tracebacks.hide_library_frames(error)
+        raise
     return Traced(traced, result_specs[0])
 
 

@@ -17,6 +17,7 @@ from headrace._src.core import (
     locks,
     nest,
     text,
+    tracebacks,
     waiting,
 )
 from headrace._src.core.namespaces import deferred
@@ -59,6 +60,9 @@ class _Call:
                 return self._fetches.results(self.run_plan(arrays, deadline))
         except MemoryError as error:  # Outside any op: in copying a feed or a result, say.
             raise errors.ResourceExhaustedError(None, None, f"Out of memory. {error}") from None
+        except errors.OpError as error:
+            tracebacks.hide_library_frames(error)
+            raise
 
 
 def _check_arguments(target: Any, graph: Any, config: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import activity, conversion, dtypes, user_line
+from headrace._src.core import activity, conversion, dtypes, tracebacks, user_line
 from headrace._src.core.dtypes import DType
 from headrace._src.graph import eager, evaluation, registry, signatures
 from headrace._src.graph.default_graph import eager_context, get_default_graph
@@ -189,13 +189,17 @@ def apply(op_type: OpDef | str, /, *inputs: Any, name: str | None = None, **attr
 
     In eager mode it runs the op, and gives None if that has no output.
     """
-    if executing_eagerly():
-        definition = registry.OPS[op_type] if isinstance(op_type, str) else op_type
-        for value in inputs:
-            if type(value) is not EagerTensor:
-                return eager.run(definition, _eager_inputs(definition, inputs), attrs)
-        return eager.run(definition, inputs, attrs)
-    op = make_op(op_type, *inputs, name=name, **attrs)
+    try:
+        if executing_eagerly():
+            definition = registry.OPS[op_type] if isinstance(op_type, str) else op_type
+            for value in inputs:
+                if type(value) is not EagerTensor:
+                    return eager.run(definition, _eager_inputs(definition, inputs), attrs)
+            return eager.run(definition, inputs, attrs)
+        op = make_op(op_type, *inputs, name=name, **attrs)
+    except Exception as error:
+        tracebacks.hide_library_frames(error)
+        raise
     return op.outputs[0] if len(op.outputs) == 1 else list(op.outputs) or op
 
 
