@@ -64,3 +64,17 @@ def test_with_none_complete_a_restart_fails_rather_than_starts_afresh(tmp_path):
     manager = tf.train.CheckpointManager(tf.train.Checkpoint(v=tf.Variable(0)), tmp_path, 2)
     with pytest.raises(tf.errors.DataLossError, match=r"ckpt-1\.data"):
         manager.restore_or_initialize()
+
+
+@pytest.mark.parametrize("content", [b"", b"\0" * 90, b'model_checkpoint_path: "ckpt-1'])
+def test_a_list_that_a_crash_damaged_does_not_block_a_restart(tmp_path, content, caplog):
+    *_, sound, latest = saved("CheckpointManager", tmp_path, 11)
+    FAULTS["short data"](latest)
+    (tmp_path / "checkpoint").write_bytes(content)
+    checkpoint = tf.train.Checkpoint(v=tf.Variable(0))
+    manager = tf.train.CheckpointManager(checkpoint, tmp_path, 2)
+    assert (manager.restore_or_initialize(), int(checkpoint.v)) == (sound, 10)
+    assert "checkpoint is damaged" in caplog.text
+    checkpoint.write(tmp_path / "best-3")
+    with pytest.raises(tf.errors.DataLossError):
+        tf.train.latest_checkpoint(tmp_path)

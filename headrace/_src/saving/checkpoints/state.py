@@ -9,11 +9,13 @@ from typing import Any
 
 from google.protobuf import text_format
 
+from headrace._src.core import errors
 from headrace._src.formats import files, message_files
 from headrace._src.formats.checkpoints import locations
 from headrace._src.formats.checkpoints.protos import CheckpointState
 from headrace._src.formats.checkpoints.source import damage
 from headrace._src.formats.meta_graph import SaverDef
+from headrace._src.frontend.logs import get_logger
 
 MAX_STATE_BYTES = 1 << 26
 
@@ -98,11 +100,31 @@ def update_checkpoint_state(
 
 
 def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
-    """A folder's CheckpointState, with paths that can be opened, or None if it has none."""
+    """A folder's CheckpointState, with paths that can be opened, or None if it has none.
+
+    In place of a damaged one, it lists the numbered checkpoints in the folder, with a warning.
+    """
     path = _state_path(checkpoint_dir, latest_filename)
     if not files.exists(path) or files.isdir(path):
         return None
-    return _map_paths(lambda x: _located(x, files.as_path(checkpoint_dir)), _read_state(path))
+    folder = files.as_path(checkpoint_dir)
+    try:
+        state = _read_state(path)
+    except errors.DataLossError as error:
+        if not (names := _only_series(folder)):
+            raise
+        get_logger().warning("%s Using the checkpoints beside it.", error.message)
+        state = CheckpointState(model_checkpoint_path=names[-1], all_model_checkpoint_paths=names)
+    return _map_paths(lambda x: _located(x, folder), state)
+
+
+def _only_series(folder: str) -> list[str]:
+    """The folder's checkpoints in order, if they differ only in their numbers."""
+    names = [x.removesuffix(".index") for x in files.listdir(folder or ".") if x.endswith(".index")]
+    matches = [x for name in names if (x := re.fullmatch(r"(.*)-([0-9]+)", name))]
+    if len(matches) < len(names) or len({x[1] for x in matches}) > 1:
+        return []
+    return [x[0] for x in sorted(matches, key=lambda x: int(x[2]))]
 
 
 def _read_state(path: str) -> Any:
