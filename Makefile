@@ -18,7 +18,7 @@ PYTHON ?= python3
 CUDA ?= cuda
 BIN := .venv/bin
 TENSORFLOW_VERSION := 2.22.0
-BENCH ?= compare $(if $(ARGS),,matmul graph_size overheads checkpoints records pipelines transport scaling serving exported quantized)
+BENCH ?= compare $(if $(ARGS),,matmul graph_size overheads reports checkpoints records pipelines transport scaling serving exported quantized)
 
 ifndef TENSORFLOW_PYTHON
 TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from headrace._src.core import errors
 from headrace._src.formats import files, gfile
+from headrace._src.saving.saved_models.folders import contains_saved_model
 from headrace._src.serving.manager import log
 from headrace._src.serving.policies import Latest, VersionChoice
 from headrace._src.serving.servables import Loader, Source, State, Target, VersionStatus
@@ -135,7 +136,7 @@ class FileSystemSource(Source):
         base = watched.folder.base_path
         try:
             watched.paths = version_paths(base)
-            complaint = "" if watched.paths else f"{base} has no folder that is named by a number."
+            complaint = "" if watched.paths else _why_none(base)
         except (errors.OpError, OSError) as error:
             complaint = str(error)
         if complaint and complaint != watched.complaint:
@@ -200,3 +201,9 @@ def folder_contents(path: str) -> dict[str, tuple[int, int]]:
             status = files.status(each)
             contents[each] = status.length, status.mtime_nsec
     return contents
+
+
+def _why_none(base: str) -> str:
+    if contains_saved_model(base):
+        return f"{base} is itself a SavedModel. Move its files into {os.path.join(base, '1')}."
+    return f"{base} has no folder that is named by a number."

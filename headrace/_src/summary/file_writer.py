@@ -15,6 +15,7 @@ from headrace._src.formats.framework import GraphDef
 from headrace._src.formats.meta_graph import MetaGraphDef
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.ops.summaries import values
+from headrace._src.saving.exporting import sizes
 from headrace._src.summary import graphs
 
 
@@ -49,7 +50,7 @@ class FileWriter:
         self._described_tags: set[str] = set()
         self._run_tags: set[str] = set()
         self.reopen()
-        if graph is not None or graph_def is not None:
+        if (graph is not None or graph_def is not None) and not sizes.is_left_out(graph):
             written = self._add_graph(graph, graph_def, None)
             self.add_meta_graph(MetaGraphDef(graph_def=GraphDef.FromString(written)))
 
@@ -80,7 +81,8 @@ class FileWriter:
 
     def add_graph(self, graph: Any, global_step: Any = None, graph_def: Any = None) -> None:
         """Writes a Graph or a GraphDef."""
-        self._add_graph(graph, graph_def, global_step)
+        if not sizes.is_left_out(graph):
+            self._add_graph(graph, graph_def, global_step)
 
     def _add_graph(self, graph: Any, graph_def: Any, step: Any) -> bytes:
         if graph is not None and graph_def is not None:

@@ -10,6 +10,7 @@ from headrace._src.formats import files
 from headrace._src.formats.events import SessionLog
 from headrace._src.frontend.logs import get_logger
 from headrace._src.saving.checkpoints.saver import holding
+from headrace._src.saving.exporting import sizes
 from headrace._src.saving.graph_io import write_graph
 from headrace._src.summary.file_writer import FileWriterCache
 from headrace._src.training.hooks import SessionRunContext, SessionRunValues
@@ -66,12 +67,16 @@ class CheckpointSaverHook(StepHook):
             listener.begin()
 
     def after_create_session(self, session: Any, coord: Any) -> None:
+        if not sizes.is_left_out(session.graph):
+            self._write_graph()
+        self._save(session)
+
+    def _write_graph(self) -> None:
         meta = self._get_saver().export_meta_graph()
         if self._save_graph_def:
             write_graph(meta.graph_def, self._checkpoint_dir, "graph.pbtxt")
         self._summary_writer.add_graph(meta.graph_def)
         self._summary_writer.add_meta_graph(meta)
-        self._save(session)
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if self.is_driven:

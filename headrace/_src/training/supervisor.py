@@ -20,6 +20,7 @@ from headrace._src.graph.scopes import GraphKeys
 from headrace._src.library.global_step import get_global_step
 from headrace._src.library.queues.coordinator import Coordinator, LooperThread
 from headrace._src.saving.checkpoints.saver import holding
+from headrace._src.saving.exporting import sizes
 from headrace._src.saving.graph_io import write_graph
 from headrace._src.summary.file_writer import FileWriter
 from headrace._src.training.patience import Patience
@@ -143,6 +144,8 @@ class Supervisor:
         return session
 
     def _write_graph(self) -> None:
+        if sizes.is_left_out(self._graph):
+            return
         if self._logdir:
             write_graph(self._graph.as_graph_def(add_shapes=True), self._logdir, "graph.pbtxt")
         if self.summary_writer:

@@ -26,6 +26,7 @@ from headrace._src.saving.checkpoints import (
     session_restore,
     state,
 )
+from headrace._src.saving.exporting import sizes
 from headrace._src.saving.meta_graphs import SAVER_NAMES
 
 
@@ -135,7 +136,7 @@ class Saver:
         with holding(self, sess):
             prefix = self._prefix(sess, files.as_path(save_path), global_step, latest_filename)
             path = None if self.saver_def is None else self._write(sess, prefix)
-        if write_meta_graph and not self._is_eager:
+        if write_meta_graph and not self._is_eager and not sizes.is_left_out(sess.graph):
             files.makedirs(os.path.dirname(prefix))
             with sess.graph.as_default():
                 self.export_meta_graph(

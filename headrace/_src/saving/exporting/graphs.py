@@ -13,6 +13,7 @@ from headrace._src.graph.graph import Graph
 from headrace._src.graph.operation import Operation, variable_behind
 from headrace._src.graph.tensor import Tensor
 from headrace._src.saving import graph_edits, translation
+from headrace._src.saving.exporting import sizes
 from headrace._src.saving.exporting.sink import Ref, Sink
 from headrace._src.saving.exporting.writer import Writer
 
@@ -45,6 +46,8 @@ def graph_def(graph: Graph, from_version: int = 0, add_shapes: bool = False) -> 
 
 
 def _export(graph: Graph, from_version: int, add_shapes: bool) -> Any:
+    if not from_version and (reason := sizes.why_too_large(graph)):
+        raise ValueError(reason)
     result, ops = framework.GraphDef(), graph.get_operations()
     writer = new_writer(result, (op.name for op in ops))
     writer.adds_shapes = add_shapes
