@@ -91,9 +91,8 @@ def run(scenario, seconds, is_verbose):
         for progress, figures in watch(SCENARIOS[scenario](Path(folder), done), seconds):
             readings.append((progress, figures))
             if is_verbose:
-                print(
-                    scenario, f"{progress:.1%}", *map("{:.1f}".format, figures.values()), flush=True
-                )
+                row = " ".join(map("{:.1f}".format, figures.values()))
+                print(f"{scenario} {progress:.1%} {row}\n", end="", flush=True)  # In one write.
     figures = start_and_end(readings)
     lines = [f"{scenario}: " + ", ".join(f"{count:,} {name}" for name, count in done.items())]
     for name, (start, end) in figures.items():
