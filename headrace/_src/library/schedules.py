@@ -223,10 +223,8 @@ def piecewise_constant(
             raise ValueError(f"The values must have one dtype, but are {list(values)}.")
         result = choices.pop()
         for limit, choice in reversed(list(zip(limits, choices, strict=True))):
-            if limit.dtype is not x.dtype and (limit.dtype.name, x.dtype.name) != (
-                "int32",
-                "int64",
-            ):
+            widens = limit.dtype.name == "int32" and x.dtype.name == "int64"
+            if limit.dtype is not x.dtype and not widens:
                 raise ValueError(f"x is {x.dtype.name}, but a boundary is {limit.dtype.name}.")
             result = logic.where(x <= casts.cast(limit, x.dtype), choice, result)
         return sources.identity(result, scope)

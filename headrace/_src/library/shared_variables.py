@@ -205,9 +205,8 @@ def _shared_parts(
     _shared(variable, name, dims, dtype, reuse)
     if partitioner is not None:
         whole = as_shape(variable.shape)
-        if (
-            counts := partitioned_variables.partition_counts(name, whole, dtype, partitioner)
-        ) != own:
+        counts = partitioned_variables.partition_counts(name, whole, dtype, partitioner)
+        if counts != own:
             raise ValueError(f"Cannot share variable {name}, which is split {own}, as {counts}.")
     return variable
 

@@ -43,6 +43,8 @@ def create_slot(
     primary: Any, initializer: Any, name: str, shape: Any = None, dtype: Any = None
 ) -> Variable:
     """An untrainable variable of `primary`'s kind. `initializer` is as for `get_variable`."""
+    dims = as_shape(shape if callable(initializer) else initializer.shape)
+    is_resource = variables.is_resource(primary) if isinstance(primary, Variable) else None
     with beside(primary) as graph, graph.colocate_with(primary):
         # Checkpoints depend on the name: the current variable scope's, the primary's, then `name`.
         with variable_scope(None, f"{base_name(primary)}/{name}") as scope:
@@ -53,12 +55,8 @@ def create_slot(
                 dtype,
                 initializer,
                 trainable=False,
-                validate_shape=shapes.is_known(
-                    as_shape(shape if callable(initializer) else initializer.shape)
-                ),
-                use_resource=variables.is_resource(primary)
-                if isinstance(primary, Variable)
-                else None,
+                validate_shape=shapes.is_known(dims),
+                use_resource=is_resource,
             )
     if (part := getattr(primary, "_save_slice_info", None)) and slot.shape.rank != 0:
         ending = base_name(slot)[len(base_name(primary)) + 1 :]

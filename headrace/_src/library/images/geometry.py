@@ -94,10 +94,8 @@ def pad_to_bounding_box(
 def central_crop(image: Any, central_fraction: Any) -> Tensor:
     """The middle of an image or a batch: this fraction of its height, and of its width."""
     with op_scope(None, "central_crop", image, central_fraction):
-        image, known = (
-            convert(image, name="image"),
-            static_values.get_static_value(central_fraction),
-        )
+        image = convert(image, name="image")
+        known = static_values.get_static_value(central_fraction)
         fraction = casts.cast(central_fraction, dtypes.float64) if known is None else float(known)
         fits = (fraction > 0) & (fraction <= 1)
         image = layout.provided(image, fits, "central_fraction must be in (0, 1].")

@@ -140,5 +140,5 @@ def bincount(
         raise ValueError("Give weights or binary_output, but not both.")
     with op_scope(name, "count", getattr(values, "_components", lambda: values)()):
         rows, weights = _rows_and_weights(values, weights, axis, None)
-        limits = (-1 if limit is None else limit for limit in (minlength, maxlength))
-        return count_sparsely(rows, weights, next(limits), next(limits), binary_output)
+        least, most = (-1 if limit is None else limit for limit in (minlength, maxlength))
+        return count_sparsely(rows, weights, least, most, binary_output)
