@@ -27,6 +27,7 @@ from headrace._src.ops.binary import (
     xlog1py as xlog1py,
     xlogy as xlogy,
 )
+from headrace._src.ops.bincounts import bincount as bincount
 from headrace._src.ops.casts import angle as angle, conj as conj, imag as imag, real as real
 from headrace._src.ops.gamma import digamma as digamma, lgamma as lgamma, polygamma as polygamma
 from headrace._src.ops.logic import (
@@ -61,7 +62,6 @@ from headrace._src.ops.scans import cumprod as cumprod, cumsum as cumsum
 from headrace._src.ops.scattering import invert_permutation as invert_permutation
 from headrace._src.ops.scoring import confusion_matrix as confusion_matrix, in_top_k as in_top_k
 from headrace._src.ops.segments import (
-    bincount as bincount,
     segment_max as segment_max,
     segment_mean as segment_mean,
     segment_min as segment_min,

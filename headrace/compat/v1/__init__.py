@@ -285,6 +285,7 @@ from headrace._src.ops.binary import (
     truncatediv as truncatediv,
     truncatemod as truncatemod,
 )
+from headrace._src.ops.bincounts import bincount_v1 as bincount
 from headrace._src.ops.callbacks import numpy_function as numpy_function, py_func as py_func
 from headrace._src.ops.casts import (
     angle as angle,
@@ -421,7 +422,6 @@ from headrace._src.ops.scattering import (
 )
 from headrace._src.ops.scoring import confusion_matrix_v1 as confusion_matrix
 from headrace._src.ops.segments import (
-    bincount_v1 as bincount,
     segment_max as segment_max,
     segment_mean as segment_mean,
     segment_min as segment_min,

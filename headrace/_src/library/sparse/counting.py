@@ -11,13 +11,13 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library.sparse.tensor import SparseTensor, checked
 from headrace._src.ops import (
     binary,
+    bincounts,
     casts,
     coordinates,
     filling,
     joining,
     logic,
     reductions,
-    segments,
     shaping,
     slicing,
 )
@@ -58,7 +58,7 @@ def count_densely(rows: Rows, size: Any, weights: Tensor, binary_output: bool) -
     values, size = _checked_values(rows), casts.cast(size, dtypes.int64)
     total = reductions.reduce_prod(rows.shape) * size
     bins = logic.where(values < size, rows.ids * size + values, total)
-    counts = apply(segments.BINCOUNT, bins, total, weights, binary_output=binary_output)
+    counts = apply(bincounts.BINCOUNT, bins, total, weights, binary_output=binary_output)
     return shaping.reshape(counts, joining.concat([rows.shape, [size]], 0))
 
 
@@ -69,7 +69,7 @@ def count_sparsely(
     values = _checked_values(rows)
     groups, pairs = coordinates.group(joining.stack([rows.ids, values], 1))
     weights = shaping.reshape(weights, [-1])
-    counts = apply(segments.BINCOUNT, groups, length(pairs), weights, binary_output=binary_output)
+    counts = apply(bincounts.BINCOUNT, groups, length(pairs), weights, binary_output=binary_output)
     size = binary.maximum(binary.maximum(reductions.reduce_max(values), 0) + 1, minlength)
     if maxlength >= 0:
         size, kept = casts.cast(maxlength, dtypes.int64), pairs[:, 1] < maxlength
@@ -122,7 +122,7 @@ def composite_bincount(
     """Only the stored values count."""
     with op_scope(name, "bincount", arr._components()):
         rows, weights = _rows_and_weights(arr, weights, axis, dtype)
-        size = segments.bin_count(rows.values, minlength, maxlength)
+        size = bincounts.bin_count(rows.values, minlength, maxlength)
         return count_densely(rows, size, weights, binary_output)
 
 

@@ -13,6 +13,7 @@ from headrace._src.graph.registry import OPS
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     binary,
+    bincounts,
     casts,
     diagonals,
     filling,
@@ -23,7 +24,6 @@ from headrace._src.ops import (
     partitions,
     rearranging,
     scattering,
-    segments,
     shaping,
     sources,
     variables,
@@ -167,7 +167,7 @@ def _tile_grad(grad: Tensor, multiples: Tensor) -> Tensor:
 @reads("Bincount")
 def _bincount(values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
     values, weights = (shaping.reshape(x, [-1]) for x in (values, weights))
-    return apply(segments.BINCOUNT, values, size, weights)
+    return apply(bincounts.BINCOUNT, values, size, weights)
 
 
 # Rows

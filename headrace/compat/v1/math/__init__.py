@@ -27,6 +27,7 @@ from headrace._src.ops.binary import (
     xlog1py as xlog1py,
     xlogy as xlogy,
 )
+from headrace._src.ops.bincounts import bincount_v1 as bincount
 from headrace._src.ops.casts import angle as angle, conj as conj, imag as imag, real as real
 from headrace._src.ops.gamma import digamma as digamma, lgamma as lgamma, polygamma as polygamma
 from headrace._src.ops.logic import (
@@ -66,7 +67,6 @@ from headrace._src.ops.scoring import (
     in_top_k_v1 as in_top_k,
 )
 from headrace._src.ops.segments import (
-    bincount_v1 as bincount,
     segment_max as segment_max,
     segment_mean as segment_mean,
     segment_min as segment_min,
