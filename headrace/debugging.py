@@ -23,10 +23,10 @@ from headrace._src.library.checks import (
     assert_shapes as assert_shapes,
     assert_type as assert_type,
 )
-from headrace._src.ops.assertions import require as Assert
-from headrace._src.ops.unary import (
+from headrace._src.ops.assertions import (
     assert_all_finite as assert_all_finite,
     check_numerics as check_numerics,
+    require as Assert,
 )
 
 __getattr__, __dir__ = _namespaces.hooks(

@@ -11,7 +11,7 @@ from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import grouping, unary
+from headrace._src.ops import assertions, grouping
 
 _ran = threading.local()
 """Its `device` is the GPU that the op in progress has used, if any."""
@@ -61,5 +61,5 @@ def add_check_numerics_ops() -> Operation:
     computed = (op for op in graph.get_operations() if op.definition.effect is not Effect.VARIABLE)
     for tensor in [x for op in computed for x in op.outputs if x.dtype.is_floating]:
         with graph.control_dependencies(checks[-1:]):
-            checks.append(unary.check_numerics(tensor, tensor.name))
+            checks.append(assertions.check_numerics(tensor, tensor.name))
     return grouping.group(checks[-1:])

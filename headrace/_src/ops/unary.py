@@ -11,12 +11,11 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph import dispatch
-from headrace._src.graph.building import apply, convert, graph_of, op_scope
-from headrace._src.graph.registry import OpDef, Spec, define
+from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import arguments, binary, casts, families, filling, sources
+from headrace._src.ops import binary, casts, families, filling
 
 Function = Callable[..., Tensor]
 
@@ -170,48 +169,3 @@ def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
     """`1 / x`, but 0 where `x` is 0."""
     return binary.divide_no_nan(1, convert(x, name="x"), name or "reciprocal_no_nan")
-
-
-def _check_numerics(x: Array, message: str) -> Array:
-    def explain(values: np.ndarray) -> str:
-        tests = {"Inf": np.isinf, "NaN": np.isnan}
-        found = " and ".join(kind for kind, test in tests.items() if test(values).any())
-        return f"{message} : Tensor had {found} values"
-
-    primitives.require(np.isfinite(x), explain, x)
-    return x
-
-
-CHECK_NUMERICS = define(
-    OpDef(
-        "CheckNumerics",
-        "tensor: T",
-        lambda x, message: Spec(x.dtype, x.shape),
-        _check_numerics,
-        lambda op, grad: apply(
-            op.definition, grad, message=f"In the gradient of: {op.attrs['message']}"
-        ),
-        accepts=dtypes.FLOATS,
-    )
-)
-
-
-@dispatch.elementwise
-def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
-    """`tensor`, but a NaN or an infinity in it or its gradient raises InvalidArgumentError."""
-    return apply(CHECK_NUMERICS, tensor, name=name, message=message)
-
-
-def assert_all_finite(x: Any, message: str, name: str | None = None) -> Tensor:
-    """`x`, but a NaN or an infinity in it raises InvalidArgumentError. Gradients go unchecked."""
-    with op_scope(name, "VerifyFinite", x):
-        x = convert(x, name="x")
-        with graph_of(x).control_dependencies([check_numerics(x, message)]):
-            return sources.identity(x, "control_dependency")
-
-
-def assert_all_finite_v1(
-    t: Any = None, msg: Any = None, name: str | None = None, x: Any = None, message: Any = None
-) -> Tensor:
-    message = arguments.either("message", message, "msg", msg)
-    return assert_all_finite(arguments.either("x", x, "t", t), message, name)

@@ -260,7 +260,11 @@ from headrace._src.library.sparse.tensor import (
     sparse_to_dense as sparse_to_dense,
     to_dense as sparse_tensor_to_dense,
 )
-from headrace._src.ops.assertions import require as Assert
+from headrace._src.ops.assertions import (
+    assert_all_finite_v1 as verify_tensor_all_finite,
+    check_numerics as check_numerics,
+    require as Assert,
+)
 from headrace._src.ops.binary import (
     accumulate_n as accumulate_n,
     add as add,
@@ -472,11 +476,9 @@ from headrace._src.ops.unary import (
     acosh as acosh,
     asin as asin,
     asinh as asinh,
-    assert_all_finite_v1 as verify_tensor_all_finite,
     atan as atan,
     atanh as atanh,
     ceil as ceil,
-    check_numerics as check_numerics,
     cos as cos,
     cosh as cosh,
     erf as erf,

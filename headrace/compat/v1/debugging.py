@@ -23,14 +23,12 @@ from headrace._src.library.checks import (
     assert_shapes as assert_shapes,
     assert_type as assert_type,
 )
-from headrace._src.ops.assertions import require as Assert
-from headrace._src.ops.unary import (
+from headrace._src.ops.assertions import (
     assert_all_finite_v1 as assert_all_finite,
     check_numerics as check_numerics,
-    is_finite as is_finite,
-    is_inf as is_inf,
-    is_nan as is_nan,
+    require as Assert,
 )
+from headrace._src.ops.unary import is_finite as is_finite, is_inf as is_inf, is_nan as is_nan
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,

@@ -12,7 +12,7 @@ from headrace._src.graph.scopes import GraphKeys, add_to_collection, get_collect
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.clipping import clip_by_norm, global_norm
 from headrace._src.library.global_step import get_or_create_global_step
-from headrace._src.ops import unary
+from headrace._src.ops import assertions
 from headrace._src.summary.v1 import histogram, scalar
 from headrace._src.tf1.internals.branches import with_dependencies
 from headrace._src.training.supervisor import Supervisor
@@ -116,6 +116,6 @@ def transformed_train_op(
     step = optimizer.apply_gradients(pairs, global_step=global_step)
     with name_scope_v1("train_op"):
         if check_numerics:
-            total_loss = unary.check_numerics(total_loss, "LossTensor is inf or nan")
+            total_loss = assertions.check_numerics(total_loss, "LossTensor is inf or nan")
         add_to_collection(GraphKeys.TRAIN_OP, train_op := with_dependencies([step], total_loss))
     return train_op
