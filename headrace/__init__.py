@@ -159,11 +159,7 @@ from headrace._src.ops.filling import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
-from headrace._src.ops.gathering import (
-    gather as gather,
-    gather_nd as gather_nd,
-    scatter_nd as scatter_nd,
-)
+from headrace._src.ops.gathering import gather as gather, gather_nd as gather_nd
 from headrace._src.ops.grouping import group as group, identity_n as identity_n, tuple as tuple
 from headrace._src.ops.joining import (
     concat as concat,
@@ -215,6 +211,7 @@ from headrace._src.ops.reductions import (
 )
 from headrace._src.ops.scans import cumsum as cumsum
 from headrace._src.ops.scattering import (
+    scatter_nd as scatter_nd,
     tensor_scatter_nd_add as tensor_scatter_nd_add,
     tensor_scatter_nd_max as tensor_scatter_nd_max,
     tensor_scatter_nd_min as tensor_scatter_nd_min,

@@ -12,7 +12,17 @@ from headrace._src.graph.operand import unwrapped
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library import clipping
 from headrace._src.library.partitioned_variables import PartitionedVariable
-from headrace._src.ops import binary, casts, filling, gathering, joining, logic, shaping, sources
+from headrace._src.ops import (
+    binary,
+    casts,
+    filling,
+    gathering,
+    joining,
+    logic,
+    scattering,
+    shaping,
+    sources,
+)
 
 
 def embedding_lookup(
@@ -92,7 +102,7 @@ def _from_shards(shards: Sequence[Any], ids: Tensor, strategy: str) -> Tensor:
     found = joining.concat([_gather_beside(s, gathering.gather(rows, at)) for s, at in pairs], 0)
     count = shaping.size(flat)
     targets = casts.cast(joining.concat(places, 0), dtypes.int32)[:, None]
-    order = gathering.scatter_nd(targets, filling.range(count), [count])
+    order = scattering.scatter_nd(targets, filling.range(count), [count])
     result = gathering.gather(found, shaping.reshape(order, shaping.shape(ids)))
     if ids.spec.shape is not None and found.spec.shape is not None:
         result.set_shape(ids.spec.shape + found.spec.shape[1:])

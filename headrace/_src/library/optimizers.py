@@ -10,7 +10,15 @@ from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.optimizer import Optimizer
-from headrace._src.ops import assignments, binary, casts, gathering, grouping, shaping, updates
+from headrace._src.ops import (
+    assignments,
+    binary,
+    casts,
+    grouping,
+    scattering,
+    shaping,
+    updates,
+)
 
 
 class FusedOptimizer(Optimizer):
@@ -149,7 +157,7 @@ class AdamOptimizer(FusedOptimizer):
     def _apply(self, grad: Any, var: Variable) -> Any:
         if isinstance(grad, IndexedSlices):
             rows = shaping.expand_dims(grad.indices, -1)
-            grad = gathering.scatter_nd(rows, grad.values, shaping.shape(var, rows.dtype))
+            grad = scattering.scatter_nd(rows, grad.values, shaping.shape(var, rows.dtype))
         constants = (self._lr_t, self._beta1_t, self._beta2_t, self._epsilon_t)
         scalars = like(var, *self._get_beta_accumulators(), *constants)
         return updates.ADAM(*self._with_slots(var, "m", "v"), *scalars, grad)

@@ -17,7 +17,7 @@ from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import arguments, casts, filling, joining, shaping
+from headrace._src.ops import arguments, casts, filling, joining, scattering, shaping
 
 
 def as_indices(value: Any, name: str = "indices") -> Tensor:
@@ -245,7 +245,7 @@ def _gather_nd_gradient(op: Operation, grad: Tensor) -> list[Any]:
     by_row = indices.spec.shape is not None and indices.spec.shape[1:] == (1,)
     if by_row and op.attrs["bad_indices_policy"] != "IGNORE":
         return [_rows_gradient(params, shaping.squeeze(indices, 1), grad), None]
-    return [scatter_nd(indices, grad, shaping.shape(params), **op.attrs), None]
+    return [scattering.scatter_nd(indices, grad, shaping.shape(params), **op.attrs), None]
 
 
 GATHER_ND = define(
@@ -301,47 +301,3 @@ def _with_batch_coordinates(params: Tensor, indices: Tensor, batch_dims: int) ->
         line = shaping.reshape(filling.range(dims[axis]), [-1, *[1] * (len(dims) - axis)])
         coordinates.append(shaping.broadcast_to(line, [*dims, 1]))
     return joining.concat([*coordinates, indices], -1)
-
-
-def check_updates(
-    dims: shapes.Shape, indices: Spec, updates: Spec, bad_indices_policy: str = ""
-) -> None:
-    """For shape rules: refuses updates that do not match the slices that `indices` address."""
-    addressed = addressed_shape(dims, indices, bad_indices_policy)
-    shapes.merge(addressed, updates.shape, "the shapes of the indexed slices and the updates")
-
-
-def scatter_slices(
-    function: str, base: Array, indices: Array, updates: Array, bad_indices_policy: str = ""
-) -> Array:
-    """For kernels: `primitives.scatter` with N-d indices."""
-    rows = flat_rows(indices, base.shape, bad_indices_policy)
-    return primitives.scatter(function, as_table(base, indices), rows, updates).reshape(base.shape)
-
-
-def _infer_scatter_nd(indices: Spec, updates: Spec, shape: Spec, bad_indices_policy: str) -> Spec:
-    check_updates(shape.as_shape(), indices, updates, bad_indices_policy)
-    return Spec(updates.dtype, shape.as_shape())
-
-
-SCATTER_ND = define(
-    OpDef(
-        "ScatterNd",
-        "indices: index, updates: T, shape: static index",
-        _infer_scatter_nd,
-        lambda indices, updates, shape, **attrs: scatter_slices(
-            "add", filling.zeros_array(shape.tolist(), updates.dtype), indices, updates, **attrs
-        ),
-        lambda op, grad: [None, gather_nd(grad, op.inputs[0], **op.attrs), None],
-        attrs=GATHER_ND.attrs,
-    )
-)
-
-
-def scatter_nd(
-    indices: Any, updates: Any, shape: Any, bad_indices_policy: str = "", name: str | None = None
-) -> Tensor:
-    """Zeros of `shape`, with `updates` added at `indices`."""
-    return apply(
-        SCATTER_ND, indices, updates, shape, name=name, bad_indices_policy=bad_indices_policy
-    )

@@ -1,4 +1,4 @@
-"""Copies of a tensor with some slices changed, at indices that are data."""
+"""Writing slices at indices that are data: into zeros, or into a copy of a tensor."""
 
 from __future__ import annotations
 
@@ -18,18 +18,60 @@ from headrace._src.ir.primitives import Array
 from headrace._src.ops import binary, casts, filling, gathering, joining, logic, shaping
 
 
+def _check_updates(
+    dims: shapes.Shape, indices: Spec, updates: Spec, bad_indices_policy: str = ""
+) -> None:
+    """For shape rules: refuses updates that do not match the slices that `indices` address."""
+    addressed = gathering.addressed_shape(dims, indices, bad_indices_policy)
+    shapes.merge(addressed, updates.shape, "the shapes of the indexed slices and the updates")
+
+
+def _scatter_slices(
+    function: str, base: Array, indices: Array, updates: Array, bad_indices_policy: str = ""
+) -> Array:
+    """For kernels: `primitives.scatter` with N-d indices."""
+    rows = gathering.flat_rows(indices, base.shape, bad_indices_policy)
+    return primitives.scatter(function, gathering.as_table(base, indices), rows, updates).reshape(
+        base.shape
+    )
+
+
+def _infer_scatter_nd(indices: Spec, updates: Spec, shape: Spec, bad_indices_policy: str) -> Spec:
+    _check_updates(shape.as_shape(), indices, updates, bad_indices_policy)
+    return Spec(updates.dtype, shape.as_shape())
+
+
+SCATTER_ND = define(
+    OpDef(
+        "ScatterNd",
+        "indices: index, updates: T, shape: static index",
+        _infer_scatter_nd,
+        lambda indices, updates, shape, **attrs: _scatter_slices(
+            "add", filling.zeros_array(shape.tolist(), updates.dtype), indices, updates, **attrs
+        ),
+        lambda op, grad: [None, gathering.gather_nd(grad, op.inputs[0], **op.attrs), None],
+        attrs={"bad_indices_policy": ""},
+    )
+)
+
+
+def scatter_nd(
+    indices: Any, updates: Any, shape: Any, bad_indices_policy: str = "", name: str | None = None
+) -> Tensor:
+    """Zeros of `shape`, with `updates` added at `indices`."""
+    return apply(
+        SCATTER_ND, indices, updates, shape, name=name, bad_indices_policy=bad_indices_policy
+    )
+
+
 def _infer(tensor: Spec, indices: Spec, updates: Spec, bad_indices_policy: str) -> Spec:
-    gathering.check_updates(tensor.shape, indices, updates, bad_indices_policy)
+    _check_updates(tensor.shape, indices, updates, bad_indices_policy)
     return Spec(tensor.dtype, tensor.shape)
-
-
-def _scatter(function: str, *inputs: Array, **attrs: Any) -> Array:
-    return gathering.scatter_slices(function, *inputs, **attrs)
 
 
 def _define(op_type: str, function: str, gradient: Any, **options: Any) -> OpDef:
     inputs = "tensor: T, indices: index, updates: T"
-    kernel = functools.partial(_scatter, function)
+    kernel = functools.partial(_scatter_slices, function)
     attrs = {"bad_indices_policy": ""}
     return define(OpDef(op_type, inputs, _infer, kernel, gradient, attrs, **options))
 

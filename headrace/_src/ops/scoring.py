@@ -12,7 +12,7 @@ from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir import primitives
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import casts, filling, gathering, joining, reductions, shaping
+from headrace._src.ops import casts, filling, joining, reductions, scattering, shaping
 
 L2_LOSS = define(
     OpDef(
@@ -87,7 +87,7 @@ def confusion_matrix(
         if weights is None:
             weights = filling.ones_like(columns[0])
         counts = shaping.reshape(casts.cast(weights, dtype), [-1])
-        return gathering.scatter_nd(pairs, counts, [num_classes, num_classes], name=scope)
+        return scattering.scatter_nd(pairs, counts, [num_classes, num_classes], name=scope)
 
 
 def confusion_matrix_v1(

@@ -341,7 +341,6 @@ from headrace._src.ops.gathering import (
     batch_gather as batch_gather,
     gather_nd_v1 as gather_nd,
     gather_v1 as gather,
-    scatter_nd as scatter_nd,
 )
 from headrace._src.ops.grouping import group as group, identity_n as identity_n, tuple_v1 as tuple
 from headrace._src.ops.joining import (
@@ -415,6 +414,7 @@ from headrace._src.ops.reductions_v1 import (
 from headrace._src.ops.scans import cumprod as cumprod, cumsum as cumsum
 from headrace._src.ops.scattering import (
     invert_permutation as invert_permutation,
+    scatter_nd as scatter_nd,
     tensor_scatter_nd_add as tensor_scatter_add,
     tensor_scatter_nd_add as tensor_scatter_nd_add,
     tensor_scatter_nd_max as tensor_scatter_nd_max,

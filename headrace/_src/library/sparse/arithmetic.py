@@ -22,7 +22,6 @@ from headrace._src.ops import (
     casts,
     coordinates,
     filling,
-    gathering,
     joining,
     matmul,
     scattering,
@@ -133,7 +132,7 @@ def _reduction(kind: str, reduce: Callable[..., Tensor]) -> tuple[Callable[..., 
                 sp, apply(coordinates.KEPT_AXES, rank, axes, keep_dims=bool(keepdims))
             )
             if kind == "Sum" and not output_is_sparse:  # This needs no sorting, so it compiles.
-                return gathering.scatter_nd(sp.indices, sp.values, sp.dense_shape, name=scope)
+                return scattering.scatter_nd(sp.indices, sp.values, sp.dense_shape, name=scope)
             groups, indices = coordinates.group(sp.indices)
             sp = SparseTensor(indices, reduce(sp.values, groups, length(indices)), sp.dense_shape)
             return sp if output_is_sparse else to_dense(sp, validate_indices=False, name=scope)
