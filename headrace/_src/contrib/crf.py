@@ -13,8 +13,9 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import binary, filling, gathering, joining, logic, reductions, shaping
 from headrace._src.ops.casts import cast
+from headrace._src.ops.shaping import size_of
 from headrace._src.tf1.rnn import looped
-from headrace._src.tf1.rnn.base import RNNCell, Step, size_of, width_of
+from headrace._src.tf1.rnn.base import RNNCell, Step, width_of
 
 
 class CrfForwardRnnCell(RNNCell):

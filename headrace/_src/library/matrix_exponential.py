@@ -9,7 +9,7 @@ from headrace._src.core import dtypes
 from headrace._src.frontend.control_flow import while_loop
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import binary, casts, filling, logic, reductions, sources, unary
+from headrace._src.ops import binary, casts, filling, logic, reductions, shaping, sources, unary
 from headrace._src.ops.linalg import matrices, solvers
 
 _APPROXIMANTS = {dtypes.float32: (7, 3.925724783138660), dtypes.float64: (13, 5.371920351148152)}
@@ -19,7 +19,7 @@ _APPROXIMANTS = {dtypes.float32: (7, 3.925724783138660), dtypes.float64: (13, 5.
 def _pade(x: Tensor, degree: int) -> Tensor:
     weights = [math.comb(degree, n) / math.perm(2 * degree, n) for n in range(degree + 1)]
     square = x @ x
-    powers = [filling.eye(matrices.size_of(x, -1), dtype=x.dtype), square]
+    powers = [filling.eye(shaping.size_of(x, -1), dtype=x.dtype), square]
     while len(powers) <= degree // 2:
         powers.append(powers[-1] @ square)
     even, odd = (sum(w * p for w, p in zip(weights[n::2], powers, strict=True)) for n in (0, 1))

@@ -23,15 +23,12 @@ from headrace._src.ops import (
 from headrace._src.ops.einsum import contract, letters, parse
 
 
-def _dim(x: Tensor, axis: int) -> Any:
-    known = None if x.spec.shape is None else x.spec.shape[axis]
-    return shaping.shape(x)[axis] if known is None else known
-
-
 def _only_diagonal(x: Tensor, first: int, second: int) -> Tensor:
     """`x`, with zeros wherever the indices along two axes, counted from the back, differ."""
     positions = [
-        shaping.reshape(filling.range(_dim(x, axis)), [_dim(x, axis)] + [1] * (-axis - 1))
+        shaping.reshape(
+            filling.range(shaping.size_of(x, axis)), [shaping.size_of(x, axis)] + [1] * (-axis - 1)
+        )
         for axis in (first, second)
     ]
     return logic.where(logic.equal(*positions), x, 0)
@@ -75,7 +72,7 @@ def _static_matrix(x: Tensor, rows: list[int], columns: list[int]) -> Tensor:
     ordered = x if order == sorted(order) else shaping.transpose(x, order)
     if len(rows) == len(columns) == 1:
         return ordered
-    sizes = [math.prod(_dim(x, axis) for axis in group) for group in (rows, columns)]
+    sizes = [math.prod(shaping.size_of(x, axis) for axis in group) for group in (rows, columns)]
     return shaping.reshape(ordered, sizes)
 
 
@@ -93,7 +90,9 @@ def _static_tensordot(a: Tensor, b: Tensor, a_axes: list[int], b_axes: list[int]
     product = matmul.matmul(_static_matrix(a, rows, a_axes), _static_matrix(b, b_axes, columns))
     if len(rows) == len(columns) == 1:
         return product
-    return shaping.reshape(product, [_dim(a, i) for i in rows] + [_dim(b, j) for j in columns])
+    return shaping.reshape(
+        product, [shaping.size_of(a, i) for i in rows] + [shaping.size_of(b, j) for j in columns]
+    )
 
 
 def _as_matrix(x: Tensor, axes: Any) -> tuple[Tensor, Tensor]:

@@ -105,6 +105,12 @@ def rank(input: Any, name: str | None = None) -> Tensor:
     return _query(RANK, input, name)
 
 
+def size_of(x: Tensor, axis: Any) -> Any:
+    """The length of an axis: an int if it is known, and otherwise a tensor."""
+    known = x.spec.shape[axis] if x.spec.shape is not None and isinstance(axis, int) else None
+    return shape(x)[axis] if known is None else known
+
+
 ENSURE_SHAPE = define(
     OpDef(
         "EnsureShape",

@@ -12,7 +12,8 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library.embedding import embedding_lookup_v1
 from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import activations, reductions, sources
-from headrace._src.tf1.rnn.base import size_of, width_of, zero_state_tensors
+from headrace._src.ops.shaping import size_of
+from headrace._src.tf1.rnn.base import width_of, zero_state_tensors
 from headrace._src.tf1.rnn.cells import linear
 
 Decoded = tuple[list[Any], Any]

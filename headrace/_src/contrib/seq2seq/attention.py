@@ -16,8 +16,9 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library import initializers
 from headrace._src.library.shared_variables import get_variable
 from headrace._src.ops import assertions, casts, filling, logic, reductions, softmax, sources, unary
+from headrace._src.ops.shaping import size_of
 from headrace._src.tf1.layers.core import ONES, ZEROS, Dense
-from headrace._src.tf1.rnn.base import size_of, width_of, zero_state_tensors
+from headrace._src.tf1.rnn.base import width_of, zero_state_tensors
 
 
 class AttentionMechanism:

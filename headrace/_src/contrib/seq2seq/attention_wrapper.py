@@ -135,7 +135,7 @@ class AttentionWrapper(base.Wrapper):
         with scopes.name_scope(f"{type(self).__name__}ZeroState"):
             attention = base.zero_state_tensors(self._attention_layer_size, batch_size, dtype)
             for mechanism in mechanisms:
-                rows = base.size_of(attention, 0)
+                rows = shaping.size_of(attention, 0)
                 with assertions.requiring_equal(rows, mechanism.batch_size, _BATCHES):
                     attention = sources.identity(attention)
             alignments = [each.initial_alignments(batch_size, dtype) for each in mechanisms]

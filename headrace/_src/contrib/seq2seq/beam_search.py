@@ -29,8 +29,8 @@ from headrace._src.ops import (
     unary,
 )
 from headrace._src.ops.casts import cast
+from headrace._src.ops.shaping import size_of
 from headrace._src.tf1.rnn import steps
-from headrace._src.tf1.rnn.base import size_of
 
 
 class BeamSearchDecoderState(NamedTuple):

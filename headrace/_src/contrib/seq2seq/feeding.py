@@ -10,8 +10,8 @@ from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.embedding import embedding_lookup_v1
 from headrace._src.ops import binary, casts, filling, joining, logic, random, reductions, shaping
+from headrace._src.ops.shaping import size_of
 from headrace._src.tf1.rnn import looped, steps
-from headrace._src.tf1.rnn.base import size_of
 
 Start = tuple[Tensor, Any]
 """Which rows have finished, and the first inputs."""

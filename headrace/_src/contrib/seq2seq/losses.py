@@ -8,7 +8,7 @@ from headrace._src.contrib.seq2seq.feeding import with_rank
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import binary, casts, logic, reductions, shaping, softmax
-from headrace._src.tf1.rnn.base import size_of
+from headrace._src.ops.shaping import size_of
 
 
 def sequence_loss(

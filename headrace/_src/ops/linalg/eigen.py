@@ -12,7 +12,7 @@ from headrace._src.graph.building import apply, convert, convert_all, op_scope
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, diagonals, filling, joining, slicing
+from headrace._src.ops import casts, diagonals, filling, joining, shaping, slicing
 from headrace._src.ops.linalg import matrices, solvers
 from headrace._src.ops.matmul import adjoint, matmul
 
@@ -118,7 +118,7 @@ def _selection(values: Tensor, select: str, select_range: Any) -> Tensor:
     low, high = select_range[0], select_range[1]
     if select == "v":
         return (values > low) & (values <= high)
-    positions = filling.range(matrices.size_of(values, 0))
+    positions = filling.range(shaping.size_of(values, 0))
     return (positions >= low) & (positions <= high)
 
 

@@ -113,7 +113,7 @@ def lu_matrix_inverse(
     """The inverse of the matrix that has this decomposition."""
     with op_scope(name, "lu_matrix_inverse", lower_upper, perm):
         both = convert(lower_upper, name="lower_upper", hint=dtypes.float32)
-        return lu_solve(both, perm, filling.eye(matrices.size_of(both, -1), dtype=both.dtype))
+        return lu_solve(both, perm, filling.eye(shaping.size_of(both, -1), dtype=both.dtype))
 
 
 def lu_reconstruct(

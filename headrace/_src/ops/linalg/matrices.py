@@ -65,12 +65,6 @@ def each_matrix(function: Callable[[np.ndarray], Any], x: np.ndarray) -> np.ndar
     return result
 
 
-def size_of(x: Tensor, axis: Any) -> Any:
-    """An int if it is known, and otherwise a tensor."""
-    size = x.spec.shape[axis] if x.spec.shape and isinstance(axis, int) else None
-    return shaping.shape(x)[axis] if size is None else size
-
-
 def or_zeros(grad: Tensor | None, like: Tensor) -> Tensor:
     return filling.zeros_like(like) if grad is None else grad
 

@@ -10,7 +10,7 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import joining
+from headrace._src.ops import joining, shaping
 from headrace._src.ops.linalg import matrices, triangular
 from headrace._src.ops.matmul import adjoint, matmul
 
@@ -39,7 +39,7 @@ def _gradient(op: Operation, *grads: Tensor | None) -> Tensor:
         raise NotImplementedError("With full_matrices, QR has no gradient for a tall matrix.")
     for_q, for_r = map(matrices.or_zeros, grads, op.outputs)
     # The columns beyond a square, if there are any, are q times those of r.
-    side = matrices.size_of(q, -1)
+    side = shaping.size_of(q, -1)
     for_q += matmul(x[..., side:], for_r[..., side:], adjoint_b=True)
     square = _tall_gradient(q, r[..., :side], for_q, for_r[..., :side])
     return joining.concat([square, q @ for_r[..., side:]], -1)

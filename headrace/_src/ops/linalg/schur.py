@@ -21,6 +21,7 @@ from headrace._src.ops import (
     logic,
     matmul,
     reductions,
+    shaping,
     sources,
     unary,
 )
@@ -100,7 +101,7 @@ def _gradient(op: Operation, grad: Tensor) -> Tensor:
     scale = casts.cast(sources.stop_gradient(logic.where(ratio > 0, ratio, 1)), x.dtype)
     top, bottom = [x, grad / scale], [filling.zeros_like(x), x]
     block = joining.concat([joining.concat(row, -1) for row in (top, bottom)], -2)
-    size = matrices.size_of(x, -1)
+    size = shaping.size_of(x, -1)
     return apply(op.definition, block)[..., :size, size:] * scale
 
 

@@ -12,7 +12,7 @@ from headrace._src.graph.building import apply, convert, convert_all, op_scope
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, filling, joining
+from headrace._src.ops import casts, filling, joining, shaping
 from headrace._src.ops.linalg import matrices, triangular
 from headrace._src.ops.linalg.matrices import adjoint_of, as_column, lapack_op
 from headrace._src.ops.matmul import adjoint as adjoint_tensor, matmul
@@ -153,7 +153,7 @@ def _least_squares(
 
 def _gram_solve(a: Tensor, regularizer: Any, rhs: Tensor) -> Tensor:
     """Solves with the matrix `adjoint(a) @ a + regularizer * I`."""
-    identity = filling.eye(matrices.size_of(a, -1), dtype=a.dtype)
+    identity = filling.eye(shaping.size_of(a, -1), dtype=a.dtype)
     gram = matmul(a, a, adjoint_a=True) + casts.cast(regularizer, a.dtype) * identity
     return triangular.cholesky_solve(triangular.cholesky(gram), rhs)
 
@@ -171,7 +171,7 @@ def _least_squares_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
     flipped = adjoint_tensor(a)
     for_b = apply(LEAST_SQUARES, flipped, grad, regularizer)
     # Only the smaller Gram matrix is invertible. The other is cut to nothing, and so is its term.
-    rows, columns = matrices.size_of(a, -2), matrices.size_of(a, -1)
+    rows, columns = shaping.size_of(a, -2), shaping.size_of(a, -1)
     is_wide = casts.cast(rows < columns, dtypes.int32)
     z = _cut_gram_solve(a, regularizer, grad, columns * (1 - is_wide))
     y = _cut_gram_solve(flipped, regularizer, b, rows * is_wide)

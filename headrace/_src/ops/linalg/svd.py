@@ -87,7 +87,7 @@ def _gradient(
     if not op.attrs["compute_uv"]:
         (s, u, v), for_u, for_v = apply(SVD, op.inputs[0]), None, None
     elif op.attrs["full_matrices"]:
-        count = matrices.size_of(s, -1)
+        count = shaping.size_of(s, -1)
         (u, for_u), (v, for_v) = _thin(u, for_u, count), _thin(v, for_v, count)
     scales = matrices.real_part(matrices.or_zeros(for_s, s))
     total = matmul.matmul(u * as_row(scales), v, adjoint_b=True)
@@ -140,7 +140,7 @@ def _real_matrices(a: Any) -> Tensor:
 
 def _rounding(x: Tensor) -> Tensor:
     """The share of the largest singular value that rounding errors may add up to."""
-    longer = binary.maximum(matrices.size_of(x, -2), matrices.size_of(x, -1))
+    longer = binary.maximum(shaping.size_of(x, -2), shaping.size_of(x, -1))
     return casts.cast(longer, x.dtype) * float(ml_dtypes.finfo(x.dtype.numpy).eps)
 
 

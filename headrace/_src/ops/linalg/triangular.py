@@ -12,7 +12,7 @@ from headrace._src.graph.building import apply, convert_all, op_scope
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import diagonals, families, matmul, reductions, unary
+from headrace._src.ops import diagonals, families, matmul, reductions, shaping, unary
 from headrace._src.ops.linalg import matrices
 
 _BLOCK = 32
@@ -82,7 +82,7 @@ def banded_triangular_solve(
     """`triangular_solve` for a matrix that is given as its diagonals, highest first."""
     with op_scope(name, "banded_triangular_solve", bands, rhs) as scope:
         bands, rhs = convert_all(bands, rhs, names=("bands", "rhs"))
-        count, size = matrices.size_of(bands, -2), matrices.size_of(bands, -1)
+        count, size = shaping.size_of(bands, -2), shaping.size_of(bands, -1)
         if isinstance(count, int) and count == 1:
             matrix = diagonals.diag(bands[..., 0, :])
         else:

@@ -14,7 +14,15 @@ from headrace._src.graph.building import apply, convert, convert_all, op_scope
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, diagonals as diagonal_ops, filling, joining, matmul, reductions
+from headrace._src.ops import (
+    casts,
+    diagonals as diagonal_ops,
+    filling,
+    joining,
+    matmul,
+    reductions,
+    shaping,
+)
 from headrace._src.ops.linalg import matrices
 from headrace._src.ops.linalg.matrices import as_column
 
@@ -99,9 +107,9 @@ SOLVE = matrices.lapack_op(
 
 def _from_sequence(above: Tensor, main: Tensor, below: Tensor) -> Tensor:
     """The outer diagonals may come without their unused entries."""
-    size, zero = matrices.size_of(main, -1), filling.zeros_like(main[..., :1])
+    size, zero = shaping.size_of(main, -1), filling.zeros_like(main[..., :1])
     for outer in (above, below):
-        length = matrices.size_of(outer, -1)
+        length = shaping.size_of(outer, -1)
         if isinstance(size, int) and isinstance(length, int) and length not in (size, size - 1):
             raise ValueError(f"Diagonals of lengths {length} and {size} do not fit together.")
     above = joining.concat([above, zero], -1)[..., :size]

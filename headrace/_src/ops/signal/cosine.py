@@ -8,7 +8,7 @@ from typing import Any
 from headrace._src.core import shapes
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import casts, filling, joining, logic, unary
+from headrace._src.ops import casts, filling, joining, logic, shaping, unary
 from headrace._src.ops.signal import fourier, sizes
 from headrace._src.ops.signal.sizes import Size
 
@@ -71,7 +71,7 @@ def dct(
     with op_scope(name, "dct", input):
         x = convert(input, name="input")
         shapes.with_rank_at_least(x.spec.shape, 1, "The input")
-        length = sizes.size_of(x, -1) if n is None else sizes.as_size(n, "n", least=1)
+        length = shaping.size_of(x, -1) if n is None else sizes.as_size(n, "n", least=1)
         if type == 1 and sizes.known(length) in (0, 1):
             raise ValueError("The transform of type 1 needs at least 2 samples.")
         x = x if n is None else sizes.resized(x, -1, length)

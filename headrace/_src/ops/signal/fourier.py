@@ -33,7 +33,7 @@ def _lengths(transform: Transform, x: Tensor, fft_length: Any, axes: Sequence[in
         given = convert(fft_length, name="fft_length")
         shapes.merge(given.spec.shape, (len(axes),), "The shapes of fft_length and the axes")
         return [sizes.as_size(given[n], "fft_length") for n in range(len(axes))]
-    lengths = [sizes.size_of(x, axis) for axis in axes]
+    lengths = [shaping.size_of(x, axis) for axis in axes]
     if transform.kind == "IRFFT":
         lengths[-1] = sizes.at_least(2 * (lengths[-1] - 1), 0)
     return lengths

@@ -15,7 +15,7 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OPS, OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import arguments, casts, filling, logic
+from headrace._src.ops import arguments, casts, filling, logic, shaping
 from headrace._src.ops.signal import sizes
 from headrace._src.ops.signal.sizes import Size
 
@@ -125,7 +125,7 @@ def _gradient(transform: Transform, op: Operation, grad: Tensor) -> list[Tensor 
     if transform.takes_lengths:
         lengths = [sizes.as_size(op.inputs[1][n], "fft_length") for n in range(len(axes))]
     else:
-        lengths = [sizes.size_of(x, axis) for axis in axes]
+        lengths = [shaping.size_of(x, axis) for axis in axes]
     if transform.kind == "RFFT":
         grad /= _multiplicities(lengths[-1], -1 - axes[-1], grad.dtype)
     result = Transform(_INVERSES[transform.kind], transform.rank).apply(grad, lengths, axes)
@@ -134,7 +134,7 @@ def _gradient(transform: Transform, op: Operation, grad: Tensor) -> list[Tensor 
     count = casts.cast(math.prod(lengths), result.dtype)
     result = result / count if transform.kind.startswith("I") else result * count
     for axis in axes if transform.takes_lengths else ():
-        result = sizes.resized(result, axis, sizes.size_of(x, axis))
+        result = sizes.resized(result, axis, shaping.size_of(x, axis))
     return [result, *[None] * (len(op.inputs) - 1)]
 
 

@@ -40,7 +40,7 @@ def frame(
         axis = sizes.as_size(axis, "axis", least=-(x.spec.rank or 2**31))
         if shape is not None and sizes.known(axis) is not None:
             axis = shapes.normalize_axis(axis, len(shape))
-        samples = sizes.size_of(x, axis)
+        samples = shaping.size_of(x, axis)
         count = (
             -(-samples // step) if pad_end else sizes.at_least((samples - length) // step + 1, 0)
         )
@@ -57,7 +57,7 @@ def overlap_and_add(signal: Any, frame_step: Any, name: str | None = None) -> Te
         x = convert(signal, name="signal")
         shape = shapes.with_rank_at_least(x.spec.shape, 2, "The signal")
         step = sizes.as_size(frame_step, "frame_step", least=1)
-        count, length = sizes.size_of(x, -2), sizes.size_of(x, -1)
+        count, length = shaping.size_of(x, -2), shaping.size_of(x, -1)
         total, batch = sizes.at_least((count - 1) * step + length, 0), shaping.shape(x)[:-2]
         by_frame = shaping.reshape(x, [reductions.reduce_prod(batch), count, length])
         samples_first = shaping.transpose(by_frame, [1, 2, 0])
@@ -125,7 +125,7 @@ def inverse_stft_window_fn(
         with op_scope(name, "inverse_stft_window_fn", frame_length, frame_step):
             step = sizes.as_size(frame_step, "frame_step", least=1)
             forward = forward_window_fn(frame_length, dtype=dtype)
-            phases = filling.range(sizes.size_of(forward, 0)) % step
+            phases = filling.range(shaping.size_of(forward, 0)) % step
             power = segments.unsorted_segment_sum(forward * forward, phases, step)
             return forward / gathering.gather(power, phases)
 
@@ -157,7 +157,7 @@ def inverse_mdct(
     """Undoes `mdct` with the same window and norm, but for half a frame at each end."""
     with op_scope(name, "inverse_mdct", mdcts):
         folded = cosine.dct(mdcts, 4, norm=norm)
-        half = sizes.size_of(folded, -1)
+        half = shaping.size_of(folded, -1)
         folded = folded if norm else folded / casts.cast(2 * half, folded.dtype)
         late, early = joining.split(folded, 2, -1)
         frames = joining.concat([early, -early[..., ::-1], -late[..., ::-1], -late], -1)

@@ -51,7 +51,7 @@ def mfccs_from_log_mel_spectrograms(log_mel_spectrograms: Any, name: str | None 
     """The cosine transform of the last axis, scaled as HTK scales it."""
     with op_scope(name, "mfccs_from_log_mel_spectrograms", log_mel_spectrograms):
         x = convert(log_mel_spectrograms, name="log_mel_spectrograms")
-        bands = sizes.size_of(x, -1)
+        bands = shaping.size_of(x, -1)
         if sizes.known(bands) == 0:
             raise ValueError("There must be at least one mel band.")
         return cosine.dct(x) * unary.rsqrt(2 * casts.cast(bands, x.dtype))

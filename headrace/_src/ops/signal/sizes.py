@@ -8,7 +8,6 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import convert
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import binary, casts, filling, joining, shaping, static_values
-from headrace._src.ops.linalg.matrices import size_of as size_of
 
 Size = Any
 
@@ -49,7 +48,7 @@ def replace_axis(shape: shapes.Shape, axis: Any, *sizes: Size) -> shapes.Shape:
 
 def padded(x: Tensor, axis: Any, size: Size, value: Any = 0) -> Tensor:
     """`x`, lengthened along `axis` if it is shorter than `size`."""
-    length = size_of(x, axis)
+    length = shaping.size_of(x, axis)
     lacking = at_least(size - length, 0)
     if known(lacking) == 0:
         return x
@@ -63,7 +62,7 @@ def padded(x: Tensor, axis: Any, size: Size, value: Any = 0) -> Tensor:
 def resized(x: Tensor, axis: int, size: Size) -> Tensor:
     """`x`, cut or padded with zeros to `size` along `axis`."""
     result = padded(x, axis, size)
-    if known(size) is None or known(size_of(result, axis)) != size:
+    if known(size) is None or known(shaping.size_of(result, axis)) != size:
         whole = [slice(None)] * (axis if axis >= 0 else -1 - axis)
         result = result[(*whole, slice(size)) if axis >= 0 else (..., slice(size), *whole)]
         result.set_shape(replace_axis(x.spec.shape, axis, size))

@@ -91,7 +91,7 @@ class RNNCell(Layer):
         """`zero_state`, for which `inputs` may give the batch's size and the dtype."""
         if inputs is not None:
             inputs = convert(inputs)
-            batch_size = size_of(inputs, 0) if batch_size is None else batch_size
+            batch_size = shaping.size_of(inputs, 0) if batch_size is None else batch_size
             dtype = inputs.dtype if dtype is None else dtype
         if batch_size is None or dtype is None:
             raise ValueError("get_initial_state needs inputs, or else batch_size and dtype.")
@@ -150,12 +150,6 @@ def first_state(cell: Any, batch_size: Any, dtype: Any) -> Any:
     if list(inspect.signature(cell.get_initial_state).parameters) == ["batch_size"]:
         return cell.get_initial_state(batch_size)  # A cell of Keras 3 has a dtype of its own.
     return cell.get_initial_state(inputs=None, batch_size=batch_size, dtype=dtype)
-
-
-def size_of(x: Tensor, axis: int) -> Any:
-    """The length of an axis: an int if it is known, and otherwise a tensor."""
-    known = None if x.spec.shape is None else x.spec.shape[axis]
-    return shaping.shape(x)[axis] if known is None else known
 
 
 def width_of(shape: Any) -> int:

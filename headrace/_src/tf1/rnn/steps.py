@@ -35,7 +35,7 @@ def common_size(tensors: Sequence[Tensor], axis: int) -> Any:
     if len(known) > 1:
         shapes = ", ".join(str(x.shape) for x in tensors)
         raise ValueError(f"The inputs must agree in time and batch, but have shapes {shapes}.")
-    return known.pop() if known else base.size_of(tensors[0], axis)
+    return known.pop() if known else shaping.size_of(tensors[0], axis)
 
 
 def lengths_of(sequence_length: Any) -> Tensor | None:
