@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
@@ -43,3 +44,8 @@ def either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
     if value is not None and old_value is not None:
         raise ValueError(f"Give {name} or {old_name}, but not both.")
     return old_value if value is None else value
+
+
+def check_choice(what: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in choices:
+        raise ValueError(f"{what} must be one of {list(choices)}, but is {value!r}")

@@ -11,7 +11,7 @@ from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.library.images import geometry, layout
 from headrace._src.library.images.layout import Size
-from headrace._src.ops import binary, casts, joining, reductions, unary
+from headrace._src.ops import arguments, binary, casts, joining, reductions, unary
 from headrace._src.ops.images import resizing, specs
 
 Resizer = Callable[[Tensor, Tensor], Tensor]
@@ -68,7 +68,7 @@ def _filter(images: Tensor, size: Tensor, **attrs: Any) -> Tensor:
 
 
 def _resizer(method: str, antialias: bool) -> Resizer:
-    specs.check_choice("method", method, _FUNCTIONS | _FILTERS)
+    arguments.check_choice("method", method, _FUNCTIONS | _FILTERS)
     if method in _FILTERS and (antialias or method not in _FUNCTIONS):
         return partial(_filter, kernel_type=_FILTERS[method], antialias=bool(antialias))
     if method == "area":
@@ -78,7 +78,7 @@ def _resizer(method: str, antialias: bool) -> Resizer:
 
 def _resizer_v1(method: Any, align_corners: bool) -> Resizer:
     functions: dict[Any, Any] = {**dict(enumerate(_FUNCTIONS.values())), **_FUNCTIONS}
-    specs.check_choice("method", method, functions)
+    arguments.check_choice("method", method, functions)
 
     def resize_unless_same(images: Tensor, size: Tensor) -> Tensor:
         old, new = (images.spec.shape or ())[1:3], size.spec.items()

@@ -75,7 +75,7 @@ def _box_count(boxes: Spec, box_ind: Spec) -> shapes.Dim:
 def _infer(
     image: Spec, boxes: Spec, box_ind: Spec, size: Spec, method: str, extrapolation_value: float
 ) -> Spec:
-    specs.check_choice("method", method, _METHODS)
+    arguments.check_choice("method", method, _METHODS)
     count, channels = _box_count(boxes, box_ind), specs.batch_of(image, "image")[3]
     return Spec(dtypes.float32, (count, *specs.size_of(size, "crop_size"), channels))
 
@@ -118,7 +118,7 @@ def _infer_grad_image(
     T: DType,  # noqa: N803
     method: str,
 ) -> Spec:
-    specs.check_choice("method", method, _METHODS)
+    arguments.check_choice("method", method, _METHODS)
     specs.vector(image_size, 4, "image_size")
     image = Spec(T, shapes.with_rank(image_size.as_shape(), 4))
     _check_grads(grads, image, boxes, box_ind)
@@ -144,7 +144,7 @@ def _grad_image(
 
 
 def _infer_grad_boxes(grads: Spec, image: Spec, boxes: Spec, box_ind: Spec, method: str) -> Spec:
-    specs.check_choice("method", method, ["bilinear"])
+    arguments.check_choice("method", method, ["bilinear"])
     _check_grads(grads, image, boxes, box_ind)
     return Spec(dtypes.float32, (_box_count(boxes, box_ind), 4))
 

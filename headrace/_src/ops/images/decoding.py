@@ -83,7 +83,7 @@ def _with_rank(pixels: np.ndarray, rank: int | None) -> np.ndarray:
 def _check(contents: Spec, **attrs: Any) -> None:
     specs.check_scalars(contents=contents)
     for key in attrs.keys() & _CHOICES.keys():
-        specs.check_choice(key, attrs[key], _CHOICES[key])
+        arguments.check_choice(key, attrs[key], _CHOICES[key])
 
 
 def _define(name: str, inputs: str, infer: Any, kernel: Any, attrs: dict[str, Any]) -> OpDef:
@@ -101,7 +101,7 @@ def _decoder(
 
     def infer(contents: Spec, dtype: DType = dtypes.uint8, **attrs: Any) -> Spec:
         _check(contents, **attrs)
-        specs.check_choice("dtype", dtype, results)
+        arguments.check_choice("dtype", dtype, results)
         known = rank if attrs.get("expand_animations", True) else 3
         channels = (attrs | fixed)["channels"] or None
         return Spec(dtype, None if known is None else (*[None] * (known - 1), channels))

@@ -10,6 +10,7 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
+from headrace._src.ops import arguments
 from headrace._src.ops.images import specs
 
 _DEFAULT_COLORS = (
@@ -20,7 +21,7 @@ _DEFAULT_COLORS = (
 
 def _infer(images: Spec, boxes: Spec, colors: Spec | None = None) -> Spec:
     batch, height, width, channels = shapes.with_rank(images.shape, 4, "images")
-    specs.check_choice("the number of channels", channels or 1, (1, 3, 4))
+    arguments.check_choice("the number of channels", channels or 1, (1, 3, 4))
     batch = shapes.merge_dim(batch, specs.boxes_of(boxes, 3)[0], "the batch sizes")
     if colors is not None:
         _, depth = shapes.with_rank(colors.shape, 2, "colors")

@@ -8,6 +8,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.ops import arguments
 from headrace._src.ops.images import specs
 from headrace._src.ops.images.codecs import jpeg, png
 
@@ -18,7 +19,7 @@ _RANGES = {"quality": (0, 100), "x_density": (0, 65535), "y_density": (0, 65535)
 def _check_image(dims: shapes.Dims, channels: tuple[int, ...]) -> None:
     if 0 in dims:
         raise ValueError(f"the image must not be empty, but has shape {shapes.describe(dims)}")
-    specs.check_choice("the number of channels", dims[-1] or channels[0], channels)
+    arguments.check_choice("the number of channels", dims[-1] or channels[0], channels)
 
 
 def _check_range(what: str, value: int, least: int, most: int) -> None:
@@ -27,8 +28,8 @@ def _check_range(what: str, value: int, least: int, most: int) -> None:
 
 
 def _infer_jpeg(image: Spec, format: str, density_unit: str, **attrs: Any) -> Spec:
-    specs.check_choice("format", format, _JPEG_CHANNELS)
-    specs.check_choice("density_unit", density_unit, jpeg.DENSITY_UNITS)
+    arguments.check_choice("format", format, _JPEG_CHANNELS)
+    arguments.check_choice("density_unit", density_unit, jpeg.DENSITY_UNITS)
     for key, bounds in _RANGES.items():
         _check_range(key, attrs[key], *bounds)
     _check_image(shapes.with_rank(image.shape, 3, "image"), _JPEG_CHANNELS[format])

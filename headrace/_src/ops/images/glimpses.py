@@ -11,6 +11,7 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
+from headrace._src.ops import arguments
 from headrace._src.ops.images import sampling, specs
 
 _ATTRS = {"centered": True, "normalized": True, "uniform_noise": True, "noise": "uniform"}
@@ -19,7 +20,7 @@ _ATTRS = {"centered": True, "normalized": True, "uniform_noise": True, "noise": 
 def _infer(
     images: Spec, size: Spec, offsets: Spec, uniform_noise: bool, noise: str, **placing: bool
 ) -> Spec:
-    specs.check_choice("noise", noise, ("uniform", "gaussian", "zero", ""))
+    arguments.check_choice("noise", noise, ("uniform", "gaussian", "zero", ""))
     if uniform_noise and noise not in ("uniform", ""):
         raise ValueError(f"uniform_noise is set, but noise is {noise!r}")
     batch, _, _, channels = specs.batch_of(images, "input")

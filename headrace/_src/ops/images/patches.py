@@ -15,7 +15,6 @@ from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.primitives import Array
 from headrace._src.ops import arguments, filling, joining, reductions, segments, shaping, windowing
-from headrace._src.ops.images import specs
 
 Steps = Sequence[int]
 
@@ -28,7 +27,7 @@ def _count(sliding: windowing.Sliding, axis: int, length: shapes.Dim, size: int)
 
 
 def _infer(x: Spec, rank: int, ksizes: Steps, sliding: windowing.Sliding) -> Spec:
-    specs.check_choice("padding", sliding.padding, ("SAME", "VALID"))
+    arguments.check_choice("padding", sliding.padding, ("SAME", "VALID"))
     windowing.check_steps("ksizes", ksizes, rank, (0, rank - 1))
     sliding.check(rank, (0, rank - 1))
     dims = shapes.with_rank(x.shape, rank)

@@ -13,7 +13,7 @@ from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import joining
+from headrace._src.ops import arguments, joining
 from headrace._src.ops.images import resizing, sampling, specs
 
 
@@ -40,8 +40,8 @@ _FOLDS: dict[str, Callable[[Array, int], Array]] = {
 def _infer(
     images: Spec, transforms: Spec, size: Spec, *fill: Spec, interpolation: str, fill_mode: str
 ) -> Spec:
-    specs.check_choice("interpolation", interpolation, ("NEAREST", "BILINEAR"))
-    specs.check_choice("fill_mode", fill_mode, ("CONSTANT", *_FOLDS))
+    arguments.check_choice("interpolation", interpolation, ("NEAREST", "BILINEAR"))
+    arguments.check_choice("fill_mode", fill_mode, ("CONSTANT", *_FOLDS))
     for value in fill:
         specs.check_scalars(fill_value=value)
     batch, _, _, channels = shapes.with_rank(images.shape, 4, "images")

@@ -13,7 +13,7 @@ from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ir.primitives import Array
-from headrace._src.ops import casts, shaping
+from headrace._src.ops import arguments, casts, shaping
 from headrace._src.ops.images import resampling, specs, taps
 from headrace._src.ops.images.taps import Taps
 
@@ -157,7 +157,7 @@ AREA = define(
 
 
 def _check_mapping(scale: Spec, translation: Spec, *, kernel_type: str, antialias: bool) -> None:
-    specs.check_choice("kernel_type", kernel_type.lower(), taps.FILTERS)
+    arguments.check_choice("kernel_type", kernel_type.lower(), taps.FILTERS)
     factors, shifts = specs.vector(scale, 2, "scale"), specs.vector(translation, 2, "translation")
     least = np.finfo(np.float32).tiny
     if not all(factor is None or least <= factor < np.inf for factor in factors):

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any
-
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.registry import Spec
 
@@ -42,11 +39,6 @@ def boxes_of(boxes: Spec, rank: int, what: str = "boxes") -> shapes.Dims:
     if dims[-1] not in (None, 4):
         raise ValueError(f"{what} must have 4 columns, but has shape {shapes.describe(dims)}")
     return dims[:-1]
-
-
-def check_choice(what: str, value: Any, choices: Collection[Any]) -> None:
-    if value not in choices:
-        raise ValueError(f"{what} must be one of {list(choices)}, but is {value!r}")
 
 
 def check_scalars(**inputs: Spec) -> None:

@@ -13,15 +13,16 @@ from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef, Spec
 from headrace._src.graph.tensor import Tensor
+from headrace._src.ops.arguments import check_choice
 from headrace._src.ops.strings import elements
-from headrace._src.ops.strings.elements import array_of, as_attr, check_choice, items_of
+from headrace._src.ops.strings.elements import array_of, as_attr, items_of
 
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 _CHARACTER = re.compile(rb"(?s).[\x80-\xbf]*")
 
 
 def _counts_bytes(unit: str) -> bool:
-    check_choice("unit", unit, "BYTE", "UTF8_CHAR")
+    check_choice("unit", unit, ("BYTE", "UTF8_CHAR"))
     return unit == "BYTE"
 
 
@@ -45,7 +46,7 @@ def length_v1(input: Any, name: str | None = None, unit: str = "BYTE") -> Tensor
 
 def _case_op(op_type: str, of_ascii: Callable[[bytes], bytes], of_text: Any) -> OpDef:
     def prepare(encoding: str) -> Callable[[bytes], bytes]:
-        check_choice("encoding", encoding, "", "utf-8")
+        check_choice("encoding", encoding, ("", "utf-8"))
         if not encoding:
             return of_ascii
         return lambda text: of_text(text.decode("utf-8", "replace")).encode()

@@ -32,11 +32,6 @@ def attr_bytes(text: str | bytes) -> bytes:
     return text if isinstance(text, bytes) else text.encode("utf-8", "surrogateescape")
 
 
-def check_choice(what: str, value: str, *choices: str) -> None:
-    if value not in choices:
-        raise ValueError(f"{what} must be one of {list(choices)}, but is {value!r}")
-
-
 def splits_of(rows: Iterable[Sequence[Any]]) -> np.ndarray:
     """Where each row starts among all the rows' items, and where the last ends."""
     return np.cumsum([0, *map(len, rows)], dtype=np.int64)

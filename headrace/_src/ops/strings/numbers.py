@@ -17,7 +17,6 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import arguments
-from headrace._src.ops.strings import elements
 from headrace._src.ops.strings.elements import array_of, as_attr, attr_bytes, host_op, items_of
 
 _WIDEST = 2**20
@@ -31,7 +30,7 @@ _NAN_WITH_PAYLOAD = re.compile(rb"(?i)([+-]?nan)\(\w*\)")
 def _infer_as_string(
     x: Spec, precision: int, scientific: bool, shortest: bool, width: int, fill: str
 ) -> Spec:
-    elements.check_choice("fill", fill, "", " ", "0", "+", "-", "#")
+    arguments.check_choice("fill", fill, ("", " ", "0", "+", "-", "#"))
     if scientific and shortest:
         raise ValueError("scientific and shortest cannot both be set")
     if (x.dtype.is_integer or x.dtype.is_bool) and (scientific or shortest or precision >= 0):

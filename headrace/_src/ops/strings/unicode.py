@@ -17,8 +17,9 @@ from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
+from headrace._src.ops.arguments import check_choice
 from headrace._src.ops.strings import elements, scripts
-from headrace._src.ops.strings.elements import array_of, as_attr, check_choice, host_op, items_of
+from headrace._src.ops.strings.elements import array_of, as_attr, host_op, items_of
 
 _SURROGATE = 0xD800
 _MARK = "headrace.mark"
@@ -32,14 +33,14 @@ _FAULTS_AND_CONTROLS = re.compile("[\x00-\x1f\ud800-\udfff]")
 
 def _replacement(errors: str, replacement_char: int) -> str | None:
     """What takes a fault's place, or None if a fault is an error."""
-    check_choice("errors", errors, "strict", "replace", "ignore")
+    check_choice("errors", errors, ("strict", "replace", "ignore"))
     if not 0 <= replacement_char <= sys.maxunicode or _FAULTS.match(chr(replacement_char)):
         raise ValueError(f"replacement_char {replacement_char} is not a Unicode character")
     return {"replace": chr(replacement_char), "ignore": ""}.get(errors)
 
 
 def _output_encoding(name: str) -> str:
-    check_choice("output_encoding", name, "UTF-8", "UTF-16-BE", "UTF-32-BE")
+    check_choice("output_encoding", name, ("UTF-8", "UTF-16-BE", "UTF-32-BE"))
     return name
 
 
