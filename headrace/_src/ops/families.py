@@ -10,7 +10,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 
 
@@ -100,6 +100,22 @@ def binary_function(definition: OpDef, default_name: str | None = None) -> Calla
 
     function.__doc__ = f"{definition.name} of each pair of elements of `x` and `y`, broadcast."
     return function
+
+
+def host_op(
+    op_type: str,
+    inputs: str,
+    infer: Callable[..., Any],
+    kernel: Callable[..., Any],
+    accepts: frozenset[DType] = dtypes.ALL,
+    *,
+    effect: Effect = Effect.PURE,
+    moves_data: bool = False,
+    **attrs: Any,
+) -> OpDef:
+    """Defines an op that is not compiled and has no gradient."""
+    fields: dict[str, Any] = {"effect": effect, "moves_data": moves_data, "compiles": False}
+    return define(OpDef(op_type, inputs, infer, kernel, no_gradient, attrs, accepts, **fields))
 
 
 def unbroadcast(grad: Tensor, x: Tensor, others: Sequence[shapes.Shape] | None = None) -> Tensor:

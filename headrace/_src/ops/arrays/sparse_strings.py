@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import itertools
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import Spec
 from headrace._src.ops import coordinates
+from headrace._src.ops.families import host_op
 from headrace._src.ops.io import decoding
 
-
-def _define(op_type: str, inputs: str, infer: Any, kernel: Any, **attrs: Any) -> OpDef:
-    definition = OpDef(
-        op_type, inputs, infer, kernel, no_gradient, attrs, compiles=False, moves_data=True
-    )
-    return define(definition)
+_define = partial(host_op, moves_data=True)
 
 
 def _infer_strings(*parts: Spec, out_type: DType) -> Spec:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,24 +16,9 @@ from headrace._src.formats.checkpoints import bundle_writer, locations, single_f
 from headrace._src.formats.checkpoints.bundle_index import index_path
 from headrace._src.formats.checkpoints.stored import Item, Reader
 from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
+from headrace._src.ops.families import host_op
 
-
-def _define(
-    name: str, inputs: str, infer: Callable[..., Any], kernel: Callable[..., Any], **attrs: Any
-) -> OpDef:
-    return define(
-        OpDef(
-            name,
-            inputs,
-            infer,
-            kernel,
-            no_gradient,
-            attrs,
-            effect=Effect.EXTERNAL,
-            compiles=False,
-            moves_data=True,
-        )
-    )
+_define = partial(host_op, effect=Effect.EXTERNAL, moves_data=True)
 
 
 def _path(value: np.ndarray) -> str:

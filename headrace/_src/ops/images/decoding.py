@@ -9,15 +9,16 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import OpDef, Spec
 from headrace._src.ops import arguments
+from headrace._src.ops.families import host_op
 from headrace._src.ops.images import specs
 from headrace._src.ops.images.codecs import bmp, common, gif, jpeg, png, webp
 
 _STILLS: dict[str, Callable[..., np.ndarray]] = {"PNG": png.decode, "BMP": bmp.decode}
 _ANIMATIONS = {"GIF": gif.decode, "WebP": webp.decode}
 _USUAL = ("JPEG", "PNG", "GIF", "WebP")
-_JPEG_ATTRS = {
+_JPEG_ATTRS: dict[str, Any] = {
     "channels": 0,
     "ratio": 1,
     "fancy_upscaling": True,
@@ -86,10 +87,6 @@ def _check(contents: Spec, **attrs: Any) -> None:
         arguments.check_choice(key, attrs[key], _CHOICES[key])
 
 
-def _define(name: str, inputs: str, infer: Any, kernel: Any, attrs: dict[str, Any]) -> OpDef:
-    return define(OpDef(name, inputs, infer, kernel, no_gradient, attrs, compiles=False))
-
-
 def _decoder(
     name: str,
     rank: int | None,
@@ -109,7 +106,7 @@ def _decoder(
     def kernel(contents: np.ndarray, **attrs: Any) -> np.ndarray:
         return _with_rank(_decode(contents, formats, **attrs, **fixed), rank)
 
-    return _define(name, "contents: string", infer, kernel, defaults)
+    return host_op(name, "contents: string", infer, kernel, **defaults)
 
 
 _TYPED = {"channels": 0, "dtype": dtypes.uint8}
@@ -141,12 +138,12 @@ def _decode_cropped(contents: np.ndarray, crop_window: np.ndarray, **attrs: Any)
     return pixels[top : top + height, left : left + width].copy()
 
 
-CROPPED_JPEG = _define(
+CROPPED_JPEG = host_op(
     "DecodeAndCropJpeg",
     "contents: string, crop_window: static int32",
     _infer_cropped,
     _decode_cropped,
-    _JPEG_ATTRS,
+    **_JPEG_ATTRS,
 )
 
 
@@ -160,6 +157,6 @@ def _jpeg_shape(contents: np.ndarray, output_type: DType) -> np.ndarray:
         return np.array(jpeg.shape(contents.item()))
 
 
-JPEG_SHAPE = _define(
-    "ExtractJpegShape", "contents: string", _infer_shape, _jpeg_shape, {"output_type": dtypes.int32}
+JPEG_SHAPE = host_op(
+    "ExtractJpegShape", "contents: string", _infer_shape, _jpeg_shape, output_type=dtypes.int32
 )

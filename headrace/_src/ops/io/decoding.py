@@ -7,6 +7,7 @@ import io
 import re
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,15 @@ from headrace._src.formats import compression, tensors
 from headrace._src.formats.example import Example
 from headrace._src.formats.framework import TensorProto
 from headrace._src.graph.building import apply
-from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops.arguments import count_of, either
+from headrace._src.ops.families import host_op
 
 MAX_DECOMPRESSED_BYTES = 1 << 32
 
 
-def _define(op_type: str, inputs: str, infer: Any, kernel: Any, **attrs: Any) -> OpDef:
-    return define(
-        OpDef(op_type, inputs, infer, kernel, no_gradient, attrs, compiles=False, moves_data=True)
-    )
+_define = partial(host_op, moves_data=True)
 
 
 def _each(function: Callable[[bytes], bytes], strings: np.ndarray) -> np.ndarray:

@@ -11,16 +11,9 @@ from headrace._src.core import confinement, dtypes, shapes
 from headrace._src.formats import files, gfile
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
-from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import Effect, Spec
 from headrace._src.graph.tensor import Tensor
-
-
-def _define(
-    op_type: str, inputs: str, infer: Any, kernel: Any, effect: Effect, **attrs: Any
-) -> Any:
-    return define(
-        OpDef(op_type, inputs, infer, kernel, no_gradient, attrs, effect=effect, compiles=False)
-    )
+from headrace._src.ops.families import host_op
 
 
 def _infer_read(filename: Spec) -> Spec:
@@ -53,23 +46,23 @@ def _matching(pattern: np.ndarray) -> np.ndarray:
     return np.array(sorted(map(os.fsencode, gfile.glob(pattern.ravel().tolist()))), object)
 
 
-READ_FILE = _define(
+READ_FILE = host_op(
     "ReadFile",
     "filename: string",
     _infer_read,
     lambda filename: np.array(files.read(filename.item()), object),
-    Effect.READS,
+    effect=Effect.READS,
 )
-WRITE_FILE = _define(
+WRITE_FILE = host_op(
     "WriteFile",
     "filename: string, contents: string",
     _infer_write,
     _write,
-    Effect.EXTERNAL,
+    effect=Effect.EXTERNAL,
     confined=False,
 )
-MATCHING_FILES = _define(
-    "MatchingFiles", "pattern: string", _infer_matching, _matching, Effect.READS
+MATCHING_FILES = host_op(
+    "MatchingFiles", "pattern: string", _infer_matching, _matching, effect=Effect.READS
 )
 
 

@@ -6,22 +6,22 @@ Its maps have no handles to find them by, so all share one table, in which numbe
 from __future__ import annotations
 
 import itertools
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import Effect, OpDef, Spec
 from headrace._src.ops.arrays import sparse_strings
+from headrace._src.ops.families import host_op
 
 _stored: dict[int, np.ndarray] = {}
 _numbers = itertools.count()
 
 
-def _define(op_type: str, inputs: str, infer: Any, kernel: Any) -> OpDef:
-    options: dict[str, Any] = {"effect": Effect.EXTERNAL, "compiles": False, "moves_data": True}
-    return define(OpDef(op_type, inputs, infer, kernel, no_gradient, **options))
+_define = partial(host_op, effect=Effect.EXTERNAL, moves_data=True)
 
 
 def _define_add(op_type: str, serializer: OpDef) -> OpDef:

@@ -15,8 +15,9 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.registry import Spec
+from headrace._src.ops.families import host_op
 from headrace._src.ops.strings import hash_functions, splitting
-from headrace._src.ops.strings.elements import array_of, host_op
+from headrace._src.ops.strings.elements import array_of
 from headrace._src.ops.strings.hash_functions import MASK, farm_hash, hash_all
 
 SEPARATOR = b"_X_"

@@ -13,6 +13,7 @@ from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef, Spec
 from headrace._src.graph.tensor import Tensor
+from headrace._src.ops import families
 from headrace._src.ops.arguments import check_choice
 from headrace._src.ops.strings import elements
 from headrace._src.ops.strings.elements import array_of, as_attr, items_of
@@ -100,7 +101,7 @@ def _substr(x: np.ndarray, pos: np.ndarray, count: np.ndarray, unit: str) -> np.
     return array_of(map(cut, *map(items_of, operands)), operands[0].shape)
 
 
-SUBSTR = elements.host_op(
+SUBSTR = families.host_op(
     "Substr", "input: string, pos: T, len: T", _infer_substr, _substr, dtypes.INDICES, unit="BYTE"
 )
 

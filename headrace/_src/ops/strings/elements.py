@@ -10,7 +10,8 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
+from headrace._src.graph.registry import OpDef, Spec
+from headrace._src.ops.families import host_op
 
 
 def items_of(x: np.ndarray) -> list[Any]:
@@ -43,20 +44,6 @@ def rows_of(values: np.ndarray, splits: np.ndarray) -> list[list[Any]]:
     if not bounds or bounds[0] != 0 or bounds[-1] != len(items) or bounds != sorted(bounds):
         raise ValueError(f"the row splits must rise from 0 to {len(items)}, but are {splits}")
     return [items[start:end] for start, end in itertools.pairwise(bounds)]
-
-
-def host_op(
-    op_type: str,
-    inputs: str,
-    infer: Callable[..., Any],
-    kernel: Callable[..., Any],
-    accepts: frozenset[DType] = dtypes.ALL,
-    **attrs: Any,
-) -> OpDef:
-    """Defines an op that is not compiled and has no gradient."""
-    return define(
-        OpDef(op_type, inputs, infer, kernel, no_gradient, attrs, accepts, compiles=False)
-    )
 
 
 def elementwise(

@@ -14,8 +14,9 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.registry import OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import arguments
+from headrace._src.ops.families import host_op
 from headrace._src.ops.strings import hash_functions
-from headrace._src.ops.strings.elements import host_op, items_of
+from headrace._src.ops.strings.elements import items_of
 from headrace._src.ops.strings.hash_functions import farm_hash, hash_all
 
 

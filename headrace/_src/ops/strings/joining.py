@@ -15,8 +15,9 @@ from headrace._src.graph.building import apply, convert, op_scope
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import arguments, filling, shaping
+from headrace._src.ops.families import host_op
 from headrace._src.ops.strings import elements
-from headrace._src.ops.strings.elements import array_of, as_attr, attr_bytes, host_op, items_of
+from headrace._src.ops.strings.elements import array_of, as_attr, attr_bytes, items_of
 
 
 def _infer_join(*inputs: Spec, separator: str) -> Spec:

@@ -17,7 +17,8 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import arguments
-from headrace._src.ops.strings.elements import array_of, as_attr, attr_bytes, host_op, items_of
+from headrace._src.ops.families import host_op
+from headrace._src.ops.strings.elements import array_of, as_attr, attr_bytes, items_of
 
 _WIDEST = 2**20
 """A limit on a width or a precision, each of which sets the size of every result."""

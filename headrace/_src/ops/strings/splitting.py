@@ -9,7 +9,8 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.graph.registry import Spec
-from headrace._src.ops.strings.elements import array_of, host_op
+from headrace._src.ops.families import host_op
+from headrace._src.ops.strings.elements import array_of
 
 
 def sparse_specs(dtype: dtypes.DType) -> list[Spec]:

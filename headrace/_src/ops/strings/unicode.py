@@ -18,8 +18,9 @@ from headrace._src.graph.building import apply
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops.arguments import check_choice
+from headrace._src.ops.families import host_op
 from headrace._src.ops.strings import elements, scripts
-from headrace._src.ops.strings.elements import array_of, as_attr, host_op, items_of
+from headrace._src.ops.strings.elements import array_of, as_attr, items_of
 
 _SURROGATE = 0xD800
 _MARK = "headrace.mark"
