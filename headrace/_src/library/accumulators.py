@@ -13,8 +13,8 @@ from headrace._src.graph.indexed_slices import IndexedSlices
 from headrace._src.graph.registry import OpDef
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts
-from headrace._src.ops.queues.resources import new_resource
 from headrace._src.ops.replicas import accumulators
+from headrace._src.ops.resources import new_resource
 
 
 class TakenRows(NamedTuple):

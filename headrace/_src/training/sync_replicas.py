@@ -22,8 +22,8 @@ from headrace._src.library.accumulators import (
 from headrace._src.library.optimizer import Optimizer
 from headrace._src.library.queues.runners import QueueRunner, refuse_eager
 from headrace._src.ops import grouping, sources
-from headrace._src.ops.queues.resources import new_resource
 from headrace._src.ops.replicas import accumulators, barrier
+from headrace._src.ops.resources import new_resource
 from headrace._src.training.hooks import SessionRunHook
 
 

@@ -19,7 +19,7 @@ from headrace._src.graph.registry import OpDef
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import assertions
 from headrace._src.ops.queues import queues
-from headrace._src.ops.queues.resources import new_resource
+from headrace._src.ops.resources import new_resource
 
 
 def _listed(value: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library.queues.queues import QueueBase
 from headrace._src.library.queues.runners import refuse_eager
 from headrace._src.ops.queues import readers
-from headrace._src.ops.queues.resources import new_resource
+from headrace._src.ops.resources import new_resource
 
 
 class Record(NamedTuple):

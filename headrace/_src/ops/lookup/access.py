@@ -11,19 +11,12 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import variable_behind
-from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
+from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops.arguments import scalar_of
 from headrace._src.ops.lookup.tables import StaticTable, Table
 from headrace._src.ops.lookup.vocabulary import WHOLE_LINE, Vocabulary
-
-
-def _table_in(state: State) -> Table:
-    value = state.read()
-    table = value.item() if value.shape == () else None
-    if not isinstance(table, Table):
-        raise ValueError("table_handle is not a table")
-    return table
+from headrace._src.ops.resources import held
 
 
 def _define(
@@ -39,7 +32,7 @@ def _define(
             op_type,
             f"table_handle: variable any, {inputs}",
             infer,
-            lambda state, *arrays, **given: kernel(_table_in(state), *arrays, **given),
+            lambda state, *arrays, **given: kernel(held(state, Table, "table"), *arrays, **given),
             no_gradient,
             attrs=attrs,
             effect=effect,
@@ -55,8 +48,8 @@ def _nothing(*inputs: Spec) -> list[Spec]:
 
 def _export(table: Table, Tkeys: DType, Tvalues: DType) -> Any:  # noqa: N803
     if (Tkeys, Tvalues) != (table.key_dtype, table.value_dtype):
-        held = f"{table.key_dtype.name} to {table.value_dtype.name}"
-        raise ValueError(f"the table maps {held}, not {Tkeys.name} to {Tvalues.name}")
+        types = f"{table.key_dtype.name} to {table.value_dtype.name}"
+        raise ValueError(f"the table maps {types}, not {Tkeys.name} to {Tvalues.name}")
     return table.export()
 
 

@@ -7,18 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, errors, shapes
+from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.building import apply, convert
-from headrace._src.graph.cells import Cell
 from headrace._src.graph.defaults import executing_eagerly
-from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.registry import Effect, OpDef, Spec, define, no_gradient
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops.lookup.dense_table import MAX_INITIAL_BUCKETS, DenseTable
 from headrace._src.ops.lookup.tables import StaticTable, Table
-
-HANDLE = Spec(dtypes.resource, (), held=Spec(dtypes.variant, ()))
+from headrace._src.ops.resources import HANDLE, eager_handle, new_object
 
 _KEY_DTYPES = dtypes.INTEGERS | {dtypes.string}
 _NAMING = {"container": "", "shared_name": "", "use_node_name_sharing": False}
@@ -115,12 +112,5 @@ def new_table(definition: OpDef, *inputs: Any, name: str | None = None, **attrs:
     inputs = tuple(convert(value, attrs["key_dtype"]) for value in inputs)
     if not executing_eagerly():
         return apply(definition, *inputs, name=name, **attrs)
-    attrs = {**definition.attrs, **attrs}
-    try:
-        definition.infer(*(x.spec for x in inputs), **attrs)
-    except ValueError as problem:
-        raise errors.InvalidArgumentError(None, None, f"{definition.name}: {problem}.") from None
-    assert definition.new_state is not None
-    cell = Cell(name or definition.name, dtypes.variant.numpy, (), EagerTensor.device)
-    cell.write(definition.new_state(*(x.spec.constant for x in inputs), **attrs))
-    return EagerTensor(cell, HANDLE)
+    table = new_object(definition, *inputs, **{**definition.attrs, **attrs})
+    return eager_handle(table, name or definition.name)

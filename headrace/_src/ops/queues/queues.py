@@ -12,7 +12,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.graph.registry import Spec, State
 from headrace._src.ops.arguments import count_of
 from headrace._src.ops.queues import stores
-from headrace._src.ops.queues.resources import define_resource, define_use, held
+from headrace._src.ops.resources import define_resource, define_use, held
 
 Shapes = Sequence[shape_rules.Shape]
 

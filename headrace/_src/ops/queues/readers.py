@@ -12,7 +12,7 @@ from headrace._src.formats.record_options import TFRecordOptions
 from headrace._src.graph.registry import Spec, State
 from headrace._src.ops.arguments import count_of
 from headrace._src.ops.queues import queues, reader_stores
-from headrace._src.ops.queues.resources import define_resource, define_use, held
+from headrace._src.ops.resources import define_resource, define_use, held
 
 
 def _check_lines(skip_header_lines: int) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.graph.registry import OpDef, Spec, State
-from headrace._src.ops.queues.resources import define_resource, define_use, held
 from headrace._src.ops.replicas.roster import sender_key
 from headrace._src.ops.replicas.sums import Accumulator, DenseAccumulator, SparseAccumulator
+from headrace._src.ops.resources import define_resource, define_use, held
 
 _HANDLE = "handle: variable any"
 

@@ -20,8 +20,8 @@ from typing import Any
 from headrace._src.core import dtypes, errors, waiting
 from headrace._src.core.devices import DeviceSpec
 from headrace._src.graph.registry import OpDef, Spec, State
-from headrace._src.ops.queues.resources import define_resource, define_use, held
 from headrace._src.ops.replicas.roster import Departures, Roll, sender_key
+from headrace._src.ops.resources import define_resource, define_use, held
 
 _NOTE_PERIOD = 30
 _GOING_BACK = "A task has started again, so the job goes back to its last checkpoint"

@@ -9,8 +9,8 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.graph.registry import OpDef, Spec, State
-from headrace._src.ops.queues.resources import define_use, held
 from headrace._src.ops.replicas.barrier import Barrier
+from headrace._src.ops.resources import define_use, held
 
 _TEXTS = Spec(dtypes.string, (None,))
 

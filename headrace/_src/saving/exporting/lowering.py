@@ -11,8 +11,7 @@ from headrace._src.graph.graph import Graph
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import OPS
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops import variables
-from headrace._src.ops.lookup import creation
+from headrace._src.ops import resources, variables
 from headrace._src.saving import translation
 
 _RESOURCE_TYPES = {
@@ -62,7 +61,7 @@ def _parameter(graph: Graph, tensor: Tensor, is_variable: bool, is_handle: bool)
 def _resource_form(op: Operation) -> Callable[..., Any] | None:
     """Inside a function, an op on a reference variable is given a handle."""
     definition = OPS.get(_RESOURCE_TYPES.get(op.type, f"Resource{op.type}"))
-    if definition is None or op.inputs[0].spec == creation.HANDLE:
+    if definition is None or op.inputs[0].spec == resources.HANDLE:
         return None
 
     def write(variable: Tensor, *inputs: Any, **attrs: Any) -> Any:

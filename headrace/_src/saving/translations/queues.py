@@ -9,7 +9,7 @@ from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.registry import Effect, OpDef
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops.queues import queues, readers
-from headrace._src.ops.queues.resources import new_resource
+from headrace._src.ops.resources import new_resource
 from headrace._src.saving.translation import reads
 
 

@@ -16,8 +16,8 @@ from headrace._src.graph.scopes import control_dependencies
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import filling, grouping, sources
 from headrace._src.ops.queues import queues
-from headrace._src.ops.queues.resources import new_resource
 from headrace._src.ops.replicas import accumulators, barrier, cuts
+from headrace._src.ops.resources import new_resource
 from headrace._src.saving.translation import reads, writes
 
 

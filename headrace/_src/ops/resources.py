@@ -1,4 +1,4 @@
-"""Ops that are objects with locks of their own, and ops that use those: queues and readers."""
+"""Ops that are Python objects, such as queues, readers and tables, and ops that use those."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
 from headrace._src.graph.scopes import init_scope
 from headrace._src.graph.tensor import Tensor
-from headrace._src.ops.lookup.creation import HANDLE
 
 T = TypeVar("T")
+
+HANDLE = Spec(dtypes.resource, (), held=Spec(dtypes.variant, ()))
 
 _shared_eagerly: weakref.WeakValueDictionary[tuple[str, str], Any] = weakref.WeakValueDictionary()
 
@@ -27,7 +28,7 @@ _shared_eagerly: weakref.WeakValueDictionary[tuple[str, str], Any] = weakref.Wea
 def define_resource(
     op_type: str, make: Callable[..., Any], check: Callable[..., None], **defaults: Any
 ) -> OpDef:
-    """`make` and `check` take the attributes, less those that name the resource."""
+    """An object with a lock of its own. `make` and `check` take its attributes, less its names."""
 
     def infer(container: str, shared_name: str, **attrs: Any) -> Spec:
         check(**attrs)
@@ -92,22 +93,30 @@ def new_resource(definition: OpDef, name: str | None = None, **attrs: Any) -> Te
             return new_resource(definition, name, **attrs)
     if not executing_eagerly():
         return apply(definition, name=name, **attrs)
-    cell = Cell(name or definition.name, dtypes.variant.numpy, (), EagerTensor.device)
-    cell.write(_eager_object(definition, {**definition.attrs, **attrs}))
-    return EagerTensor(cell, HANDLE)
+    attrs = {**definition.attrs, **attrs}
+    made = new_object(definition, **attrs)
+    if shared_name := attrs["shared_name"]:
+        made.made_with = definition, attrs
+        made = _shared_eagerly.setdefault((attrs["container"], shared_name), made)
+        if made.made_with != (definition, attrs):
+            problem = (
+                f"The shared_name {shared_name!r} is taken, with another type or other attributes."
+            )
+            raise errors.InvalidArgumentError(None, None, problem)
+    return eager_handle(made, name or definition.name)
 
 
-def _eager_object(definition: OpDef, attrs: dict[str, Any]) -> Any:
+def new_object(definition: OpDef, *constants: Tensor, **attrs: Any) -> Any:
+    """In eager mode, the object that an op stands for. `attrs` must include the defaults."""
     assert definition.new_state is not None
     try:
-        definition.infer(**attrs)
+        definition.infer(*(x.spec for x in constants), **attrs)
     except ValueError as error:
         raise errors.InvalidArgumentError(None, None, f"{definition.name}: {error}.") from None
-    made: Any = definition.new_state(**attrs)[()]
-    if name := attrs["shared_name"]:
-        made.made_with = definition, attrs
-        made = _shared_eagerly.setdefault((attrs["container"], name), made)
-        if made.made_with != (definition, attrs):
-            problem = f"The shared_name {name!r} is taken, with another type or other attributes."
-            raise errors.InvalidArgumentError(None, None, problem)
-    return made
+    return definition.new_state(*(x.spec.constant for x in constants), **attrs)[()]
+
+
+def eager_handle(value: Any, name: str) -> Tensor:
+    cell = Cell(name, dtypes.variant.numpy, (), EagerTensor.device)
+    cell.write(value)
+    return EagerTensor(cell, HANDLE)
