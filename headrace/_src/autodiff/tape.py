@@ -151,7 +151,7 @@ class GradientTape:
         experimental_use_pfor: bool = True,
     ) -> Any:
         """The Jacobian of each row of `target` by that row of `source`, and by no other."""
-        zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+        UnconnectedGradients(unconnected_gradients)  # Refuses an unknown choice.
         with self._using() as recorder:
             y, x = _origin(recorder, target), _origin(recorder, source)
             first, second = (
@@ -166,7 +166,7 @@ class GradientTape:
                 rank = shaping.rank(rows)
                 rows = shaping.transpose(rows, joining.concat([[1, 0], filling.range(2, rank)], 0))
             # TensorFlow gives zeros for an unconnected source here, whatever it is asked.
-            return _arranged(rows, dims, source, zero_fill or rows is None)
+            return _arranged(rows, dims, source, zero_fill=True)
 
     @contextmanager
     def _using(self) -> Iterator[Recorder]:

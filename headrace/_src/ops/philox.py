@@ -6,9 +6,10 @@ gives four words, which stay four arrays until the end so that all the work fuse
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -116,6 +117,17 @@ def words(stream: Array, count: int, dtype: np.dtype[Any]) -> list[Array]:
 def interleaved(columns: Sequence[Array], shape: Sequence[int]) -> Array:
     """Each counter's numbers in turn, as many as fill `shape`."""
     return np.stack(columns, -1).reshape(-1)[: math.prod(shape)].reshape(shape)
+
+
+def each_word(stream: np.ndarray, counters_at_once: int) -> Iterator[int]:
+    """The stream's words, without end."""
+
+    def block(first: int) -> list[int]:
+        offsets = np.arange(first, first + counters_at_once, dtype=np.uint64)
+        return np.stack(words_at(stream, offsets), -1).ravel().tolist()
+
+    # A generator would be finished for good by Ctrl-C.
+    return itertools.chain.from_iterable(map(block, itertools.count(0, counters_at_once)))
 
 
 def unsigned(words: Sequence[Array], dtype: np.dtype[Any]) -> Sequence[Array]:

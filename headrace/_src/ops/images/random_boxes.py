@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
 from headrace._src.ops import philox, stateless_random
 from headrace._src.ops.images import specs
@@ -24,12 +23,6 @@ _ATTRS = {
 }
 _SEEDS = {"seed": 0, "seed2": 0}
 _COUNTERS_AT_ONCE = 16
-
-
-def _words(stream: np.ndarray) -> Iterator[int]:
-    for start in itertools.count(0, _COUNTERS_AT_ONCE):
-        offsets = np.arange(start, start + _COUNTERS_AT_ONCE, dtype=np.uint64)
-        yield from np.stack(philox.words_at(stream, offsets), 1).ravel().tolist()
 
 
 def _below(words: Iterator[int], limit: int) -> int:
@@ -92,7 +85,7 @@ def _sample(
         raise ValueError(f"min_object_covered must not be negative, but is {min_object_covered}")
     extent = np.array([height, width] * 2, np.float32)
     objects = _objects(boxes, extent, attrs["use_image_if_no_bounding_boxes"])
-    words = _words(philox.reserve(state, attrs["max_attempts"]))
+    words = philox.each_word(philox.reserve(state, attrs["max_attempts"]), _COUNTERS_AT_ONCE)
     narrowest, widest = np.array(attrs["aspect_ratio_range"], np.float32)
     for _ in range(attrs["max_attempts"]):
         aspect = np.float32(next(words) % 2**23 / 2**23) * (widest - narrowest) + narrowest
@@ -120,7 +113,7 @@ def _infer(image_size: Spec, boxes: Spec, *covered: Spec, **attrs: Any) -> list[
 
 
 def _infer_stateless(*inputs: Spec, **attrs: Any) -> list[Spec]:
-    shapes.merge(inputs[-1].shape, (2,), "the shapes of the seed and of a pair")
+    stateless_random.check_seed(inputs[-1])
     return _infer(*inputs[:-1], **attrs)
 
 

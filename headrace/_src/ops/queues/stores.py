@@ -10,7 +10,7 @@ import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ from headrace._src.ops import filling, philox
 Element = tuple[Any, ...]
 """An array for each component, or for a scalar one its value."""
 
-_WORDS_AT_ONCE = 4096
+_COUNTERS_AT_ONCE = 1024
 
 
 @dataclass(eq=False)
@@ -225,21 +225,10 @@ class ShuffleStore(FifoStore):
         super().__init__(**attrs)
         self._elements = []
         self._kept_back = min_after_dequeue
-        self._words = _random_words(seed, seed2)
+        self._words = philox.each_word(philox.new_stream(seed, seed2), _COUNTERS_AT_ONCE)
 
     def _remove(self) -> Element:
         elements = self._elements
         chosen = next(self._words) % len(elements)
         elements[chosen], elements[-1] = elements[-1], elements[chosen]
         return elements.pop()
-
-
-def _random_words(seed: int, seed2: int) -> Iterator[int]:
-    stream = philox.new_stream(seed, seed2)
-
-    def block(first_counter: int) -> list[int]:
-        offsets = np.arange(first_counter, first_counter + _WORDS_AT_ONCE // 4, dtype=np.uint64)
-        return philox.interleaved(philox.words_at(stream, offsets), [_WORDS_AT_ONCE]).tolist()
-
-    # A generator would be finished for good by Ctrl-C.
-    return itertools.chain.from_iterable(map(block, itertools.count(0, _WORDS_AT_ONCE // 4)))

@@ -14,7 +14,6 @@ from headrace._src.ops.summaries import values
 RED = np.array([255, 0, 0, 255], np.uint8)
 """The colour of a pixel that is not finite."""
 _SERIALIZED = Spec(dtypes.string, ())
-_REAL = dtypes.INTEGERS | dtypes.FLOATS
 
 
 def _define(
@@ -76,14 +75,18 @@ def _untagged(array: np.ndarray, node_name: str, **described: Any) -> Any:
 
 
 SCALAR = _define(
-    "ScalarSummary", "tags: string, values: T", lambda *_: _SERIALIZED, _scalars, accepts=_REAL
+    "ScalarSummary",
+    "tags: string, values: T",
+    lambda *_: _SERIALIZED,
+    _scalars,
+    accepts=dtypes.REALS,
 )
 HISTOGRAM = _define(
     "HistogramSummary",
     "tag: string, values: T",
     _infer_tagged,
     lambda tag, numbers: values.histogram(tag.item(), numbers),
-    accepts=_REAL,
+    accepts=dtypes.REALS,
 )
 IMAGE = _define(
     "ImageSummary",
