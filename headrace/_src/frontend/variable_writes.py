@@ -95,24 +95,22 @@ class WritableVariable(ReadableVariable):
         self, delta: Any, use_locking: Any = False, name: str | None = None, read_value: bool = True
     ) -> Any:
         """Adds to the value. Gives the new one, or without `read_value`, just the op."""
-        self._refuse_keras_optimizer()
-        result = write(assignments.ASSIGN_ADD, self, delta, name=name)
-        return result if read_value else _op_of(result)
+        return self._shift(assignments.ASSIGN_ADD, delta, name, read_value)
 
     def assign_sub(
         self, delta: Any, use_locking: Any = False, name: str | None = None, read_value: bool = True
     ) -> Any:
         """Subtracts from the value. Gives the new one, or without `read_value`, just the op."""
-        self._refuse_keras_optimizer()
-        result = write(assignments.ASSIGN_SUB, self, delta, name=name)
-        return result if read_value else _op_of(result)
+        return self._shift(assignments.ASSIGN_SUB, delta, name, read_value)
 
-    def _refuse_keras_optimizer(self) -> None:
-        """Of Keras, only optimizers add in place. They give no op, so nothing would ever train."""
+    def _shift(self, writer: Writer, delta: Any, name: str | None, read_value: bool) -> Any:
+        # Of Keras, only optimizers add in place. They give no op, so nothing would ever train.
         if not self._is_eager and user_line.is_in_keras() and not graph_of().building_function:
             raise NotImplementedError(
                 "A Keras optimizer cannot train in a TF1 graph. Use one of tf.compat.v1.train's."
             )
+        result = write(writer, self, delta, name=name)
+        return result if read_value else _op_of(result)
 
     __iadd__ = _rebinding("add", "+=", "v.assign_add(x)")
     __isub__ = _rebinding("sub", "-=", "v.assign_sub(x)")
