@@ -255,3 +255,24 @@ def test_broadcast_gradients_whatever_is_known(left, right):
         for value, shape in zip(values, (left, right), strict=True):
             assert value.shape == shape
             assert_array_equal(value, size / max(math.prod(shape), 1))
+
+
+@pytest.mark.parametrize(
+    ("compute", "expected"),
+    [
+        (
+            lambda: tf.math.segment_mean(np.int64([2**60 + 1] * 2 + [-3, -4]), [0, 0, 1, 1]),
+            [2**60 + 1, -3],
+        ),
+        (lambda: tf.math.polyval([2.0], tf.constant([1.0, np.inf])), [2, 2]),
+        (lambda: tf.eye(tf.constant(1, tf.int64), batch_shape=[2]), [[[1]], [[1]]]),
+        (lambda: tf.math.top_k([1.0, 2.0], index_type=tf.int16).indices, [1]),
+        (
+            lambda: tf.math.digamma(tf.ragged.constant([[1.0], [2.0]])).flat_values > 0,
+            [False, True],
+        ),
+    ],
+)
+@pytest.mark.usefixtures("eager")
+def test_rare_arguments(compute, expected):
+    assert compute().numpy().tolist() == expected

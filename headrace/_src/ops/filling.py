@@ -351,7 +351,8 @@ def eye(
     with op_scope(name, "eye", num_rows, num_columns, batch_shape) as scope:
         dims: Any = [num_rows, num_rows if num_columns is None else num_columns]
         if batch_shape is not None:
-            dims = joining.concat([convert(batch_shape, hint=dtypes.int32), dims], 0)
+            index_type = next((dim.dtype for dim in dims if is_tensor(dim)), dtypes.int32)
+            dims = joining.concat([convert(batch_shape, hint=index_type), dims], 0)
         return diagonals.band_part(ones(dims, dtype), 0, 0, scope)
 
 

@@ -70,16 +70,12 @@ def _polygamma_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
 lgamma: Callable[..., Tensor] = families.unary(
     "Lgamma", primitives.lgamma, lambda g, x, y: g * digamma(x), dtypes.FLOATS
 )
-DIGAMMA = define(
-    OpDef(
-        "Digamma",
-        "x: T",
-        lambda x: Spec(x.dtype, x.shape),
-        lambda x: of_order(0, x),
-        lambda op, grad: grad * polygamma(1, op.inputs[0]),
-        accepts=dtypes.FLOATS,
-        compiles=False,
-    )
+digamma: Callable[..., Tensor] = families.unary(
+    "Digamma",
+    lambda x: of_order(0, x),
+    lambda g, x, y: g * polygamma(1, x),
+    dtypes.FLOATS,
+    compiles=False,
 )
 POLYGAMMA = define(
     OpDef(
@@ -92,11 +88,6 @@ POLYGAMMA = define(
         compiles=False,
     )
 )
-
-
-def digamma(x: Any, name: str | None = None) -> Tensor:
-    """The derivative of `lgamma`."""
-    return apply(DIGAMMA, x, name=name)
 
 
 def polygamma(a: Any, x: Any, name: str | None = None) -> Tensor:

@@ -186,8 +186,11 @@ def _reduce_sorted(ufunc: np.ufunc, data: np.ndarray, ids: np.ndarray) -> np.nda
 
 
 def _sorted_mean(data: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    sums = _reduce_sorted(np.add, data, ids)
-    return (sums.T / np.maximum(np.bincount(ids), 1)).T
+    sums, counts = _reduce_sorted(np.add, data, ids), np.maximum(np.bincount(ids), 1)
+    if data.dtype.kind not in "iu":
+        return (sums.T / counts).T
+    wide = f"{data.dtype.kind}8"
+    return binary.truncating_divide(sums.astype(wide).T, counts.astype(wide)).T
 
 
 def _sorted(kind: str, kernel: Any, gradient: Any, accepts: Any) -> Callable[..., Tensor]:

@@ -22,10 +22,14 @@ class TopKV2(NamedTuple):
 
 
 def _infer_top_k(x: Spec, k: Spec, sorted: bool, index_type: DType) -> list[Spec]:
+    if index_type not in dtypes.INDICES | {dtypes.int16}:
+        raise TypeError(f"index_type must be int16, int32 or int64, not {index_type.name}")
     count, dims = arguments.count_of(k, "k"), shapes.with_rank_at_least(x.shape, 1)
     if dims is not None:
         if count is not None and dims[-1] is not None and count > dims[-1]:
             raise ValueError(f"cannot take the top {count} of {dims[-1]} elements")
+        if index_type is dtypes.int16 and (dims[-1] or 0) > 2**15:
+            raise ValueError(f"int16 cannot number {dims[-1]} elements")
         dims = (*dims[:-1], count)
     return [Spec(x.dtype, dims), Spec(index_type, dims)]
 
@@ -75,8 +79,8 @@ def _top_k(x: np.ndarray, k: np.ndarray, sorted: bool, index_type: DType) -> lis
 
 
 def _top_k_gradient(op: Operation, grad: Tensor, _: None) -> list[Tensor | None]:
-    dims = shaping.shape(op.inputs[0])
-    return [apply(gathering.GATHER_GRAD, grad, op.outputs[1], -1, dims, batch_dims=-1), None]
+    dims, indices = shaping.shape(op.inputs[0]), gathering.as_indices(op.outputs[1])
+    return [apply(gathering.GATHER_GRAD, grad, indices, -1, dims, batch_dims=-1), None]
 
 
 TOP_K = define(
@@ -101,7 +105,7 @@ def top_k(
     name: str | None = None,
 ) -> TopKV2:
     """The `k` largest elements along the last axis and their indices, always largest first."""
-    index_type = arguments.index_dtype(index_type)
+    index_type = dtypes.as_dtype(dtypes.int32 if index_type is None else index_type)
     return TopKV2(*apply(TOP_K, input, k, name=name, index_type=index_type))
 
 

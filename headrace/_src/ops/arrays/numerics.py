@@ -75,7 +75,9 @@ def polyval(coeffs: Any, x: Any, name: str | None = None) -> Tensor:
         raise ValueError(f"coeffs must be a list, but is a {type(coeffs).__name__}.")
     with op_scope(name, "polyval", x, coeffs):
         x, *coeffs = convert_all(x, *coeffs)
-        total = coeffs[0] if coeffs else filling.zeros_like(x)
+        if len(coeffs) < 2:
+            return sum(coeffs, filling.zeros_like(x))
+        total = coeffs[0]
         for coefficient in coeffs[1:]:
             total = total * x + coefficient
         return total
