@@ -211,6 +211,25 @@ def test_recomputing_survives_the_compiler(monkeypatch, capfd):
     assert 0 < counts[0] < counts[1]
 
 
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (tf.custom_gradient(lambda x: (x * 2, lambda grad: grad * 3)), 3),
+        (tf.recompute_grad(lambda x: x * 2), 2),
+        (tf.recompute_grad(lambda x: x.flat_values * 2), 2),
+    ],
+)
+def test_users_gradients_of_ragged_tensors(run, function, slope):
+    def f(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.reduce_sum(function(tf.RaggedTensor.from_row_lengths(x, [2, 1])))
+        return y, tape.gradient(y, x)
+
+    y, grad = run(f, [1.0, 2.0, 3.0])
+    assert y == 12 and grad.numpy().tolist() == [slope] * 3
+
+
 def test_py_function(run):
     calls = []
 

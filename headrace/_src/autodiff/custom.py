@@ -55,12 +55,10 @@ class _WithGradient:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs and not executing_eagerly_outside_functions():
             raise ValueError("A function with a custom gradient takes no keywords in a graph.")
-        args = nest.map_structure(convert, args)
+        args = nest.map_structure(lambda x: x if hasattr(x, "_stored") else convert(x), args)
         with recording.watching_variables() as accessed:
             result, gradient = self._f(*args, **kwargs)
-        results, arguments = [*map(convert, nest.flatten(result))], nest.flatten(args)
-        variables = _trainable(accessed, arguments, results)
-        return nest.pack_sequence_as(result, _attach(gradient, results, arguments, variables))
+        return _attach_to_nest(gradient, result, tape.stored_values(args), accessed)
 
     def __get__(self, instance: Any, owner: type | None = None) -> _WithGradient:
         """A method is bound first, so that `self` is not taken for an argument."""
@@ -74,18 +72,33 @@ def with_gradient(f: Callable[..., Any], values: Sequence[Any]) -> Sequence[Tens
     return _attach(gradient, list(map(convert, results)), arguments, [])
 
 
+def _attach_to_nest(
+    gradient: Callable[..., Any], result: Any, arguments: list[Tensor], accessed: Iterable[Any]
+) -> Any:
+    leaves = nest.flatten(result)
+    results = [*map(convert, tape.stored_values(leaves))]
+    variables = _trainable(accessed, arguments, results)
+    outputs = _attach(gradient, results, arguments, variables, leaves)
+    return nest.pack_sequence_as(result, [*map(tape.in_layout_of, leaves, outputs)])
+
+
 def _attach(
     gradient: Callable[..., Any],
     results: list[Tensor],
     arguments: list[Tensor],
     variables: list[Any],
+    layouts: Sequence[Any] = (),
 ) -> Sequence[Tensor]:
-    """Copies of `results`, whose gradients go straight to what they were made from."""
+    """Copies of `results`, whose gradients go straight to what they were made from.
+
+    If some are the values of sparse or ragged tensors, `layouts` has what each result stands for.
+    """
     if variables and not _takes_variables(gradient):
         names = ", ".join(variable.name for variable in variables)
         raise TypeError(f"The function uses {names}, so its gradient must take `variables`.")
 
     def backward(*grads: Any) -> list[Any]:
+        grads = tuple(map(tape.in_layout_of, layouts, grads)) or grads
         variable_grads = []
         if variables:
             argument_grads, variable_grads = gradient(*grads, variables=variables)
@@ -113,7 +126,7 @@ def _takes_variables(gradient: Callable[..., Any]) -> bool:
 
 
 def _one_each(grads: Any, owners: Sequence[Any], what: str) -> list[Any]:
-    flat = nest.flatten(grads) if owners else []
+    flat = tape.stored_values(grads) if owners else []
     if len(flat) != len(owners):
         raise ValueError(f"A custom gradient gave {len(flat)} results for {len(owners)} {what}.")
     return flat
@@ -150,23 +163,26 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(f)
     def function(*args: Any, **kwargs: Any) -> Any:
         leaves = nest.flatten((args, kwargs))
-        arguments = [x for x in leaves if isinstance(x, Tensor)]
+        stored = tape.stored_values(leaves)
+        arguments = [x for x in stored if isinstance(x, Tensor)]
 
         def call(tensors: Iterable[Tensor]) -> Any:
             tensors = iter(tensors)
-            flat = [next(tensors) if isinstance(x, Tensor) else x for x in leaves]
+            flat = [
+                tape.in_layout_of(leaf, next(tensors)) if isinstance(x, Tensor) else leaf
+                for leaf, x in zip(leaves, stored, strict=True)
+            ]
             positional, keywords = nest.pack_sequence_as((args, kwargs), flat)
             return f(*positional, **keywords)
 
         def gradient(*grads: Any, variables: Sequence[Any] | None = None) -> Any:
-            found = _recomputed_gradients(call, arguments, variables or [], grads)
+            weights = tape.stored_values(grads)
+            found = _recomputed_gradients(call, arguments, variables or [], weights)
             return (found[: len(arguments)], found[len(arguments) :]) if variables else found
 
         with recording.paused(), recording.watching_variables() as accessed:
             result = call(arguments)
-        results = [*map(convert, nest.flatten(result))]
-        variables = _trainable(accessed, arguments, results)
-        return nest.pack_sequence_as(result, _attach(gradient, results, arguments, variables))
+        return _attach_to_nest(gradient, result, arguments, accessed)
 
     return function
 
@@ -178,11 +194,11 @@ def _recomputed_gradients(
         inputs = [sources.identity(x) for x in arguments]
         with tape.GradientTape() as recorder:
             recorder.watch([inputs, variables])
-            results = nest.flatten(call(inputs))
+            results = tape.stored_values(call(inputs))
         return recorder.gradient(results, [*inputs, *variables], list(grads))
     first = next(grad for grad in grads if grad is not None)
     inputs = [_following(x, first) for x in arguments]
-    results = nest.flatten(call(inputs))
+    results = tape.stored_values(call(inputs))
     return gradients_v1(results, [*inputs, *variables], list(grads), stop_gradients=inputs)
 
 

@@ -111,18 +111,18 @@ class GradientTape:
         zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
         if target is None:
             raise TypeError("The target must be a tensor or a nest of them, but is None.")
-        flat = _stored_values(sources)
+        flat = stored_values(sources)
         with self._using() as recorder:
-            targets = [_origin(recorder, y) for y in _stored_values(target)]
+            targets = [_origin(recorder, y) for y in stored_values(target)]
             weights = [None] * len(targets)
             if output_gradients is not None:
-                weights = _stored_values(output_gradients)
+                weights = stored_values(output_gradients)
             if len(weights) != len(targets):
                 raise ValueError(f"There are {len(targets)} targets, but {len(weights)} gradients.")
             grads = _gradients(recorder, targets, weights, [_origin(recorder, x) for x in flat])
         if zero_fill:
             grads = [_or_zeros(grad, x) for grad, x in zip(grads, flat, strict=True)]
-        return nest.pack_sequence_as(sources, list(map(_like, nest.flatten(sources), grads)))
+        return nest.pack_sequence_as(sources, list(map(in_layout_of, nest.flatten(sources), grads)))
 
     def jacobian(
         self,
@@ -184,12 +184,12 @@ class GradientTape:
             yield recorder
 
 
-def _stored_values(structure: Any) -> list[Any]:
+def stored_values(structure: Any) -> list[Any]:
     """The leaves, with a sparse or ragged tensor standing for the values that it stores."""
     return [getattr(x, "_stored", x) for x in nest.flatten(structure)]
 
 
-def _like(source: Any, grad: Gradient | None) -> Any:
+def in_layout_of(source: Any, grad: Gradient | None) -> Any:
     """The gradient of a sparse or ragged tensor has its layout."""
     return grad if grad is None or not hasattr(source, "_stored") else source._with_stored(grad)
 
