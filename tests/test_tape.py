@@ -260,6 +260,25 @@ def test_py_function_sees_variables_as_the_program_left_them(run):
     assert run(f) == 3 and seen == [3]
 
 
+def test_py_function_with_composite_results(run):
+    ragged, sparse = tf.RaggedTensorSpec([None, None]), tf.SparseTensorSpec([None, None])
+
+    def f(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            rows = tf.RaggedTensor.from_row_lengths(x, [2, 1])
+            doubled, entries, count = tf.py_function(
+                lambda r: (r * 2, r.to_sparse(), 3), [rows], [ragged, sparse, tf.int32]
+            )
+        return doubled, entries.dense_shape, count, tape.gradient(doubled, x)
+
+    doubled, shape, count, grad = run(f, [1.0, 2.0, 3.0])
+    assert doubled.to_list() == [[2, 4], [6]] and list(shape) == [2, 2] and count == 3
+    assert list(grad) == [2, 2, 2]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not a RaggedTensorSpec"):
+        run(lambda x: tf.py_function(lambda x: x, [x], ragged), [1])
+
+
 def test_py_function_in_a_graph():
     with tf.compat.v1.Session() as session:
         x = tf.constant(3.0)

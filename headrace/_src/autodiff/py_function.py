@@ -20,6 +20,7 @@ from headrace._src.graph.eager_tensor import eager_tensor
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect, OpDef, Spec, define
 from headrace._src.graph.tensor import Tensor
+from headrace._src.graph.type_specs import TensorSpec, TypeSpec
 from headrace._src.ops import callbacks
 
 _RECORDING = Spec(dtypes.variant, ())
@@ -32,16 +33,18 @@ def _eagerly() -> Iterator[None]:
         yield
 
 
+def _listed(returned: Any, count: int) -> Sequence[Any]:
+    is_several = isinstance(returned, (list, tuple)) and (count > 1 or len(returned) == 1)
+    returned = returned if is_several else [returned]
+    if len(returned) != count:
+        raise ValueError(f"it returned {len(returned)} values, but Tout has {count}")
+    return returned
+
+
 def _results(func: Callable[..., Any], inputs: Sequence[Any], types: Sequence[DType]) -> list[Any]:
     with callbacks.as_op_errors():
         returned = func(*inputs)
-        if not types:
-            return []
-        is_several = isinstance(returned, (list, tuple)) and (len(types) > 1 or len(returned) == 1)
-        returned = returned if is_several else [returned]
-        if len(returned) != len(types):
-            raise ValueError(f"it returned {len(returned)} values, but Tout has {len(types)}")
-        return [convert(value, dtype) for value, dtype in zip(returned, types, strict=True)]
+        return list(map(convert, _listed(returned, len(types)), types)) if types else []
 
 
 def _call(*values: np.ndarray, func: Callable[..., Any], Tout: Sequence[DType]) -> list[Any]:  # noqa: N803
@@ -97,13 +100,43 @@ def _dtype_of(result: Any) -> DType:
     return dtypes.as_dtype(result.dtype if is_spec else result)
 
 
+def _is_composite(result: Any) -> bool:
+    return isinstance(result, TypeSpec) and not isinstance(result, TensorSpec)
+
+
+def _with_composite_results(
+    func: Callable[..., Any], inputs: Sequence[Any], results: Sequence[Any], name: str | None
+) -> list[Any]:
+    """The op gives the tensors that the results are made of."""
+    specs = [x if _is_composite(x) else TensorSpec(None, _dtype_of(x)) for x in results]
+
+    def flattening(*args: Any) -> list[Any]:
+        values = []
+        for spec, value in zip(specs, _listed(func(*args), len(specs)), strict=True):
+            values.append(spec._convert(value))
+            if not spec.is_compatible_with(values[-1]):
+                raise ValueError(f"it returned a value that is not a {spec}")
+        return nest.flatten(values, expand_composites=True)
+
+    groups = [spec._component_specs() for spec in specs]
+    parts = [part for group in groups for part in group]
+    tensors = py_function(flattening, inputs, [part.dtype for part in parts], name)
+    for tensor, part in zip(tensors, parts, strict=True):
+        tensor.set_shape(part.shape)
+    rest = iter(tensors)
+    return [
+        spec._assemble([next(rest) for _ in group])
+        for spec, group in zip(specs, groups, strict=True)
+    ]
+
+
 def py_function(
     func: Callable[..., Any] | None = None,
     inp: Sequence[Any] | None = None,
     Tout: Any = None,  # noqa: N803
     name: str | None = None,
 ) -> Any:
-    """Calls `func` on eager tensors, even from a graph. `Tout` is a dtype, or a list of them.
+    """Calls `func` on eager tensors, even from a graph. `Tout` has a dtype or spec per result.
 
     Without `inp` it wraps `func` to take tensors, and without `func` it decorates.
     """
@@ -116,7 +149,11 @@ def py_function(
     if not callable(func):
         raise ValueError(f"func must be callable, but is {func!r}.")
     several = isinstance(Tout, (list, tuple))
-    types = tuple(map(_dtype_of, Tout if several else [Tout]))
+    declared = Tout if several else [Tout]
+    if any(map(_is_composite, declared)):
+        results = _with_composite_results(func, inp, declared, name)
+        return results if several else results[0]
+    types = tuple(map(_dtype_of, declared))
     inputs = [x if hasattr(x, "_components") else convert(x) for x in inp]
     if executing_eagerly():
         results = _results(func, inputs, types)
