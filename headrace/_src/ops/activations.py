@@ -84,14 +84,14 @@ LEAKY_RELU = _define_activation(
 ELU = _define_activation(
     "Elu",
     lambda x: np.where(x < 0, np.expm1(x), x),
-    lambda g, y: np.where(y < 0, g * (y + 1), g),
+    lambda g, y: np.where(y >= 0, g, g * (y + 1)),
     _where_negative,
     from_output=True,
 )
 SELU = _define_activation(
     "Selu",
     lambda x: np.where(x < 0, _SELU_FLOOR * np.expm1(x), _SELU_SCALE * x),
-    lambda g, y: g * np.where(y < 0, y + _SELU_FLOOR, _SELU_SCALE),
+    lambda g, y: g * np.where(y >= 0, _SELU_SCALE, y + _SELU_FLOOR),
     _where_negative,
     from_output=True,
 )

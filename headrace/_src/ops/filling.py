@@ -255,6 +255,7 @@ def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: int
         rank = shaping.rank(delta)
         position = shaping.reshape(range(last + 1), one_hot(axis % rank, rank, -1, 1))
         values = start + delta * casts.cast(position, start.dtype)
+        values = logic.where(logic.equal(position, 0), start, values)  # `delta` may be infinite.
         return logic.where(logic.equal(position, steps), stop, values, name=scope)
 
 

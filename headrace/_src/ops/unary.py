@@ -65,24 +65,25 @@ sign: Function = families.unary("Sign", np.sign, _sign_gradient, _SIGNED_NUMBERS
 _abs = families.unary("Abs", np.abs, lambda g, x, y: g * sign(x), dtypes.SIGNED | dtypes.FLOATS)
 square = _analytic("Square", np.square, lambda g, x, y: g * (2 * x), dtypes.NUMBERS)
 
+# These three have an infinite slope at 0. Where that result is masked out, the gradient is still 0.
 reciprocal = families.unary(
     "Reciprocal", _reciprocal, lambda g, x, y: _reciprocal_grad(y, g), _SIGNED_NUMBERS
 )
 _reciprocal_grad: Function = _from_result(
     "ReciprocalGrad",
-    lambda y, dy: -dy * np.conj(y * y),
+    lambda y, dy: np.where(dy == 0, 0, -dy * np.conj(y * y)),
     lambda g, y, dy, z: (-2 * casts.conj(g * y) * dy, _reciprocal_grad(casts.conj(y), g)),
 )
 sqrt = families.unary("Sqrt", np.sqrt, lambda g, x, y: _sqrt_grad(y, g))
 _sqrt_grad: Function = _from_result(
     "SqrtGrad",
-    lambda y, dy: 0.5 * dy / np.conj(y),
+    lambda y, dy: np.where(dy == 0, 0, 0.5 * dy / np.conj(y)),
     lambda g, y, dy, z: (-casts.conj(g / y) * z, _sqrt_grad(casts.conj(y), g)),
 )
 rsqrt = families.unary("Rsqrt", lambda x: 1 / np.sqrt(x), lambda g, x, y: _rsqrt_grad(y, g))
 _rsqrt_grad: Function = _from_result(
     "RsqrtGrad",
-    lambda y, dy: -0.5 * (dy * np.conj(y)) * np.conj(y * y),
+    lambda y, dy: np.where(dy == 0, 0, -0.5 * (dy * np.conj(y)) * np.conj(y * y)),
     lambda g, y, dy, z: (-1.5 * casts.conj(g * y * y) * dy, _rsqrt_grad(casts.conj(y), g)),
 )
 
