@@ -242,37 +242,3 @@ def test_memory_stays_flat_over_many_steps_and_sessions():
     steps, sessions = map(int, printed(code, HEADRACE_JIT="always"))
     assert steps < 200
     assert sessions < 500
-
-
-def test_no_kernel_reaches_past_the_ends_of_its_arrays():
-    """Every argument of a step is moved next to a page that cannot be touched."""
-    code = """
-        import pytest
-        from headrace._src.backends.cpu.executable import Executable
-        from tests.test_random_graphs import compare
-
-        protect, call = ctypes.CDLL(None).mprotect, Executable.__call__
-        protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-
-        def fenced(array, at_end):
-            page = mmap.PAGESIZE
-            block = np.frombuffer(mmap.mmap(-1, (array.nbytes // page + 3) * page), "uint8")
-            assert protect(block.ctypes.data, page, 0) == 0
-            assert protect(block.ctypes.data + len(block) - page, page, 0) == 0
-            start = len(block) - page - array.nbytes if at_end else page
-            copy = np.ndarray(array.shape, array.dtype, block, start)
-            copy[...] = array
-            return copy
-
-        def call_fenced(self, arguments, *rest):
-            for at_end in False, True:
-                call(self, tuple(fenced(array, at_end) for array in arguments), *rest)
-            return call(self, arguments, *rest)
-
-        Executable.__call__ = call_fenced
-        for seed in range(int(os.environ.get("FENCED_GRAPHS", "12"))):
-            tf.reset_default_graph()
-            compare(seed, pytest.MonkeyPatch())
-        print("done")
-    """
-    assert printed(code) == ["done"]

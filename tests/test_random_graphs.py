@@ -21,7 +21,7 @@ def two_steps(graph, mode, monkeypatch):
 
 
 def compare(seed, monkeypatch):
-    graph = RandomGraph(seed)
+    graph = RandomGraph(tf, seed)
     graph.fetches.append(graph.feed(np.float32(seed)) + 1)  # So that there is always work.
     expected = two_steps(graph, "never", monkeypatch)
     for got, wanted in zip(two_steps(graph, "always", monkeypatch), expected, strict=True):

@@ -37,7 +37,7 @@ def two_steps(network, threads=0):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_network_trains_as_it_does_interpreted(seed, monkeypatch):
-    network = RandomNetwork(seed)
+    network = RandomNetwork(tf, seed)
     compiled = two_steps(network)
     monkeypatch.setenv("HEADRACE_JIT", "never")
     for got, wanted in zip(compiled, two_steps(network), strict=True):
@@ -52,7 +52,7 @@ def test_a_random_graph_gives_what_it_does_interpreted(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_the_number_of_threads_does_not_change_a_bit(seed, monkeypatch):
-    network = RandomNetwork(seed, layers=2)
+    network = RandomNetwork(tf, seed, layers=2)
     monkeypatch.setattr(executable, "usable_cores", lambda: 64)
     one, *others = (two_steps(network, threads) for threads in (1, 2, 64))
     np.testing.assert_equal(others, [one, one])
