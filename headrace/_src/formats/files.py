@@ -59,13 +59,21 @@ def translate(cause: OSError, path: Path) -> errors.OpError:
     return _ERRORS.get(code, errors.UnknownError)(None, None, f"{as_path(path)}; {reason}")
 
 
-@contextlib.contextmanager
-def translating_errors(path: Path) -> Iterator[None]:
-    """Turns an OSError in the block into TensorFlow's error about `path`."""
-    try:
-        yield
-    except OSError as cause:
-        raise translate(cause, path) from None
+class translating_errors:  # noqa: N801
+    """Turns an OSError in the block into TensorFlow's error about `path`.
+
+    From Python 3.12, a generator would tie the error and all its callers' frames in a cycle.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, cause: BaseException | None, traceback: Any) -> None:
+        if isinstance(cause, OSError):
+            raise translate(cause, self._path) from None
 
 
 def _call(method: str, path: Path, *arguments: Any) -> Any:
