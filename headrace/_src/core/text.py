@@ -32,6 +32,12 @@ def as_str_any(value: Any, encoding: str = "utf-8") -> str:
     return value.decode(encoding) if isinstance(value, bytes) else str(value)
 
 
+def shortened(problem: object) -> str:
+    """A message without its middle if it is long, as one that quotes a bad file can be."""
+    message = str(problem)
+    return message if len(message) <= 1000 else f"{message[:600]} ... {message[-300:]}"
+
+
 def path_to_str(path: Any) -> Any:
     """A path object as text, and anything else as it is."""
     return as_str_any(os.fspath(path)) if isinstance(path, os.PathLike) else path

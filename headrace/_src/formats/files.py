@@ -15,7 +15,7 @@ import stat
 from collections.abc import Iterator
 from typing import IO, Any
 
-from headrace._src.core import confinement, errors
+from headrace._src.core import confinement, errors, text
 from headrace._src.formats.file_systems import DISK, URL_SCHEME, Status, error, locate
 
 Path = str | bytes | os.PathLike
@@ -56,7 +56,8 @@ def translate(cause: OSError, path: Path) -> errors.OpError:
     """TensorFlow's error for a failure to use `path`."""
     code = cause.errno or _IMPLIED_CODES.get(type(cause), 0)
     reason = os.strerror(code) if code in _ERRORS else str(cause)
-    return _ERRORS.get(code, errors.UnknownError)(None, None, f"{as_path(path)}; {reason}")
+    problem = text.shortened(f"{as_path(path)}; {reason}")
+    return _ERRORS.get(code, errors.UnknownError)(None, None, problem)
 
 
 class translating_errors:  # noqa: N801

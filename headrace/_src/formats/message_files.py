@@ -12,6 +12,7 @@ from typing import Any
 from google.protobuf import message as protobuf, message_factory, text_format
 
 from headrace._src.core import errors
+from headrace._src.core.text import shortened
 from headrace._src.formats import files, varints
 
 MAX_BYTES = (1 << 31) - 1
@@ -68,7 +69,8 @@ def blaming(path: str, fault: str, *kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        problem = f"{path} {fault}: {str(error).rstrip('.')}."
+        words = error.args[0] if isinstance(error, KeyError) else error
+        problem = f"{path} {fault}: {shortened(words).rstrip('.')}."
         raise errors.DataLossError(None, None, problem) from None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from headrace._src.ir.tracer import Tracer
 
 _FOLDED_ELEMENTS = 64
 """Integer tensors up to this size are folded as the graph is built, since they may be shapes."""
+_READ_ELEMENTS = 1 << 20
+"""Folding reads no larger input. A few bytes of a file can stand for a constant of any size."""
 
 KERNEL_ERRORS = (
     errors.OpError,
@@ -92,7 +95,8 @@ def _could_be_shape(spec: Spec) -> bool:
 def _fold(
     definition: OpDef, inputs: Sequence[Spec], attrs: Mapping[str, Any], outputs: Sequence[Spec]
 ) -> Sequence[np.ndarray | None]:
-    if all(spec.constant is not None for spec in inputs):
+    most = math.inf if definition.reads_shape_only else _READ_ELEMENTS
+    if all(spec.constant is not None and spec.constant.size <= most for spec in inputs):
         return run_kernel(definition, [spec.constant for spec in inputs], attrs, outputs)
     if not definition.moves_data or not all(map(_could_be_shape, inputs)):
         return [None] * len(outputs)

@@ -13,6 +13,9 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 
+_MOST_ITEMS = 1 << 16
+"""A shape or a filled constant can stand for more integers than it would be safe to list."""
+
 
 class Spec(NamedTuple):
     """What is known of a tensor before it is computed."""
@@ -44,9 +47,12 @@ class Spec(NamedTuple):
 
     def items(self) -> tuple[int | None, ...] | None:
         """The elements of an integer tensor, with None for each unknown; None if their count is."""
-        if self.value is not None:
-            return tuple(self.value.ravel().tolist())
-        return shapes.unknown(shapes.size(self.shape))
+        if self.value is None:
+            count = shapes.size(self.shape)
+            return shapes.unknown(count) if (count or 0) <= _MOST_ITEMS else None
+        if self.value.size > _MOST_ITEMS and not any(self.value.strides):
+            raise ValueError(f"{self.value.size} integers are too many for sizes or axes")
+        return tuple(self.value.ravel().tolist())
 
     def as_shape(self) -> shapes.Shape:
         """The shape that this vector holds."""

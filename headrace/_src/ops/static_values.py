@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import errors
+from headrace._src.core import errors, shapes
 from headrace._src.graph import evaluation
 from headrace._src.graph.building import is_tensor
 from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
+
+_MOST_CHEAP_ELEMENTS = 1 << 22
 
 
 def get_static_value(tensor: Any, partial: bool = False) -> Any:
@@ -32,7 +35,12 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     return None if value is None else value.copy()
 
 
-def _evaluate(tensor: Tensor) -> np.ndarray | None:
+def cheap_value(tensor: Tensor) -> np.ndarray | None:
+    """The same for a tensor from a file, but None if it takes a large array to work that out."""
+    return _evaluate(tensor, _MOST_CHEAP_ELEMENTS)
+
+
+def _evaluate(tensor: Tensor, most_elements: float = math.inf) -> np.ndarray | None:
     ops = _ops_to_run(tensor)
     if ops is None:
         return None
@@ -42,6 +50,8 @@ def _evaluate(tensor: Tensor) -> np.ndarray | None:
         try:
             with np.errstate(all="ignore"):
                 specs = op.definition.output_specs(inputs, op.attrs)
+                if any((shapes.size(x.shape) or 0) > most_elements for x in specs):
+                    return None
                 arrays = [spec.constant for spec in inputs]
                 values = evaluation.run_kernel(op.definition, arrays, op.attrs, specs)
         except (ArithmeticError, IndexError, ValueError, errors.OpError):

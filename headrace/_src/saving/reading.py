@@ -119,6 +119,10 @@ def _arguments(signature: Signature, groups: Sequence[Sequence[Any]]) -> list[An
     return [list(group) if signature.is_list(port) else group[0] for port, group in pairs]
 
 
+def _lacks_a_type(kind: str, value: Any) -> bool:
+    return not value.type if kind == "type" else kind == "list(type)" and 0 in value.list.type
+
+
 def _chosen(
     signature: Signature, stored: Mapping[str, Any], taken: Collection[str]
 ) -> dict[str, Any]:
@@ -131,6 +135,8 @@ def _chosen(
             raise ValueError(f"it needs an attribute {name!r} of the kind {kind}")
         if name in taken:
             attrs[name] = attr_values.decode(value)
+            if _lacks_a_type(kind, value) and value != default:
+                raise ValueError(f"its attribute {name!r} names no dtype")
         elif not (default is None or name in HARMLESS or name in implied):
             given = attr_values.decode(value)
             if given != attr_values.decode(default):

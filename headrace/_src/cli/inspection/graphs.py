@@ -16,6 +16,7 @@ from headrace._src.graph.operation import Operation, needed_by
 from headrace._src.saving import meta_graphs, reading
 from headrace._src.saving.graph_edits import node_of
 from headrace._src.saving.importing.graphs import Imported
+from headrace._src.saving.importing.nodes import BadGraphError
 from headrace._src.saving.importing.ops import STRUCTURAL_TYPES
 from headrace._src.saving.saved_models import constants, folders
 
@@ -116,7 +117,10 @@ def _type_of(info: Any) -> list[str]:
 
 def _needed(imported: Imported, inputs: Iterable[Any], outputs: Iterable[Any]) -> list[Operation]:
     def elements(infos: Iterable[Any]) -> list[Any]:
-        return [imported.element(name) for info in infos for name in _names_in(info)]
+        try:
+            return [imported.element(name) for info in infos for name in _names_in(info)]
+        except KeyError as error:
+            raise BadGraphError(f"In a signature, {error.args[0]}") from None
 
     ops = [getattr(element, "op", element) for element in elements(outputs)]
     return needed_by((), ops, fed=set(elements(inputs)))

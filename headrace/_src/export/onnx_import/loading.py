@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace._src.core.text import shortened
 from headrace._src.export.onnx_import import mappings, reading, survey, tracing, values
 from headrace._src.export.onnx_import.structure import Model
 from headrace._src.frontend.function import function
@@ -59,9 +60,11 @@ def load(
         survey.refuse_unsupported(found)
         return OnnxModel(found, trainable if callable(trainable) else lambda _: bool(trainable))
     except NotImplementedError as error:
-        raise NotImplementedError(f"Cannot load {what}: {str(error).rstrip('.')}.") from None
+        raise NotImplementedError(f"Cannot load {what}: {shortened(error).rstrip('.')}.") from None
     except ValueError as error:
-        raise ValueError(f"Cannot load {what}: {str(error).rstrip('.')}.") from error.__cause__
+        raise ValueError(
+            f"Cannot load {what}: {shortened(error).rstrip('.')}."
+        ) from error.__cause__
 
 
 def _choose_outputs(model: Model, names: Sequence[str] | None) -> None:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import os
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +15,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from headrace._src.export.onnx_import import stored_tensors
+from headrace._src.export.onnx_import.expansion import Expansion
+from headrace._src.export.onnx_import.stored_tensors import Store
 from headrace._src.export.onnx_import.structure import Declared, Graph, Model, Node
 
 _CONSTANT_DTYPES = {"float": np.float32, "int": np.int64, "string": object}
-_DEEPEST_CALL = 50
 
 
 class _Scope(NamedTuple):
@@ -27,7 +28,6 @@ class _Scope(NamedTuple):
     opsets: Mapping[str, int]
     attributes: Mapping[str, Any]
     """Inside a function, the AttributeProtos of its call."""
-    depth: int = 0
 
 
 def read(source: Any) -> Model:
@@ -45,7 +45,10 @@ def read(source: Any) -> Model:
         raise TypeError(f"An ONNX model is a path, bytes or a ModelProto, not {type(source)}.")
     if not (source.graph.output and source.opset_import):
         raise ValueError("it has no outputs or no opset, so it is cut short or is not an ONNX file")
-    reader = _Reader(folder, source.functions)
+    parts = itertools.chain(source.graph.initializer, source.graph.node, source.functions)
+    reader = _Reader(
+        Store(folder, itertools.chain(parts, source.graph.sparse_initializer)), source.functions
+    )
     try:
         reader.model.graph = reader.graph(source.graph, _Scope({}, _opsets(source), {}))
     except TypeError as error:  # Protobuf gives bytes for a string that is not UTF-8.
@@ -70,7 +73,7 @@ def definition_of(node: Node, inputs: Sequence[Declared | None]) -> Model:
     if not function.node:
         raise NotImplementedError("ONNX has no definition of it for these inputs")
     defaults = {k: x.default_value for k, x in schema.attributes.items() if x.default_value.type}
-    reader = _Reader(None, [])
+    reader = _Reader(Store(None, [function, node.proto]), [])
     scope = _Scope({}, {"": node.opset}, {})
     formal = [name and reader.define(f"input {n}", scope) for n, name in enumerate(node.inputs)]
     attributes = defaults | {x.name: x for x in node.proto.attribute}
@@ -122,11 +125,16 @@ def _declared(kind: Any) -> Declared:
 
 
 class _Reader:
-    def __init__(self, folder: Path | None, functions: Iterable[Any]) -> None:
-        self.model, self._folder = Model(), folder
+    def __init__(self, store: Store, functions: Sequence[Any]) -> None:
+        self.model, self._store = Model(), store
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
+        self._expansion = Expansion(self.function_of, functions)
         self._taken: set[str] = set()
         self._serial = itertools.count(1)
+
+    def function_of(self, node: Any) -> Any:
+        """The model's own function that a node calls, or None."""
+        return self._functions.get((_domain(node.domain), node.op_type, node.overload))
 
     def define(self, name: str, scope: _Scope) -> str:
         if not isinstance(name, str):
@@ -141,9 +149,9 @@ class _Reader:
     def graph(self, proto: Any, outer: _Scope) -> Graph:
         own: dict[str, str] = {}
         scope = outer._replace(names=ChainMap(own, outer.names))
-        arrays = {x.name: stored_tensors.array_of(x, self._folder) for x in proto.initializer}
+        arrays = {x.name: stored_tensors.array_of(x, self._store) for x in proto.initializer}
         for sparse in proto.sparse_initializer:
-            arrays[sparse.values.name] = stored_tensors.dense_array_of(sparse, self._folder)
+            arrays[sparse.values.name] = stored_tensors.dense_array_of(sparse, self._store)
         for name, array in arrays.items():
             self.model.initializers.append(self.define(name, scope))
             self.model.arrays[own[name]] = array
@@ -160,29 +168,29 @@ class _Reader:
         self, function: Any, inputs: Sequence[str], attributes: Mapping[str, Any], outer: _Scope
     ) -> tuple[list[Node], list[str]]:
         """The nodes of one call of a function, and the names of its results."""
-        if outer.depth >= _DEEPEST_CALL:
-            raise ValueError(f"the function {function.name!r} calls itself")
         scope = _Scope(
             dict(zip(function.input, itertools.chain(inputs, itertools.repeat("")), strict=False)),
             {**outer.opsets, **_opsets(function)},
             {x.name: x for x in function.attribute_proto} | dict(attributes),
-            outer.depth + 1,
         )
         nodes = self._nodes(function.node, scope)
         return nodes, [scope.names.get(name, "") for name in function.output]
 
-    def _nodes(self, protos: Iterable[Any], scope: _Scope) -> list[Node]:
+    def _nodes(self, protos: Sequence[Any], scope: _Scope) -> list[Node]:
+        with self._expansion.entering(protos):
+            return self._read_nodes(protos, scope)
+
+    def _read_nodes(self, protos: Sequence[Any], scope: _Scope) -> list[Node]:
         nodes = []
         for proto in protos:
             user = f"the {proto.op_type} node's input"
             inputs = [name and _found(name, scope, user) for name in proto.input]
             attributes = _attributes_in(proto, scope)
-            key = _domain(proto.domain), proto.op_type, proto.overload
-            if key in self._functions:
-                inlined, results = self.inline(self._functions[key], inputs, attributes, scope)
+            if (function := self.function_of(proto)) is not None:
+                inlined, results = self.inline(function, inputs, attributes, scope)
                 scope.names.update(zip(proto.output, results, strict=False))
                 nodes += inlined
-            elif key[:2] == ("", "Constant"):
+            elif (_domain(proto.domain), proto.op_type) == ("", "Constant"):
                 if not len(attributes) == len(proto.output) == 1:
                     raise ValueError(f"the Constant node {proto.name!r} must have one value")
                 array = self._constant(*attributes.popitem())
@@ -216,9 +224,9 @@ class _Reader:
 
     def _value(self, attribute: Any, scope: _Scope) -> Any:
         if attribute.type == attribute.TENSOR:
-            return stored_tensors.array_of(attribute.t, self._folder)
+            return stored_tensors.array_of(attribute.t, self._store)
         if attribute.type == attribute.SPARSE_TENSOR:
-            return stored_tensors.dense_array_of(attribute.sparse_tensor, self._folder)
+            return stored_tensors.dense_array_of(attribute.sparse_tensor, self._store)
         if attribute.type == attribute.GRAPH:
             body = self.graph(attribute.g, scope)
             return body.pruned(body.outputs)

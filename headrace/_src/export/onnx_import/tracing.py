@@ -71,6 +71,11 @@ class Body:
         mapping = MAPPINGS[node.type]
         if node.schema and not node.schema.min_input <= len(node.inputs) <= node.schema.max_input:
             raise ValueError(f"{len(node.inputs)} is the wrong number of inputs")
+        for formal, name in zip(
+            node.schema.inputs if node.schema else (), node.inputs, strict=False
+        ):
+            if not name and formal.option.name != "Optional":
+                raise ValueError(f"its input {formal.name} is left out")
         inputs = [
             self._setting(name, seen) if n in mapping.settings else self._data(name, seen)
             for n, name in enumerate(node.inputs)

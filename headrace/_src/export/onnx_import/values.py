@@ -66,7 +66,7 @@ def scalar_of(value: Setting, dtype: DType | None = None) -> Tensor:
 def known(value: Setting) -> np.ndarray | None:
     """The value, if it is the same for every input."""
     if isinstance(value, Tensor):
-        value = static_values.get_static_value(value)
+        value = static_values.cheap_value(value)
     return None if value is None else np.asarray(value)
 
 

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._src.core.text import shortened
+
 Shape = tuple[int, ...]
 
 _WHOLE_AXIS = (0, -1)
-_SPEC = re.compile(r"((?:\d+ +)+)((?:-|\d+,\d+)(?::(?:-|\d+,\d+))*)")
+_SPEC = re.compile(r"((?:N +)+)((?:-|N,N)(?::(?:-|N,N))*)".replace("N", "[0-9]{1,19}"))
 
 
 class Slice(NamedTuple):
@@ -75,7 +77,9 @@ def _checked(shape: Shape, extents: Sequence[tuple[int, int]]) -> Slice:
         extent == _WHOLE_AXIS or (min(extent) >= 0 and sum(extent) <= size)
         for extent, size in zip(extents, shape, strict=True)
     ):
-        raise ValueError(f"the slice {list(extents)} does not fit the shape {list(shape)}")
+        raise ValueError(
+            shortened(f"the slice {list(extents)} does not fit the shape {list(shape)}")
+        )
     return Slice(shape, tuple(extents))
 
 
@@ -90,7 +94,7 @@ def parse(spec: str) -> Slice | None:
     if not spec:
         return None
     if (match := _SPEC.fullmatch(spec)) is None:
-        raise ValueError(f'a slice is written as in "4 5 0,2:-", and not {spec!r}')
+        raise ValueError(f'a slice is written as in "4 5 0,2:-", and not {spec!r:.200}')
     pairs = (part.partition(",")[::2] for part in match[2].split(":"))
     extents = [(int(start), int(length)) if length else _WHOLE_AXIS for start, length in pairs]
     return _checked(tuple(map(int, match[1].split())), extents)

@@ -10,12 +10,13 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from headrace._src.core import errors, locks
+from headrace._src.core import errors, locks, text
 from headrace._src.formats import files
 
 
 def damage(path: str, offset: int, problem: object) -> errors.DataLossError:
-    return errors.DataLossError(None, None, f"{path} is damaged at offset {offset}: {problem}.")
+    message = f"{path} is damaged at offset {offset}: {text.shortened(problem)}."
+    return errors.DataLossError(None, None, message)
 
 
 @contextmanager

@@ -42,6 +42,8 @@ class Table:
         self._source = source
         self._last_keys: list[bytes] = []
         self._blocks: list[list[int]] = []
+        self._recent: tuple[int, dict[bytes, Record]] = -1, {}
+        """The block that was last searched, since one may hold thousands of small tensors."""
         end = 0
         for key, value, offset in self._records(*self._index_place()):
             with decoding(source.path, offset):
@@ -60,7 +62,12 @@ class Table:
         position = bisect.bisect_left(self._last_keys, key)
         if position == len(self._blocks):
             return None
-        return next((x for x in self._records(*self._blocks[position]) if x.key == key), None)
+        recent, records = self._recent
+        if recent != position:
+            records = {x.key: x for x in self._records(*self._blocks[position])}
+            if len(records) > 1:
+                self._recent = position, records
+        return records.get(key)
 
     def _index_place(self) -> list[int]:
         start = max(self._source.length - _FOOTER_BYTES, 0)

@@ -136,8 +136,8 @@ class Builder:
         for node in sorted(missing, key=attrgetter("position")):
             is_due = node.passes is None and node.guard.keys() <= scope.holds
             if is_due and node.op != ARGUMENT and not self._find(node, scope):
-                self._library.spend()
-                self._built[node].append((scope, self._build(node, scope)))
+                self._built[node].append((scope, built := self._build(node, scope)))
+                self._library.spend(len(built.outputs))
 
     def _build(self, node: Node, scope: Scope) -> Built:
         graph, is_named = scope.graph, scope is self.root and node in self.names

@@ -17,6 +17,8 @@ _ALWAYS_ROUTING = frozenset({"Switch", "Enter", "LoopCond", "NextIteration", "St
 _ROUTING_IF_UNNAMED = frozenset({"Identity", "Exit"})
 _ONLY_WAITING = frozenset({"NoOp", "ControlTrigger", "Const", "StackV2", "Stack", "StackPopV2"})
 """To wait for one of these is to wait for what it waits for."""
+_MOST_AWAITED = 128
+"""One that waits for more gets an op, or a chain of them would take quadratic time and memory."""
 
 
 class Choice(NamedTuple):
@@ -36,6 +38,7 @@ class Analysis:
         self._root, self._named = root, named
         self._waits: dict[Node, tuple[Node, ...]] = {}
         self._literals: dict[Node, tuple[Edge, Edge]] = {}
+        self._origins: dict[Node, Edge] = {}
         self._pops: list[Node] = []
         self._pushed: dict[Node, list[Edge]] = {}
         self._frame(root)
@@ -96,8 +99,12 @@ class Analysis:
     def _see_through(self, node: Node) -> None:
         unnamed = not self.is_named(node)
         after = tuple(dict.fromkeys([*node.controls, *(x for e in node.inputs for x in e.after)]))
+        if node.op == "Identity":
+            self._origins[node] = self._origin(node.inputs[0])
         if node.op == "StackPopV2":
             self._pops.append(node)
+        if len(after) > _MOST_AWAITED and node.op in ("NoOp", "Const"):
+            return
         if node.op in _ONLY_WAITING and unnamed:
             self._waits[node] = after
         elif node.op == "StackPushV2":  # A history keeps the value, if any pop needs it.
@@ -116,8 +123,12 @@ class Analysis:
         condition = switch.frame.condition
         ends_loop = condition is not None and condition.passes is not None
         if not (ends_loop and data.node in switch.frame.merges and predicate == condition.passes):
-            self._literals[switch] = _origin(predicate), predicate
-        return _origin(data) == _origin(predicate)
+            self._literals[switch] = self._origin(predicate), predicate
+        return self._origin(data) == self._origin(predicate)
+
+    def _origin(self, edge: Edge) -> Edge:
+        """Where a value is from, through any identities."""
+        return self._origins.get(edge.node) or edge._replace(after=())
 
     def _merge_guard(self, merge: Node, guards: Sequence[Guard]) -> Guard:
         possible = {n: guard for n, guard in enumerate(guards) if not _is_impossible(guard)}
@@ -130,17 +141,10 @@ class Analysis:
         return shared
 
 
-def _origin(edge: Edge) -> Edge:
-    while edge.node.op == "Identity" and not edge.node.fault:
-        edge = edge.node.inputs[0]
-    return edge._replace(after=())
-
-
 def _union(guards: Sequence[Guard]) -> Guard:
     present = [guard for guard in guards if guard]
-    if len(present) == 1:
-        return present[0]
-    union = {key: edge for guard in present for key, edge in guard.items()}
+    is_one = len(present) == 1
+    union = present[0] if is_one else {key: x for guard in present for key, x in guard.items()}
     if len(union) > 2 * MAX_NESTING:
         raise frames.too_deep()
     return union

@@ -6,11 +6,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from headrace._src.formats import op_signatures
+from headrace._src.formats.growth import Growth
 from headrace._src.formats.op_signatures import Signature
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
 from headrace._src.saving import translation
 from headrace._src.saving.importing import frames, guards
+from headrace._src.saving.importing.calls import CALLS
 from headrace._src.saving.importing.nodes import BadGraphError, Edge, Node, Nodes
 
 MAX_EXPANSION = 200
@@ -45,8 +50,10 @@ class Library:
         self._op_defs |= {name: each.signature for name, each in self.functions.items()}
         self._sources: dict[Any, Source] = {}
         size = len(graph_def.node) + sum(len(each.node_def) for each in self.functions.values())
-        self._allowance = self._left = FREE_EXPANSION + MAX_EXPANSION * size
+        self._allowance = FREE_EXPANSION + MAX_EXPANSION * size
+        self._inlined_sizes: dict[str, int] = {}
         self._depth = 0
+        self.renew_allowance()
 
     def signature(self, op_type: str) -> Signature | None:
         found = op_signatures.find(op_type)
@@ -70,8 +77,22 @@ class Library:
         bindings = {x.name: given[x.name] if x.name in given else x.default_value for x in declared}
         key = name, *(value.SerializeToString() for value in bindings.values())
         if key not in self._sources:
+            if self._inlined_size(name) > self._allowance:
+                raise self._too_large()
             self._sources[key] = self._parsed(self.functions[name], bindings)
         return self._sources[key]
+
+    def _inlined_size(self, name: str, depth: int = 0) -> int:
+        """Counting is far quicker than building, so most graphs that are too large stop here."""
+        if name not in self.functions or depth > frames.MAX_NESTING:
+            return 0
+        if name not in self._inlined_sizes:
+            self._inlined_sizes[name] = 0  # One that calls itself is refused as it is built.
+            nodes = self.functions[name].node_def
+            called = (x for node in nodes for x in _called_by(node))
+            inner = sum(self._inlined_size(x, depth + 1) for x in called)
+            self._inlined_sizes[name] = len(nodes) + inner
+        return self._inlined_sizes[name]
 
     def _parsed(self, function: Any, bindings: Mapping[str, Any]) -> Source:
         signature = function.signature
@@ -100,12 +121,24 @@ class Library:
                     pending += [node.op, *_function_names(node.attr)]
         return list(found.values())
 
-    def spend(self) -> None:
-        self._left -= 1
+    def spend(self, output_count: int) -> None:
+        """Counts a node that is built, once for each of its outputs."""
+        self._left -= output_count or 1
         if self._left < 0:
-            raise BadGraphError(
-                f"The graph's calls and loops expand to more than {self._allowance:,} nodes."
-            )
+            raise self._too_large()
+
+    def count_arrays(self, op: Operation) -> None:
+        try:
+            for value in op.attrs.values():
+                if type(value) is np.ndarray:
+                    self._growth.add(value)
+        except ValueError as error:
+            raise BadGraphError(f"The graph is too large: {error}.") from None
+
+    def _too_large(self) -> BadGraphError:
+        return BadGraphError(
+            f"The graph's calls and loops expand to more than {self._allowance:,} nodes or tensors."
+        )
 
     @contextmanager
     def nested(self) -> Iterator[None]:
@@ -120,6 +153,18 @@ class Library:
 
     def renew_allowance(self) -> None:
         self._left = self._allowance
+        self._growth = Growth(stored_sizes(self.graph_def))
+
+
+def stored_sizes(graph_def: Any) -> Iterator[int]:
+    for function in graph_def.library.function:
+        yield from (node.ByteSize() for node in function.node_def)
+    yield from (node.ByteSize() for node in graph_def.node)
+
+
+def _called_by(node: Any) -> Iterable[str]:
+    """A node's type may itself be a function."""
+    return _function_names(node.attr) if node.op in CALLS else [node.op]
 
 
 def _function_names(attrs: Mapping[str, Any]) -> Iterator[str]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from headrace._src.core.text import shortened
 from headrace._src.formats import op_signatures
 from headrace._src.formats.op_signatures import MAX_OUTPUTS, Signature
 
@@ -21,6 +23,9 @@ FindSignature = Callable[[str], Signature | None]
 
 class BadGraphError(ValueError):
     """The graph as a whole is malformed, or is past a limit."""
+
+    def __init__(self, problem: object) -> None:
+        super().__init__(shortened(problem))
 
 
 class Edge(NamedTuple):
@@ -95,6 +100,7 @@ class Nodes:
         self._arguments = {node.name: node for node in self.arguments}
         self.by_name: dict[str, Node] = {}
         self._labels: dict[Node, dict[tuple[str, int], int]] = defaultdict(dict)
+        self._spans: dict[Node, dict[str, range]] = {}
         self._counts: dict[Node, int] = {}
         for proto in protos:
             attrs = proto.attr if not bindings else _bound(proto.attr, bindings)
@@ -152,16 +158,15 @@ class Nodes:
         return Edge(node, output)
 
     def _flat_index(self, node: Node, label: str, index: int) -> int:
-        labels = self._labels[node]
         if node.signature is None:
-            return labels.setdefault((label, index), len(labels))
-        if not labels:
-            ports = zip(
-                node.signature.outputs, node.port_types(node.signature.outputs), strict=True
-            )
-            places = ((port.name, n) for port, types in ports for n in range(len(types)))
-            labels.update((place, flat) for flat, place in enumerate(places))
-        return labels.get((label, index), MAX_OUTPUTS * len(node.signature.outputs))
+            return self._labels[node].setdefault((label, index), len(self._labels[node]))
+        ports = node.signature.outputs
+        if node not in self._spans:
+            ends = itertools.accumulate(map(len, node.port_types(ports)), initial=0)
+            spans = itertools.starmap(range, itertools.pairwise(ends))
+            self._spans[node] = {port.name: span for port, span in zip(ports, spans, strict=True)}
+        span = self._spans[node].get(label, range(0))
+        return span[index] if index < len(span) else MAX_OUTPUTS * len(ports)
 
 
 def _bound(attrs: Mapping[str, Any], bindings: Mapping[str, Any]) -> dict[str, Any]:

@@ -62,6 +62,8 @@ class NodeBuilder:
             built = (
                 Built(made.outputs, [made]) if isinstance(made, Operation) else self._close(*made)
             )
+        if isinstance(made, Operation):
+            self._library.count_arrays(made)
         self._apply_marks(built, made)
         return built
 
@@ -90,6 +92,7 @@ class NodeBuilder:
         node, remaining = self._node, iter(inputs)
         assert node.signature is not None
         types = node.port_types(node.signature.inputs)
+        node.port_types(x for x in node.signature.outputs if x.count_attr)  # Checks the counts.
         groups = [list(itertools.islice(remaining, len(group))) for group in types]
         arguments = node.op, node.signature, groups, self._attrs()
         outputs = reading.translate(*arguments, confined=True)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
 from headrace._src.core import confinement, errors
 from headrace._src.formats import files, message_files, tensors
 from headrace._src.formats.checkpoints import locations
+from headrace._src.formats.growth import Growth
 from headrace._src.frontend.tracking import VARIABLE_VALUE, Trackable
 from headrace._src.frontend.variable_options import VariableAggregation, VariableSynchronization
 from headrace._src.frontend.variables import Variable
@@ -23,6 +25,7 @@ from headrace._src.library.resources import Asset
 from headrace._src.ops import sources
 from headrace._src.saving.checkpoints import saveables
 from headrace._src.saving.checkpoints.saveables import Saveable
+from headrace._src.saving.importing.library import stored_sizes
 from headrace._src.saving.objects import checks, load_v1, parameters, restored
 from headrace._src.saving.objects.functions import FlatFunction, Keywords, RestoredFunction
 from headrace._src.saving.objects.options import LoadOptions
@@ -73,9 +76,15 @@ class _Loader:
         self._values: SavedValues | None = None
         self._prefix = folders.variables_prefix(folder)
         self._creating: set[int] = set()
+        self._growth = Growth(stored_sizes(meta.graph_def))
 
-    def _reading(self, fault: str = "has a malformed object graph") -> Any:
-        return message_files.blaming(self._path, fault, TypeError, ValueError)
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with message_files.blaming(self._path, "has a malformed object graph", ValueError):
+            try:
+                yield
+            except (AttributeError, LookupError, TypeError) as error:
+                raise ValueError("a part of it is not of the kind that it must be") from error
 
     def load(self) -> Any:
         with self._reading():
@@ -156,7 +165,7 @@ class _Loader:
         }
 
     def _constant(self, name: str) -> Tensor:
-        return constant_of(tensors.to_array(self._constants[name]))
+        return constant_of(self._growth.add(tensors.to_array(self._constants[name])))
 
     def _function(self, proto: Any) -> RestoredFunction:
         names, declared = proto.concrete_functions, parameters.from_proto(proto.function_spec)
@@ -274,9 +283,12 @@ class _Loader:
     def _restore(self, numbers: Iterable[int]) -> None:
         if self._values is None:
             return
-        found = [x for x in map(self._saveable, numbers) if x is not None]
+        with self._reading():
+            found = [x for x in map(self._saveable, numbers) if x is not None]
         if executing_eagerly():
-            with self._reading(f"does not fit {self._prefix}"):
+            with message_files.blaming(
+                self._path, f"does not fit {self._prefix}", TypeError, ValueError
+            ):
                 saveables.restore_now(self._values.reader, found)
         elif others := [x for x in found if x.handle is None]:
             restored.run_with_tables(saveables.restore_ops(os.fsencode(self._prefix), others))

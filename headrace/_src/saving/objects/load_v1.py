@@ -19,7 +19,6 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library.resources import Asset, TrackableResource
 from headrace._src.ops import grouping, sources
 from headrace._src.ops.lookup import access, creation
-from headrace._src.saving.importing.nodes import BadGraphError
 from headrace._src.saving.meta_import import ImportedMeta
 from headrace._src.saving.objects import restored, structures
 from headrace._src.saving.objects.functions import FlatFunction
@@ -59,20 +58,20 @@ class _MutableTable(_Table):
 
 
 def load(meta: Any, folder: str, options: LoadOptions) -> restored.LoadedObject:
-    with message_files.blaming(
-        folders.model_file(folder) or folder, "has a bad graph", BadGraphError
-    ):
+    path = folders.model_file(folder) or folder
+    with message_files.blaming(path, "has a bad graph", KeyError, TypeError, ValueError):
         model = _Model(meta)
+        signatures, initializer = dict(model.signatures()), model.initializer()
     root: Any = restored.LoadedObject()
     root.graph, root.prune = model.graph, model.pruner.prune
     root.variables = [x for x in model.state.values() if isinstance(x, Variable)]
     root._tables = [x for x in model.state.values() if isinstance(x, _Table)]
     names = [x.filename for x in folders.asset_files(meta)]
     root.asset_paths = [Asset(folders.asset_path(folder, name)) for name in names]
-    root.signatures = restored.SignatureMap(dict(model.signatures()))
+    root.signatures = restored.SignatureMap(signatures)
     if not options.experimental_skip_checkpoint:
         model.restore(folders.variables_prefix(folder), root.variables)
-    if initializer := model.initializer():
+    if initializer:
         initialize = partial(initializer, *root.asset_paths)
         with model.after_restoring():
             restored.run_with_tables(initialize())

@@ -43,12 +43,11 @@ def load_meta_graph(
         if saver is not None and (imported.variables or files.glob(f"{files.escape(prefix)}*")):
             saver.restore(sess, prefix)
         if (name := folders.init_op_name(meta)) is not None:
-            assets = {
-                imported.nodes.element(x.tensor_info.name): folders.asset_path(
-                    export_dir, x.filename
-                )
-                for x in folders.asset_files(meta)
-            }
+            named = folders.asset_files(meta)
+            with message_files.blaming(path, "has a bad initializer", KeyError, ValueError):
+                initializer = imported.nodes.element(name)
+                feeds = [imported.nodes.element(x.tensor_info.name) for x in named]
+            paths = [folders.asset_path(export_dir, x.filename) for x in named]
             with confinement.forbidding():
-                sess.run(imported.nodes.element(name), assets)
+                sess.run(initializer, dict(zip(feeds, paths, strict=True)))
     return imported

@@ -83,6 +83,8 @@ def _split(
         return tuple(joining.split(x, values.vector_of(values.items(split, "split")), axis))
     if not num_outputs:
         return tuple(joining.split(x, outputs, axis))
+    if num_outputs != outputs:
+        raise ValueError(f"num_outputs is {num_outputs}, but it has {outputs} outputs")
     length = values.length_of(x, axis)
     part = (length + num_outputs - 1) // num_outputs
     sizes = [*[part] * (num_outputs - 1), length - part * (num_outputs - 1)]

@@ -6,6 +6,7 @@ from headrace._src.core import dtypes
 from headrace._src.export.onnx_import import values
 from headrace._src.export.onnx_import.table import map_all, maps
 from headrace._src.export.onnx_import.values import Setting
+from headrace._src.formats.op_signatures import MAX_OUTPUTS
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import joining
 
@@ -50,7 +51,9 @@ def _split(x: Tensor, split: Setting = None, *, axis: int, keepdims: int) -> lis
     if split is not None and values.rank_of(values.tensor_of(split)) == 1:
         return joining.split(x, values.tensor_of(split), axis)
     (length,) = values.fixed(values.length_of(x, axis), "number of parts")
+    (size,) = [1] if split is None else values.fixed(split, "split")
+    if size < 1 or length > size * MAX_OUTPUTS:
+        raise ValueError(f"a sequence must have at most {MAX_OUTPUTS:,} parts, and none be empty")
     if split is None and not keepdims:
         return joining.unstack(x, length, axis)
-    (size,) = [1] if split is None else values.fixed(split, "split")
     return joining.split(x, [min(size, length - at) for at in range(0, length, size)], axis)
