@@ -32,6 +32,10 @@ Context = dict[Any, Any]
 """What the cursors of one iterator share, by the function that it is for."""
 
 
+class OtherDatasetError(ValueError):
+    """A state that is being restored is not of this dataset."""
+
+
 class Recipe:
     """What a dataset op gives: a kind of cursor, and the op's inputs and attributes by name."""
 
@@ -154,11 +158,15 @@ class Cursor:
     def restore(self, state: State) -> None:
         """Takes a new cursor to where another of the same dataset was."""
         if state["stage"] != type(self).__name__:
-            raise ValueError(f"it has a {state['stage']} in place of a {type(self).__name__}")
+            raise OtherDatasetError(
+                f"it has a {state['stage']} in place of a {type(self).__name__}"
+            )
         self._ready, self._ended = deque(state["ready"]), state["ended"]
         for name in self.saved:
             if hasattr(current := getattr(self, name), "restore"):
                 current.restore(state[name.lstrip("_")])
+            elif type(current) is int and type(state[name.lstrip("_")]) is not int:
+                raise TypeError(name)
             else:
                 setattr(self, name, state[name.lstrip("_")])
 

@@ -15,7 +15,7 @@ import numpy as np
 from headrace._src.core import locks, shapes
 from headrace._src.data import vectorizing
 from headrace._src.data.chunks import Chunk, Element
-from headrace._src.data.cursors import Context, Recipe, Shared
+from headrace._src.data.cursors import Context, OtherDatasetError, Recipe, Shared
 from headrace._src.frontend.function_calls import TracedGraph
 from headrace._src.graph import recording
 from headrace._src.graph.cells import Cell
@@ -168,7 +168,7 @@ class _Draws(Shared):
 
     def restore(self, state: Any) -> None:
         if [x.shape for x in state[0]] != [x.shape for x in self.origins]:
-            raise ValueError("one of its functions has other random ops")
+            raise OtherDatasetError("one of its functions has other random ops")
         self.origins, self.calls = state
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from headrace._src.core import errors
 from headrace._src.data.batching_rules import UnevenError
 from headrace._src.data.chunks import CHUNK_BYTES, NOTHING, Chunk, Element, Loose
-from headrace._src.data.cursors import Context, Cursor, attempt, invalid
+from headrace._src.data.cursors import Context, Cursor, attempt, invalid, require_positive
 from headrace._src.data.functions import Caller, Closure
 
 Results = list[Chunk | errors.OpError]
@@ -42,6 +42,7 @@ class Mapper(Caller):
 
     def restore(self, state: list[Any]) -> None:
         self.limit, self._vectorizes = state
+        require_positive(limit=self.limit)
 
     def next_results(self, source: Cursor) -> tuple[Chunk, Results] | None:
         """The source's next elements, and what the function gives for them."""

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, errors, interrupts, locks, shapes, waiting
+from headrace._src.core import dtypes, errors, interrupts, locks, shapes, text, waiting
 from headrace._src.data import stored, structure
-from headrace._src.data.chunks import NOTHING, Element, boxed
-from headrace._src.data.cursors import Context, Cursor, Recipe, Shared
+from headrace._src.data.chunks import NOTHING, Chunk, Element, boxed
+from headrace._src.data.cursors import Context, Cursor, OtherDatasetError, Recipe, Shared
 from headrace._src.data.dataset_ops import VARIANT, make_host_op, recipe_in
 from headrace._src.data.functions import Caller, Closure, Function, random_states
 from headrace._src.graph.registry import Effect, OpDef, Spec, State, define, no_gradient
@@ -40,6 +40,7 @@ class Reader:
         self._chunk, self._position = NOTHING, 0
         self._lock = locks.new_lock()
         self._string = b""
+        self._is_restored = False
 
     def _exclusively(self, method: Callable[..., Any], *arguments: Any) -> Any:
         while self._lock.locked():  # Another thread may be waiting for an element.
@@ -52,9 +53,10 @@ class Reader:
     def start(self, recipe: Recipe) -> None:
         structure.check_fit(self.specs, recipe.arguments.get("specs", self.specs))
         context: Context = {}
-        self._exclusively(self._replace, recipe, recipe.open(context), context)
+        self._exclusively(self._replace, recipe, recipe.open(context), context, False)
 
-    def _replace(self, recipe: Recipe, cursor: Cursor, context: Context) -> None:
+    def _replace(self, recipe: Recipe, cursor: Cursor, context: Context, restored: bool) -> None:
+        self._is_restored = restored
         self._recipe, self._cursor, self._context = recipe, cursor, context
         self._chunk, self._position = NOTHING, 0
 
@@ -82,7 +84,10 @@ class Reader:
 
     def _load(self) -> None:
         self._chunk, self._position = NOTHING, 0
-        self._chunk = self._started()[1].read() or NOTHING
+        cursor = self._started()[1]
+        self._chunk = (
+            _read_restored(cursor, self.specs) if self._is_restored else cursor.read()
+        ) or NOTHING
 
     def save(self) -> bytes:
         return self._exclusively(self._save)
@@ -106,22 +111,35 @@ class Reader:
         before = [x.state() for x in shared]
         try:
             if state["types"] != self._type_names() or len(state["shared"]) != len(shared):
-                raise ValueError("it has other stages, or other elements")
+                raise OtherDatasetError("it has other stages, or other elements")
             _restore_all(shared, state["shared"])
             cursor = recipe.open(context)
             cursor.restore(state["cursor"])
             _restore_all(shared, state["shared"])  # Opening cursors has drawn seeds.
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except stored.FAULTS as error:
             _restore_all(shared, before)
-            problem = f"The checkpoint's iterator is not of this dataset: {error}."
-            raise errors.InvalidArgumentError(None, None, problem) from None
-        self._exclusively(self._replace, recipe, cursor, context)
+            why = error if isinstance(error, OtherDatasetError) else "its state has another form"
+            problem = f"The checkpoint's iterator is not of this dataset: {why}."
+            raise errors.InvalidArgumentError(None, None, text.shortened(problem)) from None
+        self._exclusively(self._replace, recipe, cursor, context, True)
 
     def as_string(self) -> bytes:
         if not self._string:
             self._string = b"iterator:" + os.urandom(12).hex().encode()
             _by_string[self._string] = self
         return self._string
+
+
+def _read_restored(cursor: Cursor, specs: Sequence[Spec]) -> Chunk | None:
+    """A stage's state can have the right form and yet make no sense, which only its use shows."""
+    try:
+        chunk = cursor.read()
+        if chunk and [x.dtype for x in chunk.element(0)] != [x.dtype.numpy for x in specs]:
+            raise ValueError("it has other components")
+        return chunk
+    except stored.FAULTS as error:
+        problem = "The iterator cannot go on from the checkpoint's state, which is damaged."
+        raise errors.DataLossError(None, None, problem) from error
 
 
 def _shared_in(recipe: Recipe, context: Context) -> list[Shared]:

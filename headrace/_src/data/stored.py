@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import struct
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from headrace._src.data.stages.sources import Slices
 from headrace._src.ops.imported.ragged_variants import RaggedParts
 
 VERSION = 1
+FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What using a stored value raises, if it is not what was written."""
 
 _MAGIC = b"headrace.data\0"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sHQ")
@@ -38,7 +41,7 @@ def loads(data: bytes) -> Any:
     start = _HEADER.size + size
     try:
         return _Reader(memoryview(data)[start:]).value(json.loads(data[_HEADER.size : start]))
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except FAULTS:
         raise errors.DataLossError(None, None, "The dataset state is damaged.") from None
 
 
@@ -86,20 +89,40 @@ def _taken_apart(value: Any) -> list[Any]:
     raise errors.UnimplementedError(None, None, f"A buffer that holds {what} cannot be saved.")
 
 
+def _all_of(items: Iterable[Any], *kinds: type) -> Any:
+    if any(type(item) not in kinds for item in items):
+        raise TypeError
+    return items
+
+
 def _checked_chunk(columns: list[Any], size: int) -> Chunk:
-    if any(len(column) != size for column in columns):
+    is_size = type(size) is int and size >= 0
+    if not is_size or any(len(x) != size for x in _all_of(columns, np.ndarray, Loose)):
         raise ValueError
     return Chunk(columns, size)
+
+
+def _checked_loose(rows: np.ndarray) -> Loose:
+    if rows.ndim != 1 or len({row.dtype for row in _all_of(rows, np.ndarray)}) > 1:
+        raise ValueError
+    return Loose(rows)
+
+
+def _checked_ragged(splits: list[np.ndarray], values: np.ndarray) -> RaggedParts:
+    _all_of([*splits, values], np.ndarray)
+    if any(x.ndim != 1 or x.dtype.kind != "i" for x in splits):
+        raise ValueError
+    return RaggedParts(splits, values)
 
 
 _ASSEMBLERS: dict[str, Any] = {
     "list": lambda *items: list(items),
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "chunk": _checked_chunk,
-    "loose": Loose,
-    "ragged": RaggedParts,
+    "loose": _checked_loose,
+    "ragged": _checked_ragged,
     "slices": lambda components: Recipe(Slices, components=components),
-    "error": errors.error_of,
+    "error": lambda code, text: errors.error_of(code, str(text)),
 }
 
 
@@ -123,6 +146,8 @@ class _Reader:
 
     def _array(self, dtype: Any, shape: list[int]) -> np.ndarray:
         block = self._take(math.prod(shape) * np.dtype(dtype).itemsize)
+        if dtype == np.bool_:  # Compiled code takes a bool's byte to be 0 or 1.
+            return np.frombuffer(block, np.uint8).astype(np.bool_).reshape(shape)
         return np.frombuffer(block, dtype).reshape(shape).copy()
 
     def _take(self, size: int) -> memoryview:

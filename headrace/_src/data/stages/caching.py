@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._src.core import confinement, errors, shapes
 from headrace._src.data import stored
-from headrace._src.data.chunks import CHUNK_BYTES, CHUNK_ELEMENTS, NOTHING, Chunk, Loose
+from headrace._src.data.chunks import CHUNK_BYTES, CHUNK_ELEMENTS, NOTHING, Chunk, Column, Loose
 from headrace._src.data.cursors import (
     Context,
     Cursor,
@@ -76,7 +76,12 @@ def _fits(chunk: Chunk, specs: Sequence[Spec]) -> bool:
     def fits(row: np.ndarray, spec: Spec) -> bool:
         return row.dtype == spec.dtype.numpy and shapes.compatible(row.shape, spec.shape)
 
-    return len(chunk.columns) == len(specs) and all(map(fits, chunk.element(0), specs))
+    def all_fit(column: Column, spec: Spec) -> bool:
+        rows = column.rows if type(column) is Loose else [column[0, ...]]
+        return all(fits(row, spec) for row in rows)
+
+    is_whole = chunk.size > 0 and len(chunk.columns) == len(specs)
+    return is_whole and all(map(all_fit, chunk.columns, specs))
 
 
 class _FileSink:

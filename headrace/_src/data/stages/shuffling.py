@@ -206,5 +206,6 @@ class Shuffle(Stage):
 
     def restore(self, state: State) -> None:
         super().restore(state)
+        require_positive(most=self._most)
         if state["buffer"].size:
             self._order = self._pool.put(state["buffer"])
