@@ -12,7 +12,8 @@ from google.protobuf.message import DecodeError
 
 import headrace as tf
 from headrace._src.formats import serving_apis as apis
-from headrace._src.serving.protocols import json_requests, json_text, wire
+from headrace._src.serving import request_values
+from headrace._src.serving.protocols import json_requests, json_text
 from tests.serving import sample_models
 from tests.serving.endpoints import predict_request
 
@@ -94,7 +95,9 @@ def json_examples(rng):
         return {"a": nested(rng, rng.choice(list(SCALARS.values())), [2] * rng.randrange(2))}
 
     body = json.dumps({"examples": [example(), example()], "context": example()}).encode()
-    wire.read_examples(json_requests.read_examples(json_text.read_request(damaged(rng, body))))
+    request_values.read_examples(
+        json_requests.read_examples(json_text.read_request(damaged(rng, body)))
+    )
 
 
 def tensor_protos(rng):
@@ -105,8 +108,8 @@ def tensor_protos(rng):
     if rng.random() < 0.3:
         request.inputs["x"].dtype = rng.randrange(130)
     request = apis.PredictRequest.FromString(damaged(rng, request.SerializeToString()))
-    for array in wire.read_inputs(request.inputs).values():
-        assert array.nbytes <= wire.MAX_IMPLIED_BYTES + request.ByteSize() * 16
+    for array in request_values.read_inputs(request.inputs).values():
+        assert array.nbytes <= request_values.MAX_IMPLIED_BYTES + request.ByteSize() * 16
 
 
 TARGETS = json_predict, json_rows, json_examples, tensor_protos

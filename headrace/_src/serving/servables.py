@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from headrace._src.core import errors
+from headrace._src.core import errors, text
 
 
 class State(enum.IntEnum):
@@ -105,4 +105,4 @@ def as_op_error(error: BaseException) -> errors.OpError:
 
 
 def invalid(problem: str) -> errors.InvalidArgumentError:
-    return errors.InvalidArgumentError(None, None, problem)
+    return errors.InvalidArgumentError(None, None, text.shortened(problem))

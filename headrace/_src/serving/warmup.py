@@ -11,9 +11,10 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from headrace._src.formats import files, records, tensors
+from headrace._src.formats import files, records
 from headrace._src.formats.serving_apis import PredictionLog
 from headrace._src.saving.saved_models import constants
+from headrace._src.serving import request_values
 from headrace._src.serving.futures import result_of
 from headrace._src.serving.models import DEFAULT_SIGNATURE, Model
 from headrace._src.serving.servables import invalid
@@ -63,14 +64,14 @@ def _replay(model: Model, log: Any) -> None:
         raise invalid("Unsupported log_type for warmup: a record has no request.")
     request = getattr(log, kind).request
     if kind == "predict_log":
-        inputs = {key: tensors.to_array(proto) for key, proto in request.inputs.items()}
+        inputs = request_values.read_inputs(request.inputs)
         result_of(model.predict(inputs, request.model_spec.signature_name, request.output_filter))
         return
     for method, spec in _tasks(kind, request):
         if method not in (constants.CLASSIFY_METHOD_NAME, constants.REGRESS_METHOD_NAME):
             raise invalid(f"Unsupported signature method_name in a warmup record: {method}")
         run = model.classify if method == constants.CLASSIFY_METHOD_NAME else model.regress
-        result_of(run(serialized_examples(request.input), spec.signature_name))
+        result_of(run(request_values.read_examples(request.input), spec.signature_name))
 
 
 def _tasks(kind: str, request: Any) -> Iterator[tuple[str, Any]]:
@@ -80,10 +81,3 @@ def _tasks(kind: str, request: Any) -> Iterator[tuple[str, Any]]:
         yield constants.CLASSIFY_METHOD_NAME, request.model_spec
     else:
         yield constants.REGRESS_METHOD_NAME, request.model_spec
-
-
-def serialized_examples(given: Any) -> list[bytes]:
-    """Those of an Input, each after any shared context, which is how messages are merged."""
-    listed = getattr(given, given.WhichOneof("kind") or "example_list")
-    context = listed.context.SerializeToString() if hasattr(listed, "context") else b""
-    return [context + example.SerializeToString() for example in listed.examples]

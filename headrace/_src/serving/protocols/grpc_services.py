@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 
 from headrace._src.core import errors
 from headrace._src.formats import serving_apis as apis
-from headrace._src.serving import futures
+from headrace._src.serving import futures, request_values
 from headrace._src.serving.core import ServerCore
 from headrace._src.serving.models import DEFAULT_SIGNATURE, Model
 from headrace._src.serving.protocols import statuses, wire
@@ -83,7 +83,10 @@ class Services:
 
     async def _predict(self, request: Any, deadline: float) -> Any:
         def work(model: Model) -> Any:
-            inputs, name = wire.read_inputs(request.inputs), request.model_spec.signature_name
+            inputs, name = (
+                request_values.read_inputs(request.inputs),
+                request.model_spec.signature_name,
+            )
             outputs = model.predict(inputs, name, request.output_filter, call.deadline)
             return futures.then(outputs, partial(self._predict_response, call, name))
 
@@ -92,7 +95,10 @@ class Services:
 
     async def _predict_streamed(self, data: bytes, context: Any) -> None:
         def work(model: Model) -> Iterator[Any]:
-            inputs, name = wire.read_inputs(request.inputs), request.model_spec.signature_name
+            inputs, name = (
+                request_values.read_inputs(request.inputs),
+                request.model_spec.signature_name,
+            )
             for outputs in model.stream(inputs, name, request.output_filter, call.deadline):
                 yield futures.then(outputs, partial(self._predict_response, call, name))
 
@@ -168,7 +174,7 @@ class _Task(NamedTuple):
     write: Callable[[Any], Any]
 
     def run(self, call: Call, message: Any, signature_name: str, model: Model) -> Any:
-        examples = wire.read_examples(message)
+        examples = request_values.read_examples(message)
         call.examples = len(examples)
         result = getattr(model, self.api.lower())(examples, signature_name, call.deadline)
         return futures.then(result, self.write)

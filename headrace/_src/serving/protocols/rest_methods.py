@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from headrace._src.serving import futures
+from headrace._src.serving import futures, request_values
 from headrace._src.serving.models import Model
-from headrace._src.serving.protocols import json_replies, json_requests, json_text, wire
+from headrace._src.serving.protocols import json_replies, json_requests, json_text
 from headrace._src.serving.protocols.calls import Call
 from headrace._src.serving.protocols.http_messages import Request
 from headrace._src.serving.protocols.lanes import Next
@@ -50,7 +50,7 @@ def _read_predict(message: Request, model: Model) -> tuple[Arrays, str, Callable
 
 def _examples_and_signature(message: Request, call: Call) -> tuple[list[bytes], str]:
     request = json_text.read_request(message.body())
-    examples = wire.read_examples(json_requests.read_examples(request))
+    examples = request_values.read_examples(json_requests.read_examples(request))
     call.examples = len(examples)
     return examples, json_requests.signature_name(request)
 
