@@ -13,6 +13,10 @@ Name = tuple[str, ...]
 Folders = Callable[[Name], Sequence[str]]
 """Where to look for a module's top-level package."""
 
+_LONGEST_NAME = 32
+"""A longer one says no more than its start, which is a use as well."""
+_MOST_MEANINGS = 64
+"""Of one variable. Each line such as `x = x.next` would double them."""
 _UNREADABLE = (ImportError, OSError, RecursionError, SyntaxError, ValueError)
 """Such a module is passed over. If it matters, running it gives the proper error."""
 
@@ -27,7 +31,7 @@ class Source:
         """What each variable may stand for, in any scope. "*" has the modules imported whole."""
         self._package = package
         nodes = list(ast.walk(_tree(text) if isinstance(text, bytes) else text))
-        self.uses = {name for node in nodes if (name := dotted(node))}
+        self.uses = {name for node in nodes if 0 < len(name := dotted(node)) <= _LONGEST_NAME}
         for node in nodes:
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 self._add_import(node)
@@ -59,7 +63,8 @@ class Source:
         value = dotted(node.value)
         for target in node.targets:
             if isinstance(target, ast.Name) and value and value[0] in self.bindings:
-                self.bindings[target.id] |= self.meanings(value)
+                known, new = self.bindings[target.id], sorted(self.meanings(value))
+                known.update(new[: max(0, _MOST_MEANINGS - len(known))])
 
 
 def split(name: str) -> Name:
@@ -69,7 +74,10 @@ def split(name: str) -> Name:
 def parse(text: str | bytes) -> ast.Module:
     """The syntax tree, with none of Python's warnings about old escapes."""
     with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text)
+        try:
+            return ast.parse(text)
+        except (MemoryError, RecursionError):  # The first is how the parser says it.
+            raise ValueError("it is nested too deeply") from None
 
 
 def _tree(text: bytes) -> ast.Module:
@@ -81,11 +89,11 @@ def _tree(text: bytes) -> ast.Module:
 
 def dotted(node: ast.AST) -> Name:
     """The parts of an expression like `a.b.c`, or nothing for any other."""
-    parts: Name = ()
+    parts: list[str] = []
     while isinstance(node, ast.Attribute):
-        parts = (node.attr, *parts)
+        parts.append(node.attr)
         node = node.value
-    return (node.id, *parts) if isinstance(node, ast.Name) else ()
+    return (node.id, *reversed(parts)) if isinstance(node, ast.Name) else ()
 
 
 def read_local_modules(names: set[Name], folders_for: Folders) -> dict[Name, Source]:

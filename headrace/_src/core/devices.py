@@ -102,7 +102,8 @@ class DeviceSpec:
             try:
                 fields.update(_parse_part(part))
             except ValueError:
-                raise ValueError(f"Cannot read {part!r} in the device name {spec!r}.") from None
+                problem = f"Cannot read {part!r:.200} in the device name {spec!r:.200}."
+                raise ValueError(problem) from None
         return cls(**fields)
 
     def parse_from_string(self, spec: str) -> DeviceSpec:

@@ -137,7 +137,7 @@ class RunConfig:
 def _tf_config() -> dict[str, Any]:
     try:
         return dict(json.loads(os.environ.get("TF_CONFIG") or "{}"))
-    except (ValueError, TypeError) as error:
+    except (RecursionError, ValueError, TypeError) as error:
         raise ValueError(f"TF_CONFIG is not a JSON object: {error}") from None
 
 

@@ -19,7 +19,7 @@ from headrace._src.ops import casts, families, filling, joining, shaping
 
 Labels = list[Hashable]
 
-_TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
+_TERM = r"[a-zA-Z]*+(?:\.\.\.)?[a-zA-Z]*+"
 _EQUATION = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
 
 
@@ -27,14 +27,14 @@ def parse(equation: str, count: int) -> tuple[list[str], str]:
     """The terms of `count` inputs and that of the result, which the equation may leave implied."""
     match = _EQUATION.fullmatch(equation.replace(" ", ""))
     if match is None:
-        raise ValueError(f"{equation!r} is not an einsum equation")
+        raise ValueError(f"{equation!r:.200} is not an einsum equation")
     terms, given = match[1].split(","), match[1]
     if len(terms) != count:
-        raise ValueError(f"{equation!r} needs {len(terms)} inputs, but got {count}")
+        raise ValueError(f"{equation!r:.200} needs {len(terms)} inputs, but got {count}")
     once = sorted(letter for letter in letters(given) if given.count(letter) == 1)
     result = "..." * ("..." in given) + "".join(once) if match[2] is None else match[2]
     if not set(letters(result)) <= set(given):
-        raise ValueError(f"the result of {equation!r} must have only labels of its inputs")
+        raise ValueError(f"the result of {equation!r:.200} must have only labels of its inputs")
     return terms, result
 
 
@@ -70,7 +70,9 @@ def _infer(*inputs: Spec, equation: str) -> Spec:
                 sizes[label] = shapes.merge_dim(sizes.get(label), size, f"the sizes of {label!r}")
     before, ellipsis, after = result.partition("...")
     if spare and not ellipsis:
-        raise ValueError(f"the result of {equation!r} needs an ellipsis, for {len(spare)} axes")
+        raise ValueError(
+            f"the result of {equation!r:.200} needs an ellipsis, for {len(spare)} axes"
+        )
     if spare is None and ellipsis:
         return Spec(inputs[0].dtype, None)
     return Spec(inputs[0].dtype, (*map(sizes.get, before), *(spare or ()), *map(sizes.get, after)))

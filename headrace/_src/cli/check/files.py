@@ -81,5 +81,5 @@ def _parsed(place: str, text: str | bytes) -> Piece | UnreadableError:
         return Piece(place, sources.parse(text))
     except SyntaxError as error:
         return UnreadableError(f"{place}:{error.lineno or 1}: is not Python 3: {error.msg}")
-    except (RecursionError, ValueError) as error:
+    except ValueError as error:
         return UnreadableError(f"{place}: is not Python 3: {error}")

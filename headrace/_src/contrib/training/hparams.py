@@ -11,7 +11,7 @@ from typing import Any
 from headrace._src.core import namespaces
 
 _ASSIGNMENT = re.compile(
-    r"""(?P<name>[a-zA-Z][\w.]*) (?:\[\s*(?P<index>\d+)\s*\])? \s*=\s*
+    r"""(?P<name>[a-zA-Z][\w.]*) (?:\[\s*(?P<index>\d{1,18})\s*\])? \s*=\s*+
     (?: \[(?P<items>[^\]]*)\] | (?P<item>[^,\[]*) ) (?:$|,\s*)""",
     re.VERBOSE,
 )
@@ -23,7 +23,8 @@ def _assignments(text: str) -> Iterator[re.Match[str]]:
     position = 0
     while position < len(text):
         if (match := _ASSIGNMENT.match(text, position)) is None:
-            raise ValueError(f"Expected name=value or name=[values], but got {text[position:]!r}.")
+            rest = text[position:]
+            raise ValueError(f"Expected name=value or name=[values], but got {rest!r:.200}.")
         yield match
         position = match.end()
 
@@ -32,7 +33,8 @@ def _parsed(name: str, kind: Any, text: str) -> Any:
     try:
         return bool(int(_TRUTHS.get(text, text))) if kind is bool else kind(text)
     except (ValueError, TypeError):
-        raise ValueError(f"The hyperparameter {name} is a {kind.__name__}: got {text!r}.") from None
+        problem = f"The hyperparameter {name} is a {kind.__name__}: got {text!r:.200}."
+        raise ValueError(problem) from None
 
 
 def parse_values(values: str, type_map: Mapping[str, Any], ignore_unknown: bool = False) -> Any:
@@ -43,7 +45,7 @@ def parse_values(values: str, type_map: Mapping[str, Any], ignore_unknown: bool 
         if name not in type_map and ignore_unknown:
             continue
         if name not in type_map:
-            raise ValueError(f"There is no hyperparameter {name}.")
+            raise ValueError(f"There is no hyperparameter {name:.200}.")
         if items is None:
             value = _parsed(name, type_map[name], item)
         elif index is None:
@@ -52,7 +54,7 @@ def parse_values(values: str, type_map: Mapping[str, Any], ignore_unknown: bool 
             raise ValueError(f"{name}[{index}] takes one value, not a list.")
         place, key = (found, name) if index is None else (found.setdefault(name, {}), int(index))
         if not isinstance(place, dict) or key in place:
-            raise ValueError(f"{name} is given more than one value in {values!r}.")
+            raise ValueError(f"{name} is given more than one value in {values!r:.200}.")
         place[key] = value
     return found
 

@@ -109,8 +109,10 @@ def _read_tf_config() -> dict[str, Any]:
     try:
         config = json.loads(os.environ.get("TF_CONFIG") or "{}")
         _check(config)
-    except (TypeError, ValueError) as error:
-        problem = str(error).rstrip(".")
+    except (RecursionError, TypeError, ValueError) as error:
+        problem = (
+            "it is too deep" if type(error) is RecursionError else f"{error!s:.200}".rstrip(".")
+        )
         raise ValueError(f"TF_CONFIG is malformed: {problem}. It is JSON: {_EXAMPLE}") from None
     return config
 

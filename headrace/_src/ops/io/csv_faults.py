@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, Self
 
+from headrace._src.core.text import shortened
 from headrace._src.formats.text_lines import MAX_QUOTED_BYTES
 
 _SEPARATORS = (b";", b"\t", b"|", b",")
@@ -23,7 +24,7 @@ class CsvError(ValueError):
     """`row` and `column` count from 0."""
 
     def __init__(self, column: int, problem: str, cause: str = "") -> None:
-        super().__init__(problem)
+        super().__init__(problem := shortened(problem))
         self.row, self.column, self.problem, self.cause = 0, column, problem, cause
 
     def in_row(self, row: int) -> Self:

@@ -22,9 +22,10 @@ from headrace._src.ops.strings.elements import array_of, as_attr, attr_bytes, it
 
 _WIDEST = 2**20
 """A limit on a width or a precision, each of which sets the size of every result."""
+_LONGEST_INTEGER = 32
 _INTEGER = re.compile(rb"[+-]?[0-9]+")
-_DECIMAL = re.compile(rb"(?i)[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)")
-_HEXADECIMAL = re.compile(rb"(?i)[+-]?0x([0-9a-f]+\.?[0-9a-f]*|\.[0-9a-f]+)(p[+-]?[0-9]+)?")
+_DECIMAL = re.compile(rb"(?i)[+-]?(([0-9]++\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)")
+_HEXADECIMAL = re.compile(rb"(?i)[+-]?0x([0-9a-f]++\.?[0-9a-f]*|\.[0-9a-f]+)(p[+-]?[0-9]+)?")
 _NAN_WITH_PAYLOAD = re.compile(rb"(?i)([+-]?nan)\(\w*\)")
 
 
@@ -116,6 +117,8 @@ def _read_real(text: bytes) -> float | None:
 def _read_integer(least: int, most: int, text: bytes) -> int | None:
     if not _INTEGER.fullmatch(text) or (least == 0 and text.startswith(b"-")):
         return None
+    if len(text) > _LONGEST_INTEGER:  # Python refuses thousands of digits, even zeros.
+        text = b"-" * text.startswith(b"-") + text.lstrip(b"+-0")[:_LONGEST_INTEGER].rjust(1, b"0")
     number = int(text)
     return number if least <= number <= most else None
 

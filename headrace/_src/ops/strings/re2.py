@@ -28,7 +28,7 @@ def compile(pattern: bytes) -> re.Pattern[str]:
         return re.compile(_Translator(pattern.decode()).translate())
     except (ValueError, re.error) as error:
         problem = getattr(error, "msg", error)
-        raise ValueError(f"the pattern {pattern!r} is not valid: {problem}") from None
+        raise ValueError(f"the pattern {pattern!r:.200} is not valid: {problem!s:.200}") from None
 
 
 class _Translator:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.formats import files
+from headrace._src.formats import compression, files
 from headrace._src.graph.seeds import get_seed
 from headrace._src.tf1.datasets.downloads import maybe_download
 from headrace._src.tf1.datasets.tables import Datasets
@@ -24,6 +24,7 @@ _FILES = (
     "t10k-images-idx3-ubyte.gz",
     "t10k-labels-idx1-ubyte.gz",
 )
+MAX_IDX_BYTES = 1 << 32
 _BYTES_MAGIC = 0x800  # Plus the array's rank.
 
 
@@ -133,6 +134,8 @@ def extract_images(f: IO[bytes]) -> np.ndarray:
 def extract_labels(f: IO[bytes], one_hot: bool = False, num_classes: int = 10) -> np.ndarray:
     """The labels of a gzipped IDX file."""
     labels = _read_idx(f, rank=1)
+    if one_hot and (largest := labels.max(initial=0)) >= num_classes:
+        raise ValueError(f"A label is {largest}, but there are only {num_classes} classes.")
     return dense_to_one_hot(labels, num_classes) if one_hot else labels
 
 
@@ -140,16 +143,23 @@ def _read_idx(file: IO[bytes], rank: int) -> np.ndarray:
     name = getattr(file, "name", "the file")
     print("Extracting", name)
     try:
-        data = gzip.decompress(file.read())
-        magic, *shape = struct.unpack_from(f">{rank + 1}I", data)
+        with gzip.GzipFile(fileobj=file, mode="rb") as stream:
+            magic, *shape = struct.unpack(f">{rank + 1}I", stream.read(4 * (rank + 1)))
+            if magic != _BYTES_MAGIC + rank:
+                raise ValueError(f"{name} has the magic number {magic}, not {_BYTES_MAGIC + rank}.")
+            if (size := math.prod(filter(None, shape))) > MAX_IDX_BYTES:
+                raise ValueError(f"{name} has the shape {shape}, which is past the limit of 4 GiB.")
+            data = (
+                bytearray()
+            )  # It grows with the file, and stops if that passes the header's size.
+            while len(data) <= size and (block := stream.read(compression.BLOCK_BYTES)):
+                data += block
     except (OSError, EOFError, zlib.error, struct.error) as error:
         raise ValueError(f"{name} is not a whole gzipped IDX file: {error}") from None
-    if magic != _BYTES_MAGIC + rank:
-        raise ValueError(f"{name} has the magic number {magic}, not {_BYTES_MAGIC + rank}.")
-    values = np.frombuffer(data, np.uint8, offset=4 * (rank + 1))
-    if values.size != math.prod(shape):
-        raise ValueError(f"{name} has {values.size} values for an array of shape {shape}.")
-    return values.reshape(shape)
+    if len(data) != math.prod(shape):
+        count = len(data) if len(data) < size else "too many"
+        raise ValueError(f"{name} has {count} values for an array of shape {shape}.")
+    return np.frombuffer(data, np.uint8).reshape(shape)
 
 
 def read_data_sets(

@@ -46,7 +46,9 @@ def reading(kind: str) -> Iterator[None]:
     except (struct.error, IndexError, EOFError):
         raise ValueError(f"cannot decode the {kind}: it is truncated") from None
     except (OSError, SyntaxError, ValueError, zlib.error) as error:
-        raise ValueError(f"cannot decode the {kind}: {error}") from None
+        is_cut = isinstance(error.__cause__, (struct.error, IndexError))  # As Pillow wraps them.
+        problem = "it is truncated" if is_cut else error
+        raise ValueError(f"cannot decode the {kind}: {problem}") from None
 
 
 def pillow(module: str = "Image") -> Any:
