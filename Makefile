@@ -6,6 +6,7 @@
 #   make lint                 check style, types and the order of the layers
 #   make compat               compare with real TensorFlow, and run the slow tests
 #   make bench [BENCH=name]   run the programs in benchmarks/, side by side with real TensorFlow
+#   make fuzz                 give each parser bad files, under atheris (Linux), for 20 s each
 #   make test-gpu             run the CUDA back end's tests on a real GPU, not in the simulator
 #   make bench-gpu            time the workloads there, side by side with PyTorch (TORCH_PYTHON)
 #   make promises             add new public names and flags to those that the tests hold us to
@@ -25,7 +26,7 @@ TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python
 TENSORFLOW_STAMP := .venv-tensorflow/installed-$(TENSORFLOW_VERSION)
 endif
 
-.PHONY: demo test test-pages lint compat bench test-gpu bench-gpu promises docs
+.PHONY: demo test test-pages lint compat fuzz bench test-gpu bench-gpu promises docs
 .NOTPARALLEL:
 
 demo: .venv/installed-demo
@@ -51,6 +52,9 @@ compat: .venv/installed-dev $(TENSORFLOW_STAMP)
 	TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" $(BIN)/pytest tests/compat $(ARGS)
 	$(if $(ARGS),,$(BIN)/pytest -n auto -m slow)
 
+fuzz: .venv/installed-dev .venv/installed-fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 bench: .venv/installed-dev $(TENSORFLOW_STAMP)
 	for name in $(BENCH); do \
 	  CUDA_VISIBLE_DEVICES= TENSORFLOW_PYTHON="$(TENSORFLOW_PYTHON)" \
@@ -74,6 +78,10 @@ docs: .venv/installed-dev
 $(BIN)/activate:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("headrace needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+
+.venv/installed-fuzz: | $(BIN)/activate
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "atheris>=3"
+	@touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/activate
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[$*]"
