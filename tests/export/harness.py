@@ -23,12 +23,12 @@ class Case(NamedTuple):
     """For each input an array, or the shape of random float32s. None in a shape is the batch."""
 
 
-def exported(source, to, folder, shapes=None, transforms=(), **options):
+def exported(source, to, folder, shapes=None, transforms=(), samples=None, **options):
     """The lowered model, and a function for each signature that runs the target's file."""
     target = targets.find(to)
-    model = exporting.prepare(source, target, shapes, transforms)
-    target.write(model, folder / "exported", **options)
-    return model, target.load(folder / "exported", model)
+    path = folder / "exported"
+    model = exporting.write(source, target, path, shapes or {}, samples, transforms, **options)
+    return model, target.load(path, model)
 
 
 def assert_matches(got, wanted):

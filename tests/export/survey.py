@@ -1,10 +1,11 @@
 """How many of a collection's models export to a target, with matching results.
 
-    python -m tests.export.survey TARGET (models | ops | rows) [--pin] [SUBSTRING ...]
+    python -m tests.export.survey TARGET (models | ops | rows) [--pin | --samples] [SUBSTRING ...]
 
 `models` and `ops` are the recorded public cases, judged by TensorFlow's recorded results. A case
 counts if it has a run whose inputs and outputs are all numeric, and passes if all such runs match.
-`rows` is the op table, judged by headrace's own results. `--pin` fixes the inputs' shapes.
+`rows` is the op table, judged by headrace's own results. `--pin` fixes the inputs' shapes, and
+`--samples` gives the export the inputs, as the command's option does.
 """
 
 import json
@@ -65,8 +66,8 @@ def _check_recorded(home, case, runs, to, folder, pin):
 
 def _check(source, feeds, wanted, to, folder, pin):
     ((name, original),) = source.items()
-    shapes = {key: x.shape if pin else [None] * x.ndim for key, x in feeds.items()}
-    _, runs = exported(source, to, folder, shapes)
+    shapes = {key: x.shape if pin is True else [None] * x.ndim for key, x in feeds.items()}
+    _, runs = exported(source, to, folder, shapes, samples=feeds if pin == "samples" else None)
     assert_matches(runs[name](comparing.checked_samples(original.inputs, feeds)), wanted)
 
 
@@ -109,7 +110,8 @@ def survey(to, collection, pin=False, only=()):
 
 def main(to, collection, *words):
     passed = total = 0
-    for name, error in survey(to, collection, "--pin" in words, set(words) - {"--pin"}):
+    pin = "samples" if "--samples" in words else "--pin" in words
+    for name, error in survey(to, collection, pin, set(words) - {"--pin", "--samples"}):
         passed, total = passed + (error is None), total + 1
         if error is not None:
             print(

@@ -158,7 +158,7 @@ def test_aarch64_gives_the_originals_results(name, tmp_path, monkeypatch):
 def test_nine_in_ten_public_models_export(emulated, monkeypatch):
     if emulated:
         monkeypatch.setattr(targets, "find", lambda _: c_programs.aarch64_target())
-    errors = dict(survey.survey("c", "models", pin=True))
+    errors = dict(survey.survey("c", "models", pin=emulated or "samples"))
     failed = {name: error for name, error in errors.items() if error}
     assert len(failed) <= len(errors) / 10 and all(
         isinstance(x, ExportError) for x in failed.values()

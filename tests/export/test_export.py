@@ -97,7 +97,7 @@ def test_each_kind_of_file_is_exported_and_compared(command, tmp_path, line, sig
         ("saved --shape z=1", r"given for 'z', but the inputs are \['x'\]"),
         ("saved --samples wide.npz", r"'x' has the shape \[2, 3\], but must have \[\?, 2\]"),
         ("saved --samples other.npz", "no array 'x'"),
-        ("saved --samples frozen.pb", "not an .npz file"),
+        ("saved --samples frozen.pb", "not an .npy or .npz file"),
         ("saved --triple aarch64-linux-gnu", "'onnx' has no option 'triple'"),
         ("frozen.pb", "Name the model's outputs"),
         ("frozen.pb --outputs z", "no tensor 'z:0'"),
@@ -149,6 +149,15 @@ def test_results_that_differ_are_reported_by_the_status(command, monkeypatch):
     status, text = command("saved --samples good.npz")
     assert status == 3
     assert "on the samples: 0.5, in 'y', whose values reach 5.\nThe results DIFFER" in text
+
+
+def test_a_quantized_result_may_be_rough_but_not_nan(command, monkeypatch):
+    target = targets.find("onnx")
+    for error, status in ((0.5, 0), (np.nan, 3)):
+        runs = {DEFAULT_SIGNATURE: lambda feeds, error=error: {"y": Y + np.float32(error)}}
+        broken = dataclasses.replace(target, load=lambda *_, runs=runs: runs)
+        monkeypatch.setattr(targets, "find", lambda name, broken=broken: broken)
+        assert command("saved --samples good.npz --quantize int8 --force")[0] == status
 
 
 def export_graph(folder, inputs, outputs, **options):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import sys
 from collections.abc import Callable, Iterator
 
@@ -27,22 +28,31 @@ def export(arguments: list[str]) -> int:
         lines = str(getattr(error, "message", error)).split("\n")
         print("headrace:", "\n".join(map(printable, lines)), file=sys.stderr)
         return 1
-    for line in _lines(report, "samples" in given or "calibration" in given):
+    inputs = "the first calibration data" if "calibration" in given else "random inputs"
+    for line in _lines(report, "the samples" if "samples" in given else inputs):
         print(printable(line).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
-    return DIFFERS if report.matches is False and not report.is_approximate else 0
+    return DIFFERS if _differs(report) else 0
 
 
-def _lines(report: exporting.Report, has_samples: bool) -> Iterator[str]:
+def _differs(report: exporting.Report) -> bool:
+    """No rounding, however coarse, explains another shape or a NaN."""
+    if report.is_approximate:
+        return report.largest_error == math.inf
+    return report.matches is False
+
+
+def _lines(report: exporting.Report, inputs: str) -> Iterator[str]:
     yield f"Wrote {report.path}, {size(report.size)}."
+    yield from (f"Note: {note}" for note in report.notes)
     if report.not_compared:
         yield f"Not compared with the original: {report.not_compared}."
         return
     worst = max(report.differences, key=lambda x: (not x.matches, x.error))
     yield (
-        f"Largest error on {'the samples' if has_samples else 'random inputs'}: "
+        f"Largest error on {inputs}: "
         f"{worst.error:.2g}, in {worst.output!r}, whose values reach {worst.scale:.3g}."
     )
-    if not (report.matches or report.is_approximate):
+    if _differs(report):
         yield "The results DIFFER from the original's by more than rounding explains."
 
 
@@ -68,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--outputs", metavar="A,B", type=names, help="a graph's output tensors")
     text = "fix an input's shape, where -1 leaves a dimension as it is"
     add("--shape", metavar="NAME=1,28,28", dest="shapes", type=shape, action="append", help=text)
-    text = "an .npz file with an array for each input, to compare on (default: random inputs)"
+    text = "inputs to compare on, in an .npy or .npz file (default: random ones)"
     add("--samples", metavar="FILE", help=text)
     add("--quantize", choices=["int8"], help="round the weights to 8 bits")
     text = "typical inputs, in an .npy or .npz file, with which --quantize rounds activations too"

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-import os
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from headrace._src.core import dtypes, errors, shapes
-from headrace._src.export.model import Arrays, ExportError, Run, Signature
+from headrace._src.export.model import (
+    Arrays,
+    ExportError,
+    Run,
+    Signature,
+    ops_between,
+    with_inner_ops,
+)
 from headrace._src.export.targets import CannotCompareError
+from headrace._src.graph.operation import Operation
+from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
 
 _TOLERANCES = {2: 2e-2, 4: 1e-3, 8: 1e-5}
@@ -47,20 +54,6 @@ class Difference:
     scale: float
     """The largest magnitude in the original's result."""
     matches: bool
-
-
-def read_arrays(given: Any) -> Arrays:
-    """Named arrays, from a mapping or from the path of an .npz file."""
-    if not isinstance(given, (str, os.PathLike)):
-        return {name: np.asarray(value) for name, value in given.items()}
-    try:
-        loaded = np.load(given, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            raise ValueError("it has one array, with no name")
-        with loaded:
-            return dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise ExportError(f"{os.fspath(given)} is not an .npz file of plain arrays.") from None
 
 
 def checked_samples(inputs: Mapping[str, Tensor], samples: Mapping[str, np.ndarray]) -> Arrays:
@@ -107,6 +100,42 @@ def _random(name: str, tensor: Tensor, guess: _Guess, random: np.random.Generato
         values = range(256) if dtype is dtypes.uint8 and guess is _GUESSES[0] else guess.integers
         return np.asarray(random.integers(values.start, values.stop, dims), dtype.numpy)
     raise CannotCompareError(f"the input {name!r} is of {dtype.name}, so give samples")
+
+
+def is_random(op: Operation) -> bool:
+    return op.definition.effect is Effect.RANDOM
+
+
+def is_unsorted(op: Operation) -> bool:
+    return op.type == "TopKV2" and not op.attrs["sorted"]
+
+
+_FREEDOMS = {is_random: "random numbers", is_unsorted: "the order of an unsorted top_k"}
+"""Ops that may rightly give other results, and what those depend on."""
+
+
+def differences(
+    signature: Signature, original: Run, exported: Run, feeds: Arrays | None
+) -> list[Difference]:
+    """For each output, on `feeds` or else on random inputs."""
+    if feeds is None:
+        feeds, wanted = random_samples(signature, original)
+    else:
+        try:
+            wanted = original(feeds)
+        except errors.OpError as error:
+            raise ExportError(f"The original refuses the samples: {error.message}") from None
+    got = exported(feeds)
+    found = [difference(name, got[name], x) for name, x in wanted.items()]
+    excuses = [_excuse(signature, x.output) for x in found if not x.matches]
+    if excuses and all(excuses):
+        raise CannotCompareError(f"its results depend on {excuses[0]}")
+    return found
+
+
+def _excuse(signature: Signature, output: str) -> str | None:
+    ops = with_inner_ops(ops_between(signature.inputs.values(), [signature.outputs[output]]))
+    return next((why for op in ops for is_free, why in _FREEDOMS.items() if is_free(op)), None)
 
 
 def difference(name: str, got: np.ndarray, wanted: np.ndarray) -> Difference:

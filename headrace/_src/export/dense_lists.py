@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.export.expressions import known
-from headrace._src.export.model import Signature, bodies
+from headrace._src.export.model import Signature, bodies, body_ops, with_inner_ops
 from headrace._src.export.rewriting import rewrite
 from headrace._src.export.simplifying import simplify
 from headrace._src.graph.building import apply, convert
@@ -55,6 +57,9 @@ class _Families:
         self._unfit: set[Tensor] = set()
         self._in_pieces: set[Tensor] = set()
         self._of_any_length: set[Tensor] = set()
+        self._read_singly: set[Tensor] = set()
+        self._writes: Counter[Tensor] = Counter()
+        self._looped = {x for op in signature.all_ops() for x in _repeated(op)}
         for op in signature.all_ops():
             if bodies(op):
                 self._join_across(op)
@@ -73,7 +78,12 @@ class _Families:
             if not shapes.compatible(shape, each):
                 return None
             shape = shapes.merge(shape, each)
-        return shape
+        return shape if shapes.is_known(shape) or not self._hides_shapes(family) else None
+
+    def _hides_shapes(self, family: list[Tensor]) -> bool:
+        """Whether items may differ in shape, with no op that would object. A stack would."""
+        is_written_twice = sum(self._writes[x] for x in family) > 1
+        return is_written_twice and not self._read_singly.isdisjoint(family)
 
     def _note(self, op: Operation, items: Tensor) -> None:
         element = items.spec.element
@@ -87,6 +97,10 @@ class _Families:
             found.append(op.inputs[1].spec.shape[1:])
         elif op.type == "TensorListGetItem":
             found.append(op.outputs[0].spec.shape)
+        if op.type == "TensorListGetItem" and not op.inputs[1].spec.rank:
+            self._read_singly.add(items)
+        if op.type in (*_WRITES, "TensorListFromTensor"):
+            self._writes[items] += 2 if op in self._looped else 1
         if op.type in ("TensorListConcat", "TensorListSplit"):
             self._in_pieces.add(items)
         if op.type in ("TensorListSetItem", "TensorListPushBack", "TensorListSplit"):
@@ -107,6 +121,11 @@ class _Families:
         if lists[0].spec.element is not None:
             family = list({x: None for each in lists for x in self.members.get(each, [each])})
             self.members.update(dict.fromkeys(family, family))
+
+
+def _repeated(op: Operation) -> Iterator[Operation]:
+    for body in bodies(op) if op.type == control.WHILE else ():
+        yield from with_inner_ops(body_ops(body))
 
 
 def _dense(op: Operation, inputs: list[Any], item: shapes.Dims) -> Tensor:

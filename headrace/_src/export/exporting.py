@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from headrace._src.core import errors
-from headrace._src.export import comparing, freezing, lowering, publishing, sources, targets
+import numpy as np
+
+from headrace._src.export import (
+    array_files,
+    comparing,
+    freezing,
+    input_shapes,
+    lowering,
+    notes,
+    publishing,
+    sources,
+    targets,
+)
 from headrace._src.export.comparing import Difference
+from headrace._src.export.input_shapes import OpenShapesError, Shapes
 from headrace._src.export.model import DEFAULT_SIGNATURE, Arrays, ExportError, Model
 from headrace._src.export.quantization import requests
 from headrace._src.export.rewriting import rewrite
 from headrace._src.export.sources import Source
 from headrace._src.export.targets import CannotCompareError, Target
 from headrace._src.formats import files
-from headrace._src.graph.registry import Effect
 
 Transform = Callable[[Model, Target], Model]
 """A change to a frozen model before it is lowered, which may change its results."""
@@ -37,6 +49,8 @@ class Report:
     """Why there was no comparison."""
     is_approximate: bool = False
     """Whether the results were meant to change, as in quantization."""
+    notes: Sequence[str] = ()
+    """Sentences on how it differs from the original, in ways that a comparison may not show."""
 
     @property
     def largest_error(self) -> float | None:
@@ -57,7 +71,7 @@ def export(
     tags: Iterable[str] | None = None,
     inputs: sources.Ends | None = None,
     outputs: sources.Ends | None = None,
-    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    shapes: Shapes | None = None,
     samples: Any = None,
     quantize: str | None = None,
     calibration: Any = None,
@@ -68,8 +82,8 @@ def export(
     """Writes `model` for the target `to`, as `headrace export` does.
 
     `model` is a path, a Keras model, a concrete function, a dict of those by signature name, or a
-    Session with `inputs` and `outputs`. `samples` has an array for each input, or is an .npz file.
-    `quantize` may be "int8". `calibration` is then like `samples`, or one array or an .npy file.
+    Session with `inputs` and `outputs`. `samples` is a dict of arrays, the only input's array, or
+    an .npz or .npy file. `quantize` may be "int8". `calibration` is then like `samples`.
     """
     target, path = targets.find(to), Path(os.path.abspath(output))
     if unknown := [name for name in options if name not in target.options]:
@@ -80,28 +94,57 @@ def export(
     publishing.check_spares(path, ".", model, samples, calibration)
     examples = requests.examples_for(quantize, calibration)
     transforms: list[Transform] = [partial(requests.quantized, examples)] if quantize else []
-    arrays = None if samples is None else comparing.read_arrays(samples)
+    given = None if samples is None else array_files.read(samples)
     names = [signature] if isinstance(signature, str) else signature
     source = _for_target(sources.open_model(model, names, tags, inputs, outputs), target, names)
-    lowered = prepare(source, target, _with_ranks(source, shapes or {}, arrays or {}), transforms)
-    if arrays is None and examples is not None:
-        arrays = requests.first_batch(examples, lowered)
-    with publishing.staged(path, force) as staged:
-        target.write(lowered, staged, **options)
+    arrays = None if given is None else _by_name(given, source)
+    with publishing.staged(path, force) as staged, notes.collected() as noted:
+        lowered = write(source, target, staged, shapes or {}, arrays, transforms, **options)
         size = publishing.size_of(staged.parent)
+        if arrays is None and examples is not None:
+            arrays = requests.first_batch(examples, lowered)
         try:
             if not compare:
                 raise CannotCompareError("it was not asked for")
             differences, reason = _compared(source, lowered, target, staged, arrays), ""
         except CannotCompareError as error:
             differences, reason = [], str(error)
-    return Report(Path(output), size, differences, reason, bool(transforms))
+    is_approximate = bool(transforms or options.get("float16"))
+    return Report(Path(output), size, differences, reason, is_approximate, noted)
+
+
+def write(
+    source: Source,
+    target: Target,
+    path: Path,
+    shapes: Shapes,
+    samples: Arrays | None,
+    transforms: Sequence[Transform],
+    **options: Any,
+) -> Model:
+    """Gives the lowered model. What the target cannot leave open is as it is in the samples."""
+
+    def attempt(pinned: Shapes) -> Model:
+        model = prepare(source, target, pinned, transforms)
+        target.write(model, path, **options)
+        return model
+
+    loose = input_shapes.loosest(source, shapes, samples or {})
+    try:
+        return attempt(loose)
+    except OpenShapesError:
+        for pinned, note in input_shapes.tighter(source, loose, samples) if samples else ():
+            with suppress(OpenShapesError):
+                model = attempt(pinned)
+                notes.add(note)
+                return model
+        raise
 
 
 def prepare(
     source: Source,
     target: Target,
-    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    shapes: Shapes | None = None,
     transforms: Sequence[Transform] = (),
 ) -> Model:
     """The model, ready for the target to write."""
@@ -117,7 +160,18 @@ def prepare(
         model = {name: rewrite(x, partial(_matched, target)) for name, x in model.items()}
     for transform in transforms:
         model = transform(model, target)
-    return lowering.lower(model, target)
+    model = lowering.lower(model, target)
+    if not target.keeps_ops:
+        _note_freedoms(model, target)
+    return model
+
+
+def _note_freedoms(model: Model, target: Target) -> None:
+    ops = [op for signature in model.values() for op in signature.all_ops()]
+    if names := notes.listed(op.name for op in ops if comparing.is_random(op)):
+        notes.add(f"{target.title} draws its own random numbers, whatever the seeds, in {names}.")
+    if names := notes.listed(op.name for op in ops if comparing.is_unsorted(op)):
+        notes.add(f"{target.title} sorts the results of top_k(sorted=False), in {names}.")
 
 
 def _matched(target: Target, op: Any, inputs: list[Any]) -> Any:
@@ -133,17 +187,13 @@ def _for_target(source: Source, target: Target, asked: Sequence[str] | None) -> 
     raise ExportError(f"{target.title} takes one signature. Choose it from {list(source)}.")
 
 
-def _with_ranks(
-    source: Source, shapes: Mapping[str, Sequence[int | None]], samples: Arrays
-) -> dict[str, Sequence[int | None]]:
-    """An input of unknown rank takes that of its sample."""
-    inputs = (pair for original in source.values() for pair in original.inputs.items())
-    ranks = {
-        name: [None] * samples[name].ndim
-        for name, tensor in inputs
-        if tensor.spec.shape is None and name in samples
-    }
-    return ranks | {name: [None if n == -1 else n for n in dims] for name, dims in shapes.items()}
+def _by_name(samples: np.ndarray | Arrays, source: Source) -> Arrays:
+    if isinstance(samples, dict):
+        return samples
+    names = sorted({name for original in source.values() for name in original.inputs})
+    if len(names) != 1:
+        raise ExportError(f"The samples need an array for each of {names}.")
+    return {names[0]: samples}
 
 
 def _compared(
@@ -155,17 +205,7 @@ def _compared(
     }
     runs, differences = target.load(path, model), []
     for name, feeds in given.items():
-        if feeds is None:
-            feeds, wanted = comparing.random_samples(model[name], source[name].run)
-        else:
-            try:
-                wanted = source[name].run(feeds)
-            except errors.OpError as error:
-                raise ExportError(f"The original refuses the samples: {error.message}") from None
-        got, prefix = runs[name](feeds), f"{name}/" * (len(model) > 1)
-        found = [comparing.difference(prefix + x, got[x], wanted[x]) for x in wanted]
-        is_random = any(op.definition.effect is Effect.RANDOM for op in model[name].all_ops())
-        if is_random and not all(x.matches for x in found):
-            raise CannotCompareError("its results depend on random numbers")
-        differences += found
+        found = comparing.differences(model[name], source[name].run, runs[name], feeds)
+        prefix = f"{name}/" * (len(model) > 1)
+        differences += [replace(x, output=prefix + x.output) for x in found]
     return differences

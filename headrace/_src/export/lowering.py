@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
-from headrace._src.export import decompositions, dense_lists, rewriting, transposes, widening
+from headrace._src.export import decompositions, dense_lists, notes, rewriting, transposes, widening
 from headrace._src.export.model import (
     ExportError,
     Model,
@@ -26,8 +26,6 @@ from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
 
-_LISTED_NAMES = 3
-
 
 class UnsupportedOpsError(ExportError):
     """A target cannot express some ops."""
@@ -38,18 +36,18 @@ class UnsupportedOpsError(ExportError):
             groups[op.type, _form(op, target)].append(op)
         self.op_types = sorted({op_type for op_type, _ in groups})
         lines = [
-            f"  {kind}{form}: {_names(found)}" for (kind, form), found in sorted(groups.items())
+            f"  {kind}{form}: {notes.listed(op.name for op in found)}"
+            for (kind, form), found in sorted(groups.items())
         ]
+        if "TensorListReserve" in self.op_types and "TensorListReserve" not in target.ops:
+            lines.append("A TensorArray's items must be known to have one shape. --shape may help.")
         super().__init__("\n".join([f"{target.title} cannot express these ops:", *lines]))
 
 
 def lower(model: Model, target: Target) -> Model:
     """A model all of whose ops, but for constants, have a row in the target's table."""
-    if target.ops is None:
-        lowered = model
-    else:
-        load_decompositions()
-        lowered = {name: _lower(signature, target) for name, signature in model.items()}
+    load_decompositions()
+    lowered = {name: _lower(signature, target) for name, signature in model.items()}
     if left := [op for x in lowered.values() for op in x.all_ops() if not _has(target, op)]:
         raise UnsupportedOpsError(target, left)
     return lowered
@@ -62,7 +60,6 @@ def load_decompositions() -> None:
 
 
 def _lower(signature: Signature, target: Target) -> Signature:
-    assert target.ops is not None
     if "TensorListReserve" not in target.ops:
         signature = dense_lists.without_lists(signature)
     signature = rewriting.rewrite(signature, _Decomposer(target).rule)
@@ -76,7 +73,7 @@ def _lower(signature: Signature, target: Target) -> Signature:
 def _has(target: Target, op: Operation) -> bool:
     if op.definition.unrunnable or op.definition.effect is Effect.VARIABLE:
         return False
-    return target.ops is None or op.type == "Const" or target.ops.find(op) is not None
+    return op.type == "Const" or target.ops.find(op) is not None
 
 
 class _Decomposer:
@@ -145,13 +142,9 @@ def _form(op: Operation, target: Target) -> str:
     """Why an op is refused, if the reason may be more than its type."""
     if op.definition.unrunnable:
         return f" ({op.definition.unrunnable})"
-    if target.ops is None or bodies(op) or not (op.type in target.ops or op.type in DECOMPOSITIONS):
+    if bodies(op) or not (op.type in target.ops or op.type in DECOMPOSITIONS):
         return ""
-    inputs = (f"{x.dtype.name} {shapes.describe(x.spec.shape)}" for x in op.inputs[:_LISTED_NAMES])
+    inputs = (
+        f"{x.dtype.name} {shapes.describe(x.spec.shape)}" for x in op.inputs[: notes.MOST_LISTED]
+    )
     return f" in this form, of {', '.join(inputs)}"
-
-
-def _names(ops: list[Operation]) -> str:
-    names = list(dict.fromkeys(op.name for op in ops))
-    more = f" and {len(names) - _LISTED_NAMES} more" if names[_LISTED_NAMES:] else ""
-    return ", ".join(map(repr, names[:_LISTED_NAMES])) + more

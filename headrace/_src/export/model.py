@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +20,7 @@ Run = Callable[[Mapping[str, np.ndarray]], Arrays]
 """One signature, from named inputs to named outputs."""
 
 DEFAULT_SIGNATURE = "serving_default"
+_COMPARED_BYTES = 256
 
 
 class ExportError(ValueError):
@@ -41,6 +42,10 @@ class Signature:
     def all_ops(self) -> Iterator[Operation]:
         """`ops`, and those in their bodies."""
         return with_inner_ops(self.ops())
+
+    def ends(self) -> list[tuple[str, Tensor]]:
+        """The inputs and then the outputs, with their names."""
+        return [*self.inputs.items(), *self.outputs.items()]
 
     @cached_property
     def uses(self) -> Counter[Tensor]:
@@ -95,6 +100,12 @@ def with_inner_ops(ops: Iterable[Operation]) -> Iterator[Operation]:
         yield op
         for body in bodies(op):
             yield from with_inner_ops(body_ops(body))
+
+
+def array_key(array: np.ndarray) -> Hashable:
+    """By which a constant is stored once. A large one is known by its id, so it must be kept."""
+    is_small = array.nbytes <= _COMPARED_BYTES and not array.dtype.hasobject
+    return (array.dtype, array.shape, array.tobytes()) if is_small else id(array)
 
 
 def constant(tensor: Tensor) -> np.ndarray | None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.export import liveness
-from headrace._src.export.model import ExportError, Signature, bodies, ops_between
+from headrace._src.export.model import ExportError, Signature, array_key, bodies, ops_between
 from headrace._src.graph import evaluation, recording
 from headrace._src.graph.building import apply, convert
 from headrace._src.graph.default_graph import get_default_graph
@@ -35,7 +35,6 @@ An output that nothing uses may be None. Case and While are not offered, but the
 
 _LARGEST_GROWTH = 1 << 16
 """A constant is not folded if that would add more elements than this to the file."""
-_SHARED_BYTES = 256
 
 _made: WeakKeyDictionary[Graph, dict[Any, str]] = WeakKeyDictionary()
 """For each new graph, the name of the op that has each key."""
@@ -170,10 +169,8 @@ def named_constant(value: np.ndarray, name: str) -> Tensor:
     if not value.flags.c_contiguous:
         value = np.array(value, order="C")
     dtype = dtypes.as_dtype(value.dtype)
-    is_small = value.nbytes <= _SHARED_BYTES and not value.dtype.hasobject
-    key = (dtype, value.shape, value.tobytes()) if is_small else id(value)
     attrs, spec = {"value": value, "dtype": dtype}, Spec(dtype, value.shape, value)
-    return _shared(key, name, OPS["Const"], (), attrs, [spec]).outputs[0]
+    return _shared(array_key(value), name, OPS["Const"], (), attrs, [spec]).outputs[0]
 
 
 def _placeholder(name: str, spec: Spec) -> Tensor:
@@ -214,11 +211,15 @@ def _scope(op: Operation) -> str:
         return graph.unique_name(op.type)
 
 
+def branch_for(case: Operation, index: Any) -> Body:
+    return bodies(case)[int(index) if 0 <= index < len(bodies(case)) else -1]
+
+
 def _copy_case(op: Operation, inputs: list[Any], used: list[int], rule: Rule | None) -> Any:
     branches = bodies(op)
     index = 0 if len(branches) == 1 else inputs[0].spec.constant
     if index is not None:
-        taken = branches[int(index) if 0 <= index < len(branches) else -1]
+        taken = branch_for(op, index)
         return dict(zip(used, _branch(op, taken, inputs, used, rule), strict=True))
     copies = []
     for branch in branches:

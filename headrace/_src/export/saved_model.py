@@ -61,4 +61,6 @@ def load(path: Path, model: Model) -> dict[str, Run]:
     return {name: x.run for name, x in sources.from_saved_model(str(path)).items()}
 
 
-TARGET = targets.Target("A SavedModel", _OPS, write, load, many_signatures=True, needs_ranks=False)
+TARGET = targets.Target(
+    "A SavedModel", _OPS, write, load, many_signatures=True, needs_ranks=False, keeps_ops=True
+)

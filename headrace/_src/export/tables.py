@@ -19,12 +19,18 @@ class OpTable:
     def __init__(self) -> None:
         self._rows: dict[str, list[tuple[Any, Condition | None]]] = defaultdict(list)
 
-    def row(self, *op_types: str, when: Condition | None = None) -> Callable[[Row], Row]:
-        """A decorator that adds a function for the ops of some types that `when` accepts."""
+    def row(
+        self, *op_types: str, when: Condition | None = None, first: bool = False
+    ) -> Callable[[Row], Row]:
+        """A decorator that adds a function for the ops of some types that `when` accepts.
+
+        If two modules have rows for a type, one says `first`, so that imports do not decide.
+        """
 
         def add(function: Row) -> Row:
             for op_type in op_types:
-                self._rows[op_type].append((function, when))
+                rows = self._rows[op_type]
+                rows.insert(0 if first else len(rows), (function, when))
             return function
 
         return add

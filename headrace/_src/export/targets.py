@@ -30,8 +30,8 @@ class CannotCompareError(Exception):
 class Target:
     title: str
     """Its name in a sentence."""
-    ops: OpTable | None
-    """The ops that `write` can express, or None if it takes all. Const needs no row."""
+    ops: OpTable
+    """The ops that `write` can express. Const needs no row."""
     write: Callable[..., None]
     """(lowered model, path, **options) makes a file or a folder, and perhaps others beside it."""
     load: Callable[[Path, Model], Mapping[str, Run]]
@@ -40,6 +40,8 @@ class Target:
     many_signatures: bool = False
     needs_ranks: bool = True
     """Whether it must know the rank of every input."""
+    keeps_ops: bool = False
+    """Whether it runs the original's own kernels, whose random numbers and orders it so keeps."""
     decompositions: OpTable = field(default_factory=OpTable)
     """Its own decompositions, which are tried before the shared ones."""
     last_resorts: OpTable = field(default_factory=OpTable)

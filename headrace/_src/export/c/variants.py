@@ -21,6 +21,7 @@ from headrace._src.export.c.independence import Independence
 from headrace._src.export.c.processors import Processor
 from headrace._src.export.c.statuses import Failure
 from headrace._src.export.c.tracing import MisfitError, Traceable, Traced, title
+from headrace._src.export.input_shapes import OpenShapesError
 from headrace._src.export.model import ExportError, Signature
 from headrace._src.ir import nodes
 from headrace._src.ir.nodes import Node
@@ -198,9 +199,9 @@ def _needs_shapes(inputs: list[End], why: str) -> ExportError:
         for x in inputs
         if None in x.shape
     )
-    return ExportError(
+    return OpenShapesError(
         f"C needs fixed shapes, except for a batch of independent examples, but {why}. "
-        f"Give a number for each N in {' '.join(flags)}."
+        f"Give a number for each N in {' '.join(flags)}, or give --samples."
     )
 
 

@@ -22,7 +22,9 @@ def _other_format(data_format: str) -> str:
     return f"N{letters}C" if data_format[1] == "C" else f"NC{letters}"
 
 
-@DECOMPOSITIONS.row(*_SLIDING, *_BACKWARDS, when=lambda op: "_" not in op.attrs["data_format"])
+@DECOMPOSITIONS.row(
+    *_SLIDING, *_BACKWARDS, when=lambda op: "_" not in op.attrs["data_format"], first=True
+)
 def _other_layout(op: Operation, *given: Any, data_format: str, **attrs: Any) -> Any:
     other, inputs = _other_format(data_format), list(given)
     order = [data_format.index(letter) for letter in other]

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.export import expressions as ex
-from headrace._src.export.decompositions import layouts  # noqa: F401  Its rows are tried first.
 from headrace._src.export.expressions import has_ranks, known, with_constants
 from headrace._src.export.tables import DECOMPOSITIONS
 from headrace._src.graph.building import apply

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.export import targets, widening
+from headrace._src.export import notes, targets, widening
 from headrace._src.export.decompositions.windows import pool_by_slices
 from headrace._src.export.model import Arrays, ExportError, Model, Run
 from headrace._src.export.onnx import arithmetic, arrays, control, files, quantized, windows  # noqa: F401
@@ -25,16 +25,18 @@ _LAST_RESORTS.row("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D")(pool_by_slices
 @_LAST_RESORTS.row(ANY_TYPE)
 def _in_single_precision(op: Operation, *inputs: Any, **attrs: Any) -> Any:
     """ONNX Runtime has no convolution in float64, nor a few functions such as `erf`."""
-    return widening.computed_as(op, {dtypes.float64: dtypes.float32})
+    results = widening.computed_as(op, {dtypes.float64: dtypes.float32})
+    if results is not NotImplemented:
+        notes.add(
+            f"ONNX Runtime has no float64 kernel for {op.type}, so it is computed in float32."
+        )
+    return results
 
 
 def load(path: Path, model: Model) -> dict[str, Run]:
     runtime = targets.runtime("onnxruntime", "onnxruntime")
     ((name, signature),) = model.items()
-    if any(
-        x.dtype is dtypes.bfloat16
-        for x in (*signature.inputs.values(), *signature.outputs.values())
-    ):
+    if any(x.dtype is dtypes.bfloat16 for _, x in signature.ends()):
         raise targets.CannotCompareError("onnxruntime takes and gives no arrays of bfloat16")
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # Its errors come as exceptions too.

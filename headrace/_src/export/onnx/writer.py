@@ -11,7 +11,7 @@ from onnx import helper
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
-from headrace._src.export.model import Signature, constant
+from headrace._src.export.model import Signature, array_key, constant
 from headrace._src.export.tables import OpTable
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Spec
@@ -83,8 +83,7 @@ class Writer:
         return self.name(self.values[value])
 
     def _weight(self, array: np.ndarray, stem: str) -> str:
-        is_small = array.size <= 64 and not array.dtype.hasobject
-        key = (array.dtype, array.shape, array.tobytes()) if is_small else id(array)
+        key = array_key(array)
         if key not in self._weight_names:
             self._weight_names[key] = self.fresh_name(stem)
             self.weights[self._weight_names[key]] = array

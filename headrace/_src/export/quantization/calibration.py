@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,20 +17,6 @@ Range = tuple[float, float]
 
 _BATCH = 32
 _KINDS = {"f": "f", "V": "fV", "i": "iu", "u": "iu", "O": "OSU"}
-
-
-def read(given: Any) -> np.ndarray | Arrays:
-    """An array or named arrays, which may be in an .npy or an .npz file."""
-    if isinstance(given, Mapping):
-        return {name: np.asarray(value) for name, value in given.items()}
-    if not isinstance(given, (str, os.PathLike)):
-        return np.asarray(given)
-    try:
-        with open(given, "rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise ExportError(f"{os.fspath(given)} is not an .npy or .npz file of numbers.") from None
 
 
 def in_batches(examples: np.ndarray | Arrays, inputs: Mapping[str, Tensor]) -> Iterator[Arrays]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from headrace._src.export import array_files
 from headrace._src.export.model import Arrays, ExportError, Model
 from headrace._src.export.quantization import arithmetic, calibration, markers, quantizer
 from headrace._src.export.targets import Target
@@ -15,7 +16,7 @@ def examples_for(quantize: str | None, data: Any) -> Any:
         raise ExportError('Calibration data is only for --quantize int8 (quantize="int8").')
     if quantize not in (None, "int8"):
         raise ExportError(f"quantize must be 'int8' or None, but is {quantize!r}.")
-    return None if data is None else calibration.read(data)
+    return None if data is None else array_files.read(data)
 
 
 def first_batch(examples: Any, model: Model) -> Arrays:
@@ -31,6 +32,6 @@ def quantized(examples: Any, model: Model, target: Target) -> Model:
     if target.quantize is not None:
         return target.quantize(model, samples, target)
     model = quantizer.quantize(model, samples)
-    if markers.DEQUANTIZE.name in (target.ops or ()):
+    if markers.DEQUANTIZE.name in target.ops:
         return model
     return {name: arithmetic.without_markers(x) for name, x in model.items()}

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from headrace._src.core import dtypes
 from headrace._src.core.tensor_shape import TensorShape
-from headrace._src.export import targets
+from headrace._src.export import notes, targets
 from headrace._src.export.model import ExportError, Model, Signature
+from headrace._src.export.quantization import markers
 from headrace._src.export.tfjs import arithmetic, arrays, control, layers, running  # noqa: F401
 from headrace._src.export.tfjs.forms import FORMS, LAST_RESORTS
 from headrace._src.export.tfjs.writer import (
@@ -21,10 +23,14 @@ from headrace._src.export.tfjs.writer import (
 )
 from headrace._src.graph.tensor import Tensor
 
+_WIDE_INTEGERS = (dtypes.int64, dtypes.uint32, dtypes.uint64)
+_MAY_OVERFLOW = ("Mul", "Pow", "Prod", "Square", "Sum", "Cumsum", "Cumprod")
+
 
 def write(model: Model, path: Path) -> None:
     (signature,) = model.values()
     _check_ends(signature)
+    _note_losses(signature)
     shared = Shared(signature)
     out = Writer(shared)
     for key, x in signature.inputs.items():
@@ -60,11 +66,26 @@ def write(model: Model, path: Path) -> None:
 
 
 def _check_ends(signature: Signature) -> None:
-    for name, x in (*signature.inputs.items(), *signature.outputs.items()):
+    for name, x in signature.ends():
         if not is_held(x.dtype):
             raise ExportError(
                 f"TensorFlow.js is given only real numbers, and {name!r} is {x.dtype.name}."
             )
+
+
+def _note_losses(signature: Signature) -> None:
+    ops = list(signature.all_ops())
+    ends = {x.dtype for _, x in signature.ends()}
+    used = ends.union(x.dtype for op in ops for x in op.outputs)
+    if dtypes.float64 in used:
+        notes.add("TensorFlow.js has no float64, so that is float32 in the export.")
+    # Positions and sizes are often int64, and always fit.
+    growing = {op.outputs[0].dtype for op in ops if op.type in _MAY_OVERFLOW}
+    for dtype in _WIDE_INTEGERS:
+        if dtype in ends | growing:
+            notes.add(f"TensorFlow.js has no {dtype.name}, so that is int32 in the export.")
+    if any(op.definition is markers.QUANTIZE for op in ops):
+        notes.add("TensorFlow.js has no 8-bit kernels, so rounding activations only adds work.")
 
 
 def _end(name: str, x: Tensor) -> Json:

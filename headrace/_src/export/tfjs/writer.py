@@ -16,7 +16,7 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.tensor_shape import TensorShape
-from headrace._src.export.model import Signature, constant
+from headrace._src.export.model import Signature, array_key, constant
 from headrace._src.export.tables import Condition, OpTable
 from headrace._src.export.tfjs.weights import Weights, held_as
 from headrace._src.graph.operation import Operation
@@ -26,7 +26,6 @@ OPS = OpTable()
 Json = dict[str, Any]
 
 _TYPE_NAMES = {dtypes.float32: "DT_FLOAT", dtypes.int32: "DT_INT32", dtypes.bool_: "DT_BOOL"}
-_SHARED_BYTES = 256
 
 
 def is_held(dtype: DType) -> bool:
@@ -125,8 +124,7 @@ class Writer:
         return self.names[value] if array is None else self._constant(array, value.op.name)
 
     def _constant(self, array: np.ndarray, hint: str) -> str:
-        is_small = array.nbytes <= _SHARED_BYTES
-        key = (array.dtype, array.shape, array.tobytes()) if is_small else id(array)
+        key = array_key(array)
         if key not in self.shared.constants:
             self.shared.constants[key] = self.shared.new_name(hint), array
             self.shared.weights.add(*self.shared.constants[key], f"the constant {hint!r}")

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from headrace._src.core import dtypes
+from headrace._src.export import notes
 from headrace._src.export.model import ExportError, Model
 from headrace._src.export.tflite import building, fusing, integers, weights, writing
 from headrace._src.export.tflite.model import Signature, Subgraph, subgraphs_of
 from headrace._src.export.tflite.schema import TYPE_CODES
-from headrace._src.frontend.logs import get_logger
 
 Namer = Callable[[Signature], tuple[list[str], list[str]]]
 """Gives the names of a signature's input and output tensors."""
@@ -28,7 +28,7 @@ class Settings(NamedTuple):
 
 def assemble(model: Model, settings: Settings) -> bytes:
     _check_ends(model)
-    _warn_of_doubles(model)
+    _note_doubles(model)
     signatures = [
         Signature(
             key, building.entry(key if len(model) > 1 else "main", x), [*x.inputs], [*x.outputs]
@@ -54,7 +54,7 @@ def assemble(model: Model, settings: Settings) -> bytes:
 
 def _check_ends(model: Model) -> None:
     for signature in model.values():
-        for name, x in (*signature.inputs.items(), *signature.outputs.items()):
+        for name, x in signature.ends():
             if x.dtype.name not in TYPE_CODES:
                 raise ExportError(f"{name!r} is of {x.dtype.name}, but must be numeric or bool.")
 
@@ -80,7 +80,7 @@ def _require_integers(subgraphs: list[Subgraph]) -> None:
         )
 
 
-def _warn_of_doubles(model: Model) -> None:
+def _note_doubles(model: Model) -> None:
     results = (x for each in model.values() for op in each.all_ops() for x in op.outputs)
     if any(x.dtype in (dtypes.float64, dtypes.complex128) for x in results):
-        get_logger().warning("TensorFlow Lite has no float64 kernels, so this uses float32 ones.")
+        notes.add("TensorFlow Lite has no float64 kernels, so float64 is computed in float32.")

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.export import widening
+from headrace._src.export import notes, widening
 from headrace._src.export.decompositions import special, windows
 from headrace._src.export.model import constant
 from headrace._src.export.rewriting import like
 from headrace._src.export.tables import OpTable
 from headrace._src.export.tflite.forms import SPECTRUM, UPDATE_SLICE
-from headrace._src.frontend.logs import get_logger
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
@@ -75,7 +74,7 @@ def _where_not_zero(op: Operation, x: Tensor) -> Tensor:
 
 @LAST_RESORTS.row("TruncateDiv", "Pow", when=lambda op: op.inputs[0].dtype is dtypes.int64)
 def _in_int32(op: Operation, *inputs: Tensor) -> Any:
-    get_logger().warning("TensorFlow Lite has no int64 kernel for %r, so this uses int32.", op.name)
+    notes.add(f"TensorFlow Lite has no int64 kernel for {op.type}, so it is computed in int32.")
     return widening.computed_as(op, {dtypes.int64: dtypes.int32})
 
 

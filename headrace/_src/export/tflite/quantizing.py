@@ -18,7 +18,6 @@ from headrace._src.graph.tensor import Tensor
 def quantize(model: Model, samples: Mapping[str, Iterable[Any]] | None, target: Target) -> Model:
     """The model is lowered first, so that the parts of a decomposed op get ranges too."""
     ops, kept = target.ops, OpTable()
-    assert ops is not None
     kept.row(ANY_TYPE, when=lambda op: trained_levels.of(op) or ops.find(op))(rewriting.like)
     model = lowering.lower(model, replace(target, ops=kept))
     model = {key: rewriting.rewrite(x, _as_product) for key, x in model.items()}
