@@ -124,6 +124,9 @@ def test_only_force_replaces_an_output_and_only_with_a_whole_one(command, tmp_pa
 
 def test_force_spares_the_model_a_folder_and_a_pipe(command, tmp_path):
     assert "would remove" in command("frozen.pb --outputs y --force -o frozen.pb")[1]
+    for part in ("saved/saved_model.pb", "saved/variables", "run/ckpt.index"):
+        model = "saved" if "saved" in part else "run/ckpt --outputs y"
+        assert "would remove" in command(f"{model} --force -o {part}")[1]
     (tmp_path / "m.onnx" / "kept").mkdir(parents=True)
     assert "is a folder" in command("saved --force")[1]
     os.mkfifo(tmp_path / "pipe")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import json
 
 import numpy as np
 import pytest
@@ -96,6 +97,28 @@ def test_tensorflow_js_says_that_integers_narrow_and_calibration_gains_nothing(t
     options = {"quantize": "int8", "calibration": ROWS, "compare": False}
     report = exported(tmp_path, "tfjs", x, [tf.argmax(x @ weights(9, 2), 1)], **options)
     assert ["no int64" in report.notes[0], "no 8-bit" in report.notes[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("to", "width", "calibration", "note"),
+    [
+        ("savedmodel", 2, None, "Nothing is quantized"),
+        pytest.param("c", 128, None, "weights as float32", marks=needs("cc")),
+        pytest.param("onnx", 2, ROWS, "may saturate", marks=needs_onnx),
+    ],
+)
+def test_quantizing_says_when_it_disappoints(to, width, calibration, note, tmp_path):
+    x = tf.placeholder(tf.float32, [3, 9])
+    options = {"quantize": "int8", "calibration": calibration, "compare": False}
+    (found,) = exported(tmp_path, to, x, [x @ weights(9, width)], **options).notes
+    assert note in found
+
+
+def test_a_name_cannot_end_a_script_that_holds_the_model(tmp_path):
+    x = tf.placeholder(tf.float32, [2])
+    exported(tmp_path, "tfjs", x, {"</script>": -x}, compare=False)
+    text = (tmp_path / "tfjs" / "model.json").read_text()
+    assert "<" not in text and "</script>" in json.loads(text)["signature"]["outputs"]
 
 
 @needs_onnx

@@ -170,7 +170,7 @@ def test_any_name_is_a_key_of_the_signature(names, tmp_path, installed):
             r"(?s)cannot express.*Igamma.*Zeta",
         ),
         (lambda x: x + 2**40, tf.int64, "has 32-bit integers, and the constant '.*' does not fit"),
-        (tf.identity, tf.string, "only real numbers, and 'x' is string"),
+        (tf.identity, tf.string, "cannot take or give string, as 'x' is"),
     ],
 )
 def test_what_it_cannot_express_leaves_no_output(build, dtype, message, tmp_path):

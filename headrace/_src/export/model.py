@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from headrace._src.core.dtypes import DType
 from headrace._src.frontend.session import Session
 from headrace._src.graph.function_graph import Body
 from headrace._src.graph.graph import Graph
@@ -46,6 +47,12 @@ class Signature:
     def ends(self) -> list[tuple[str, Tensor]]:
         """The inputs and then the outputs, with their names."""
         return [*self.inputs.items(), *self.outputs.items()]
+
+    def check_ends(self, target: str, holds: Callable[[DType], bool]) -> None:
+        """An input or an output that no op touches is not among the ops that a target lacks."""
+        for name, x in self.ends():
+            if not holds(x.dtype):
+                raise ExportError(f"{target} cannot take or give {x.dtype.name}, as {name!r} is.")
 
     @cached_property
     def uses(self) -> Counter[Tensor]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from typing import Any
 
 from headrace._src.export.model import ExportError
 from headrace._src.formats import files
+
+_CHECKPOINT_FILES = ("*.meta", "*.index", "*.data-*-of-*")
 
 
 def check_free(path: Path, force: bool) -> None:
@@ -24,10 +27,22 @@ def check_free(path: Path, force: bool) -> None:
 
 def check_spares(path: Path, *needed: Any) -> None:
     """Even by force, an output must not take the place of what it is made from."""
+    place = path.parent.resolve() / path.name
     for other in needed:
         is_path = isinstance(other, (str, os.PathLike))
-        if is_path and Path(other).resolve().is_relative_to(path.parent.resolve() / path.name):
-            raise ExportError(f"Writing {path} would remove {os.path.abspath(other)}.")
+        for part in _parts(Path(other).resolve()) if is_path else ():
+            if part.is_relative_to(place):
+                raise ExportError(f"Writing {path} would remove {part}.")
+
+
+def _parts(model: Path) -> Iterator[Path]:
+    """It, and the files that it may stand for: a SavedModel's, or a checkpoint's."""
+    yield model
+    for pattern in ("saved_model.pb*", "variables/*", "assets/*", "checkpoint", *_CHECKPOINT_FILES):
+        yield from model.glob(pattern)
+    prefix = glob.escape(model.name.removesuffix(".meta"))
+    for pattern in _CHECKPOINT_FILES:
+        yield from model.parent.glob(pattern.replace("*", prefix, 1))
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def check_prefix(prefix: str) -> None:
 def write(
     folder: Path, compiled: Compiled, processor: Processor, prefix: str, threads: int
 ) -> None:
-    meanings = statuses.meanings("the one")
+    meanings = statuses.meanings(processor.name)
     types = sorted((x.as_datatype_enum, x.name) for x in map(dtypes.as_dtype, NATIVE_DTYPES))
     lines = [_line("Input", *x) for x in enumerate(compiled.inputs)]
     lines += [_line("Output", *x) for x in enumerate(compiled.outputs)]

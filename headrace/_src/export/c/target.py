@@ -69,11 +69,7 @@ def write(
     headers.check_prefix(prefix)
     _check_counts("The most threads", [max_threads], _MOST_THREADS)
     _check_counts("A batch size", batch_sizes or (), _LARGEST_BATCH)
-    for name, x in signature.ends():
-        if x.dtype.numpy not in NATIVE_DTYPES:
-            raise ExportError(
-                f"C takes only real numbers and bools, but {name!r} is {x.dtype.name}."
-            )
+    signature.check_ends("C", lambda dtype: dtype.numpy in NATIVE_DTYPES)
     processor = processors.choose(triple, cpu)
     linker = linking.find_linker(processor, linker)
     compiled = variants.compile_all(signature, processor, max_threads, batch_sizes)

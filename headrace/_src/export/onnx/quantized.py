@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.export import transposes
+from headrace._src.export import notes, transposes
 from headrace._src.export.model import Model, constant
 from headrace._src.export.onnx.writer import OPS, OWN_DECOMPOSITIONS, Value, Writer
 from headrace._src.export.quantization import arithmetic, markers, quantizer
@@ -31,6 +31,11 @@ transposes.SINKING.row(_QUANTIZE, _DEQUANTIZE)(transposes.sink_elementwise)
 
 def quantize(model: Model, samples: Any, target: Any) -> Model:
     marked = quantizer.quantize(model, samples)
+    if any(op.definition is markers.QUANTIZE for x in marked.values() for op in x.ops()):
+        notes.add(
+            "On x86 without VNNI, ONNX Runtime's int8 sums may saturate, unless its session has "
+            "the option session.x64quantprecision=1."
+        )
     return {name: rewrite(x, arithmetic.gather_bytes) for name, x in marked.items()}
 
 

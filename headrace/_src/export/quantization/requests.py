@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._src.export import array_files
+from headrace._src.export import array_files, notes
 from headrace._src.export.model import Arrays, ExportError, Model
 from headrace._src.export.quantization import arithmetic, calibration, markers, quantizer
 from headrace._src.export.targets import Target
@@ -29,9 +29,15 @@ def quantized(examples: Any, model: Model, target: Target) -> Model:
     samples = None
     if examples is not None:
         samples = {name: calibration.in_batches(examples, x.inputs) for name, x in model.items()}
-    if target.quantize is not None:
-        return target.quantize(model, samples, target)
-    model = quantizer.quantize(model, samples)
-    if markers.DEQUANTIZE.name in target.ops:
+    if target.quantize is None:
+        model = quantizer.quantize(model, samples)
+    else:
+        model = target.quantize(model, samples, target)
+    made = {op.definition.name for x in model.values() for op in x.all_ops()}
+    if markers.DEQUANTIZE.name not in made:
+        notes.add("Nothing is quantized, since the model has no large float32 weights.")
+    if target.quantize is not None or markers.DEQUANTIZE.name in target.ops:
         return model
+    if markers.DEQUANTIZE.name in made and markers.QUANTIZE.name not in made:
+        notes.add(f"Without --calibration, {target.title} stores a layer's weights as float32.")
     return {name: arithmetic.without_markers(x) for name, x in model.items()}

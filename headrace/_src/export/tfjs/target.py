@@ -8,7 +8,7 @@ from pathlib import Path
 from headrace._src.core import dtypes
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.export import notes, targets
-from headrace._src.export.model import ExportError, Model, Signature
+from headrace._src.export.model import Model, Signature
 from headrace._src.export.quantization import markers
 from headrace._src.export.tfjs import arithmetic, arrays, control, layers, running  # noqa: F401
 from headrace._src.export.tfjs.forms import FORMS, LAST_RESORTS
@@ -29,7 +29,7 @@ _MAY_OVERFLOW = ("Mul", "Pow", "Prod", "Square", "Sum", "Cumsum", "Cumprod")
 
 def write(model: Model, path: Path) -> None:
     (signature,) = model.values()
-    _check_ends(signature)
+    signature.check_ends("TensorFlow.js", is_held)
     _note_losses(signature)
     shared = Shared(signature)
     out = Writer(shared)
@@ -60,17 +60,9 @@ def write(model: Model, path: Path) -> None:
         },
         "weightsManifest": shared.weights.write(path, {x["name"] for x in (*nodes, *inner)}),
     }
-    (path / "model.json").write_text(
-        json.dumps(description, separators=(",", ":"), allow_nan=False)
-    )
-
-
-def _check_ends(signature: Signature) -> None:
-    for name, x in signature.ends():
-        if not is_held(x.dtype):
-            raise ExportError(
-                f"TensorFlow.js is given only real numbers, and {name!r} is {x.dtype.name}."
-            )
+    text = json.dumps(description, separators=(",", ":"), allow_nan=False)
+    # A name must not end the script of a page that has the model inline.
+    (path / "model.json").write_text(text.replace("<", "\\u003c"))
 
 
 def _note_losses(signature: Signature) -> None:

@@ -27,7 +27,8 @@ class Settings(NamedTuple):
 
 
 def assemble(model: Model, settings: Settings) -> bytes:
-    _check_ends(model)
+    for each in model.values():
+        each.check_ends("TensorFlow Lite", lambda dtype: dtype.name in TYPE_CODES)
     _note_doubles(model)
     signatures = [
         Signature(
@@ -50,13 +51,6 @@ def assemble(model: Model, settings: Settings) -> bytes:
     if settings.integer_only:
         _require_integers(subgraphs)
     return writing.serialize(signatures)
-
-
-def _check_ends(model: Model) -> None:
-    for signature in model.values():
-        for name, x in signature.ends():
-            if x.dtype.name not in TYPE_CODES:
-                raise ExportError(f"{name!r} is of {x.dtype.name}, but must be numeric or bool.")
 
 
 def _finish_ends(signature: Signature, settings: Settings) -> None:
