@@ -12,7 +12,7 @@ from headrace._src.backends.llvm import jit
 from headrace._src.cli import export
 from headrace._src.cli.layout import printable
 from headrace._src.core import devices, errors
-from headrace._src.export import comparing, kernel_files, publishing, sources
+from headrace._src.export import array_files, kernel_files, publishing, sources
 from headrace._src.export.model import ExportError
 
 
@@ -46,7 +46,7 @@ def _write(options: argparse.Namespace) -> int:
         raise ExportError(f"{options.model} is not a SavedModel.")
     architecture = int((options.arch or "sm_80").removeprefix("sm_"))
     target = grid.target_for(architecture) if options.target == "cuda" else jit.host_target()
-    samples = comparing.read_arrays(options.samples) if options.samples else None
+    samples = array_files.samples_for(source, options.samples) if options.samples else None
     shapes = dict(options.shapes or ())
     return kernel_files.write(source, folder, target, shapes, samples, options.force)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.export.model import Arrays, ExportError
+from headrace._src.export.sources import Source
 
 
 def read(given: Any) -> np.ndarray | Arrays:
@@ -24,3 +25,13 @@ def read(given: Any) -> np.ndarray | Arrays:
             return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
     except (ValueError, EOFError, zipfile.BadZipFile):
         raise ExportError(f"{os.fspath(given)} is not an .npy or .npz file of numbers.") from None
+
+
+def samples_for(source: Source, given: Any) -> Arrays:
+    """One array needs no name if there is one input."""
+    if isinstance(samples := read(given), dict):
+        return samples
+    names = sorted({name for original in source.values() for name in original.inputs})
+    if len(names) != 1:
+        raise ExportError(f"The samples need an array for each of {names}.")
+    return {names[0]: samples}

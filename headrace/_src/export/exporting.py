@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from headrace._src.export import (
     array_files,
     comparing,
@@ -94,10 +92,9 @@ def export(
     publishing.check_spares(path, ".", model, samples, calibration)
     examples = requests.examples_for(quantize, calibration)
     transforms: list[Transform] = [partial(requests.quantized, examples)] if quantize else []
-    given = None if samples is None else array_files.read(samples)
     names = [signature] if isinstance(signature, str) else signature
     source = _for_target(sources.open_model(model, names, tags, inputs, outputs), target, names)
-    arrays = None if given is None else _by_name(given, source)
+    arrays = None if samples is None else array_files.samples_for(source, samples)
     with publishing.staged(path, force) as staged, notes.collected() as noted:
         lowered = write(source, target, staged, shapes or {}, arrays, transforms, **options)
         size = publishing.size_of(staged.parent)
@@ -185,15 +182,6 @@ def _for_target(source: Source, target: Target, asked: Sequence[str] | None) -> 
     if not asked and DEFAULT_SIGNATURE in source:
         return {DEFAULT_SIGNATURE: source[DEFAULT_SIGNATURE]}
     raise ExportError(f"{target.title} takes one signature. Choose it from {list(source)}.")
-
-
-def _by_name(samples: np.ndarray | Arrays, source: Source) -> Arrays:
-    if isinstance(samples, dict):
-        return samples
-    names = sorted({name for original in source.values() for name in original.inputs})
-    if len(names) != 1:
-        raise ExportError(f"The samples need an array for each of {names}.")
-    return {names[0]: samples}
 
 
 def _compared(
