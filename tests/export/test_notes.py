@@ -94,8 +94,9 @@ def test_what_a_target_computes_otherwise_is_noted(to, tmp_path):
 
 def test_tensorflow_js_says_that_integers_narrow_and_calibration_gains_nothing(tmp_path):
     x = tf.placeholder(tf.float32, [None, 9])
+    y = tf.cast(tf.cast(x @ weights(9, 2), tf.int64), tf.float32)
     options = {"quantize": "int8", "calibration": ROWS, "compare": False}
-    report = exported(tmp_path, "tfjs", x, [tf.argmax(x @ weights(9, 2), 1)], **options)
+    report = exported(tmp_path, "tfjs", x, [y], **options)
     assert ["no int64" in report.notes[0], "no 8-bit" in report.notes[1]] == [True, True]
 
 

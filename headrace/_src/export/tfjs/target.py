@@ -21,10 +21,11 @@ from headrace._src.export.tfjs.writer import (
     shape_json,
     type_name,
 )
+from headrace._src.graph.operation import Operation
 from headrace._src.graph.tensor import Tensor
 
 _WIDE_INTEGERS = (dtypes.int64, dtypes.uint32, dtypes.uint64)
-_MAY_OVERFLOW = ("Mul", "Pow", "Prod", "Square", "Sum", "Cumsum", "Cumprod")
+_GROWING = ("Mul", "Pow", "Prod", "Square", "Sum", "Cumsum", "Cumprod")
 
 
 def write(model: Model, path: Path) -> None:
@@ -71,13 +72,17 @@ def _note_losses(signature: Signature) -> None:
     used = ends.union(x.dtype for op in ops for x in op.outputs)
     if dtypes.float64 in used:
         notes.add("TensorFlow.js has no float64, so that is float32 in the export.")
-    # Positions and sizes are often int64, and always fit.
-    growing = {op.outputs[0].dtype for op in ops if op.type in _MAY_OVERFLOW}
+    growing = {op.outputs[0].dtype for op in ops if _may_overflow(op)}
     for dtype in _WIDE_INTEGERS:
         if dtype in ends | growing:
             notes.add(f"TensorFlow.js has no {dtype.name}, so that is int32 in the export.")
     if any(op.definition is markers.QUANTIZE for op in ops):
         notes.add("TensorFlow.js has no 8-bit kernels, so rounding activations only adds work.")
+
+
+def _may_overflow(op: Operation) -> bool:
+    """Positions and sizes are often int64, and always fit."""
+    return op.type in _GROWING or (op.type == "Cast" and op.inputs[0].dtype.is_floating)
 
 
 def _end(name: str, x: Tensor) -> Json:
