@@ -233,7 +233,7 @@ def test_ops_with_no_builtin_are_listed_together():
     ("spec", "message"),
     [
         (tf.TensorSpec(None), "'x' needs a shape"),
-        (tf.TensorSpec([], tf.string), "'x' is of string"),
+        (tf.TensorSpec([], tf.string), "string, as 'x' is"),
     ],
 )
 def test_bad_inputs(spec, message):

@@ -14,9 +14,9 @@ from headrace._src.export.decompositions import layouts
 from headrace._src.export.model import DEFAULT_SIGNATURE
 from headrace._src.export.tables import DECOMPOSITIONS
 from headrace.export import ExportError, UnsupportedOpsError, export
-from tests.export.c_programs import needs
 from tests.export.cases import weights
 from tests.export.harness import Case, check_case
+from tests.outside import needs
 
 needs_onnx = pytest.mark.skipif(not importlib.util.find_spec("onnxruntime"), reason="needs ONNX")
 ROWS = np.random.default_rng(0).random((3, 9), np.float32)
