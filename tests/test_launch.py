@@ -139,7 +139,8 @@ def is_alive(pid):
     ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, KILLED)]
 )
 def test_a_task_and_its_children_end_with_the_launcher(number, status, tmp_path, ctrl_c):
-    code = "import os, subprocess; p = subprocess.Popen(['sleep', '300']); "
+    sleep = [sys.executable, "-c", "import time; time.sleep(300)"]
+    code = f"import os, subprocess; p = subprocess.Popen({sleep}); "
     write_files(tmp_path, {"a.py": code + "print(os.getpid(), p.pid); p.wait()"})
     command = [sys.executable, "-m", "headrace", "launch", "--workers=1", tmp_path / "a.py"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as launcher:
