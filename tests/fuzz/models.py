@@ -150,6 +150,30 @@ def op_graphs(folder):
         yield graph.as_graph_def().SerializeToString()
 
 
+def set_numbers(value, number):
+    """Those of an AttrValue that may be sizes."""
+    if value.HasField("i"):
+        value.i = number
+    if value.list.i:
+        value.list.i[:] = [number] * len(value.list.i)
+    for dim in value.shape.dim:
+        dim.size = number
+    if value.tensor.dtype in (tf.int32.as_datatype_enum, tf.int64.as_datatype_enum):
+        array = tensors.to_array(value.tensor)
+        value.tensor.CopyFrom(tensors.to_proto(np.full(array.shape, number).astype(array.dtype)))
+
+
+def mutate_op_graph(rng, data):
+    with contextlib.suppress(DecodeError, ValueError, IndexError):
+        if rng.random() < 0.6:
+            graph_def = v1.GraphDef.FromString(data)
+            values = [x.attr[key] for x in graph_def.node for key in sorted(x.attr)]
+            sizes = [x for x in values if x.WhichOneof("value") in ("i", "list", "shape", "tensor")]
+            set_numbers(rng.choice(sizes), rng.choice(mutation.INTEGERS))
+            return graph_def.SerializeToString()
+    return mutation.message(v1.GraphDef)(rng, data)
+
+
 def import_graph(data, folder):
     graph_def = message_files.parse(data, v1.GraphDef, "graph")
     with tf.Graph().as_default() as graph:
@@ -282,7 +306,7 @@ TARGETS = {
         tensor_protos, read_tensor, (errors.InvalidArgumentError,), mutation.message(TensorProto)
     ),
     "graph": Target(graphs, import_graph, BAD_MODEL, mutation.message(v1.GraphDef)),
-    "graph_ops": Target(op_graphs, import_graph, BAD_MODEL, mutation.message(v1.GraphDef)),
+    "graph_ops": Target(op_graphs, import_graph, BAD_MODEL, mutate_op_graph),
     "graph_text": Target(
         lambda folder: map(text_format.MessageToBytes, [small_graph()[0].as_graph_def()]),
         import_graph,
@@ -294,7 +318,9 @@ TARGETS = {
     "session_model": Target(
         session_models, load_in_session, (*BAD_MODEL, RuntimeError), mutate_model
     ),
-    "object_model": Target(object_models, load_objects, (*BAD_MODEL, AssertionError), mutate_model),
+    "object_model": Target(
+        object_models, load_objects, (*BAD_MODEL, AssertionError, NotImplementedError), mutate_model
+    ),
     "inspect": Target(inspected_files, inspect_file, BAD_MODEL, mutate_inspected),
     "inspect_model": Target(
         object_models,

@@ -66,6 +66,7 @@ REFUSED = [
         with_meta_graph(signature_def={INIT_KEY: {"outputs": {INIT_KEY: {"name": "gone"}}}}),
         "has a bad initializer: 'gone' is not there",
     ),
+    ("session_model", with_meta_graph(saver_def={"filename_tensor_name": "x"}), "not a tensor"),
     ("inspect_model", LOST_OUTPUT, "In a signature, 'gone:0' is not there"),
     ("graph", extremes.graph(extremes.node("a", "NoOp", LONG)), "there is no node"),
     ("onnx", model_of("float[2] x", "y = MatMul (, x)").SerializeToString(), "A is left out"),

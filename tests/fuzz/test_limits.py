@@ -63,6 +63,7 @@ def onnx_file(*arguments, **weights):
 
 
 SEQUENCE = "s = SplitToSequence (x) y = SequenceLength (s)"
+POOL = "y, i = MaxPool <kernel_shape=[1025]> (x)"
 RANGE = "s = Range (a, b, c) y = ReduceSum (x, s)"
 PAST = {
     "rank": ("tensor", lambda: tensor([1] * 65), "the limit is 64"),
@@ -89,6 +90,7 @@ PAST = {
         "it has 2 outputs",
     ),
     "onnx setting": ("onnx", lambda: onnx_file("float x", RANGE, a=0, b=2**30, c=1), "constant"),
+    "onnx window": ("onnx", lambda: onnx_file("float[N,1,H] x", POOL, "y, i"), "1,024 places"),
     "block": ("bundle_index", lambda: table_with_index(b"", 2**31 + 1), "past the limit"),
     "keys": ("bundle_index", lambda: table_with_index(shared_keys(999, 5000)), "does not fit"),
     "shards": ("bundle_index", lambda: index(100_000), "the limit is 99999"),

@@ -134,6 +134,8 @@ class ImportedMeta:
                 setattr(renamed, field, self.nodes.name_of(getattr(saver_def, field)))
             except KeyError as error:
                 raise BadGraphError(f"In the saver, {error.args[0]}") from None
+        if ":" not in renamed.filename_tensor_name:
+            raise BadGraphError(f"In the saver, {renamed.filename_tensor_name!r} is not a tensor.")
         return Saver(saver_def=renamed)
 
 
