@@ -34,6 +34,18 @@ def test_extreme_global_norms(jit):
     assert_allclose(run(tf.clip_by_global_norm([[0.0]], 1.0)[0]), [[0]])
 
 
+@pytest.mark.parametrize("limit", [np.inf, np.float64(np.inf)], ids=["float", "float64"])
+def test_an_infinite_limit_clips_nothing(limit, jit):
+    x = tf.constant([3.0, -4.0])
+    clipped = [tf.clip_by_norm(x, limit), tf.clip_by_global_norm([x], tf.constant(limit))[0][0]]
+    assert_allclose(run(clipped), [[3, -4]] * 2)
+    assert_allclose(run(tf.gradients(clipped, x)), [[2, 2]])
+
+
+def test_a_negative_limit_is_zero():
+    assert_allclose(run(tf.clip_by_norm([3.0, -4.0], -1.0)), [0, 0])
+
+
 def test_norms_along_axes():
     x = [[3.0, 4.0], [0.3, 0.4], [0.0, 0.0]]
     assert_allclose(run(tf.clip_by_norm(x, 1.0, [1])), [[0.6, 0.8], [0.3, 0.4], [0, 0]], 1e-6)

@@ -167,6 +167,8 @@ def test_tails_keep_their_relative_accuracy(jit):
         (gradient_of(lambda x: tf.where(x > 0, tf.rsqrt(x), x)), [0, -1, 1], [1, 1, -0.5]),
         (gradient_of(lambda x: tf.where(x > 0, tf.reciprocal(x), x)), [0, 1], [1, -1]),
         (gradient_of(tf.sqrt), [0], [inf]),
+        (gradient_of(tf.cumprod), [2, 3, inf], [inf, inf, 6]),
+        (gradient_of(lambda x: tf.unsorted_segment_max(x, [0, 0], 1) * inf), [1, 2], [0, inf]),
         (gradient_of(tf.nn.elu), [nan, 0], [nan, 1]),
         (gradient_of(tf.nn.selu), [nan], [nan]),
         (lambda x: tf.linspace(x[0], x[1], 3), [1, inf], [1, inf, inf]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -39,6 +40,13 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | 
         return _with_values(t, clipped)
 
 
+def _finite_limit(clip_norm: Any, like: Tensor) -> tuple[Tensor, Tensor]:
+    """The limit, with 1 in place of infinity, which turns clipping off, and where that is so."""
+    limit = casts.cast(convert(clip_norm, hint=like.dtype), like.dtype)
+    is_unlimited = logic.equal(limit, math.inf)
+    return logic.where(is_unlimited, filling.ones_like(limit), limit), is_unlimited
+
+
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Any:
     """`t` scaled down, where need be, so that its L2 norm over `axes` is at most `clip_norm`."""
     with op_scope(name, "clip_by_norm", t, clip_norm) as scope:
@@ -48,7 +56,9 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
         positive = squares > 0
         root = unary.sqrt(logic.where(positive, squares, filling.ones_like(squares)))
         norm = logic.where(positive, root, squares)
-        clipped = values * clip_norm / binary.maximum(norm, clip_norm)
+        limit, is_unlimited = _finite_limit(clip_norm, values)
+        limit = binary.maximum(limit, 0)
+        clipped = values * limit / logic.where(is_unlimited, limit, binary.maximum(norm, limit))
         _check_not_broadcast(values, clipped)
         return _with_values(t, sources.identity(clipped, scope))
 
@@ -89,8 +99,9 @@ def clip_by_global_norm(
     with op_scope(name, "clip_by_global_norm", t_list, clip_norm) as scope:
         values = {n: _values(t, f"t_{n}") for n, t in enumerate(t_list) if t is not None}
         norm = convert(use_norm, hint=next((value.dtype for value in values.values()), None))
-        limit = convert(clip_norm, hint=norm.dtype)
-        scale = limit * binary.minimum(1 / norm, 1 / limit) + (norm - norm)
+        limit, is_unlimited = _finite_limit(clip_norm, norm)
+        ratio = limit * binary.minimum(1 / norm, 1 / limit)
+        scale = logic.where(is_unlimited, limit, ratio) + (norm - norm)
         for n, value in values.items():
             clipped = value * casts.cast(scale, value.dtype)
             t_list[n] = _with_values(t_list[n], sources.identity(clipped, f"{scope}_{n}"))

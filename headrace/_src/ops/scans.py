@@ -72,7 +72,8 @@ def _recurrence(factors: np.ndarray, terms: np.ndarray, axis: np.ndarray, revers
     a, b, y = (
         np.moveaxis(x, int(axis), 0)[:: -1 if reverse else 1] for x in (factors, terms, result)
     )
-    for i in range(len(y) - 1):
+    y[1:2] = b[:1]  # Not multiplied out, since a factor may be infinite.
+    for i in range(1, len(y) - 1):
         y[i + 1] = b[i] + a[i] * y[i]
     return result
 

@@ -55,9 +55,9 @@ def _mean_gradient(op: Operation, grad: Tensor) -> Tensor:
 
 def _extreme_gradient(op: Operation, grad: Tensor) -> Tensor:
     """The rows that tie for a segment's value share its gradient."""
-    won = casts.cast(logic.equal(op.inputs[0], _to_rows(op, op.outputs[0])), grad.dtype)
-    winners = binary.maximum(_over_segments(op, unsorted_segment_sum, won), 1)
-    return won * _to_rows(op, grad / winners)
+    won = logic.equal(op.inputs[0], _to_rows(op, op.outputs[0]))
+    winners = _over_segments(op, unsorted_segment_sum, casts.cast(won, grad.dtype))
+    return logic.where(won, _to_rows(op, grad / binary.maximum(winners, 1)), 0)
 
 
 def _product_gradient(op: Operation, grad: Tensor) -> Tensor:
