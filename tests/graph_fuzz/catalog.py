@@ -1,5 +1,7 @@
 """The functions that the fuzzer draws from, by their paths under `compat.v1`, and their dtypes."""
 
+import re
+
 from tests.op_table.row import FLOATS, INTEGERS
 
 WIDE_FLOATS = ("float32", "float64")
@@ -61,3 +63,18 @@ ROW_FAMILIES = (
     "segments shaping slicing softmax space_to_batch updates"
 ).split()
 """Of the op table. The rest are not on real tensors, or have no one answer."""
+ROWS_LEFT_OUT = (
+    "dropout",  # It draws anew at each run.
+    # TensorFlow fails on the gradients of these.
+    "int16_indices",
+    "gather_nd_whole",
+    "strays_ignored",
+    # These differ on purpose.
+    "block_lstm_v2",
+    "moments",
+)
+"""By how their names start."""
+ROWS_WITHOUT_EXTREMES = re.compile(
+    "Apply|lstm|cast|max3d|weighted_logistic|average_norm|einsum_three|silu|swish"
+)
+"""At extremes these have no one answer, or differ on purpose."""

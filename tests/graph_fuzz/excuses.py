@@ -9,7 +9,7 @@ import numpy as np
 from tests.graph_fuzz.noise import CONVOLUTIONS, SCATTERED_EXTREMES, is_float
 
 PRODUCTS = {"Prod", "ProdGrad", "UnsortedSegmentProd"}
-ORDERING = re.compile("MaxPool|TopK|(Scatter|ScatterNd|Segment)(Max|Min)")
+ORDERING = re.compile("MaxPool|Dilation|TopK|(Scatter|ScatterNd|Segment)(Max|Min)")
 NO_KERNEL = re.compile(
     "No OpKernel was registered|not in (the )?list of allowed values|Could not find device for node"
     "|No registered '\\w+' OpKernel|only supports NHWC"
@@ -54,6 +54,8 @@ def open_in_tensorflow(instruction, inputs, results):
         return _holds(np.isnan, inputs)
     if kind in ("ArgMax", "ArgMin"):
         return _holds(_is_largest, inputs)
+    if re.search("Conv|LRN", kind):
+        return _holds(lambda x: _is_not_finite(x) | _is_largest(x), inputs)
     if kind == "FloorMod":
         return (results[0] == 0) & (np.signbit(x) != np.signbit(floats[1]))
     if kind in ("Digamma", "Polygamma"):

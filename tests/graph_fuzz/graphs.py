@@ -44,7 +44,8 @@ class Step(NamedTuple):
 @functools.cache
 def rows():
     every = (row for family in catalog.ROW_FAMILIES for row in op_table.rows_of(family))
-    return [row for row in every if row.dtypes[0] in REALS]
+    real = (row for row in every if row.dtypes[0] in REALS)
+    return [row for row in real if not row.name.startswith(catalog.ROWS_LEFT_OUT)]
 
 
 class FuzzedGraph(WideMoves):
@@ -59,6 +60,8 @@ class FuzzedGraph(WideMoves):
                 self.table(REALS[seed])
             elif seed % 40 == 15:
                 self.network(seed)
+            elif seed % 10 == 7:
+                self.several_rows()
             else:
                 self.grow(length)
             self.has_state = any(x.label.startswith(("update", "network")) for x in self.steps)
@@ -103,6 +106,13 @@ class FuzzedGraph(WideMoves):
         self.feeds, (values, training) = network.feeds, network.fetches
         with self.tf.control_dependencies([training]):
             self.steps.append(Step("network", [self.tf.identity(x) for x in values]))
+
+    def several_rows(self):
+        self.has_extremes, start = True, self.tf.constant(0)
+        for _ in range(5):
+            self.values = [start]
+            self.step("row", start)
+            self.step("op_gradient", self.values[-1])
 
     def grow(self, length):
         self.dtype = self.pick(DTYPES)
@@ -167,8 +177,9 @@ class FuzzedGraph(WideMoves):
         row = self.pick(rows())
         self.dtype = self.pick([dtype for dtype in row.dtypes if dtype in REALS])
         self.words += [row.name, self.dtype]
+        vary = np.asarray if catalog.ROWS_WITHOUT_EXTREMES.search(row.name) else self.with_extremes
         inputs = [
-            self.feed(self.with_extremes(given.array(self.rng, self.dtype)))
+            self.feed(vary(given.array(self.rng, self.dtype)))
             if isinstance(given, Draw)
             else self.feed(np.asarray(given))
             for given in row.inputs
@@ -220,7 +231,7 @@ class FuzzedGraph(WideMoves):
         fetches = {n: self.steps[n].tensors for n in (built if chosen is None else chosen)}
         try:
             with self.tf.Session(graph=self.graph, config=self.config()) as session:
-                session.run(self.initializers)
+                session.run(self.initializers, self.feeds)
                 if twice or self.has_state:
                     session.run(fetches, self.feeds)
                 return session.run(fetches, self.feeds)

@@ -264,7 +264,9 @@ class WideMoves(Moves):
 
     def op_normalize(self, x, shape):
         if shape and self.dtype in WIDE_FLOATS:
-            mean, variance = self.tf.nn.moments(x, [self.axis(shape)], keepdims=True)
+            axis = self.axis(shape)
+            mean = self.tf.reduce_mean(x, axis, keepdims=True)
+            variance = self.tf.math.reduce_variance(x, axis, keepdims=True)
             scale, offset = self.like(shape[-1:]), self.like(shape[-1:])
             return self.tf.nn.batch_normalization(x, mean, variance, offset, scale, 0.01)
 
