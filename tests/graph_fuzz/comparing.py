@@ -112,8 +112,10 @@ class Comparison:
             return f"is {found.dtype} in place of {expected.dtype}"
         if "gradient" in self.graph.steps[n].label and found.shape == expected.shape:
             is_free = (found == 0) & (expected == 0)
-            if is_open is excuses.open_in_tensorflow and not self.graph.is_table:
-                is_free |= np.isnan(found) & excuses.has_extremes(self.expected.values())
+            if is_open is excuses.open_in_tensorflow:
+                is_free |= np.isnan(found) & excuses.may_be_nan_only_there(
+                    self.graph, n, self.expected
+                )
             found = np.where(is_free, expected, found)
         if found.shape == expected.shape and not noise.unexplained(found, expected, []).any():
             return None

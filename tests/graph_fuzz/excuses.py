@@ -10,6 +10,7 @@ from tests.graph_fuzz.noise import CONVOLUTIONS, SCATTERED_EXTREMES, is_float
 
 PRODUCTS = {"Prod", "ProdGrad", "UnsortedSegmentProd"}
 ORDERING = re.compile("MaxPool|Dilation|TopK|(Scatter|ScatterNd|Segment)(Max|Min)")
+SINGULAR_AT_ZERO = re.compile(r"\b(pow|atan2|reduce_std)\b")
 NO_KERNEL = re.compile(
     "No OpKernel was registered|not in (the )?list of allowed values|Could not find device for node"
     "|No registered '\\w+' OpKernel|only supports NHWC"
@@ -83,10 +84,13 @@ def _overflows(instruction, floats, results):
     return functools.reduce(np.logical_and, ordinary, np.isinf(results[0]) | (results[0] == 0))
 
 
-def has_extremes(results):
-    """If so, a gradient that TensorFlow makes NaN, as 0 times infinity, may be a number here."""
-    arrays = [x for result in results if isinstance(result, list) for x in result]
-    return _holds(lambda x: _is_not_finite(x) | _is_largest(x), arrays)
+def may_be_nan_only_there(graph, n, results):
+    """Whether the gradient at step `n` may be NaN in TensorFlow, as 0 times infinity."""
+    steps = [graph.steps[n]] if graph.is_table else graph.steps
+    if any(SINGULAR_AT_ZERO.search(step.label) for step in steps):
+        return True
+    arrays = [x for result in results.values() if isinstance(result, list) for x in result]
+    return not graph.is_table and _holds(lambda x: _is_not_finite(x) | _is_largest(x), arrays)
 
 
 def is_only_their_limit(failure):
