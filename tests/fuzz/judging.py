@@ -17,7 +17,8 @@ from tests.fuzz import mutation
 LONGEST_MESSAGE = 2500
 _PYTHONS_OWN = re.compile(
     "index out of range|object has no attribute|not subscriptable|not iterable|values to unpack|"
-    "unsupported operand|maximum recursion|Unable to allocate|integer string conversion|^$"
+    "unsupported operand|maximum recursion|Unable to allocate|"
+    "^(?!TF_CONFIG).*integer string conversion|^$"
 )
 """Wording that tells a user nothing, whichever class of error carries it."""
 

@@ -64,6 +64,7 @@ def onnx_file(*arguments, **weights):
 
 SEQUENCE = "s = SplitToSequence (x) y = SequenceLength (s)"
 POOL = "y, i = MaxPool <kernel_shape=[1025]> (x)"
+GRID = f"float[{'1,' * 12}1] x, float[{'1,' * 12}11] g"
 RANGE = "s = Range (a, b, c) y = ReduceSum (x, s)"
 PAST = {
     "rank": ("tensor", lambda: tensor([1] * 65), "the limit is 64"),
@@ -91,6 +92,8 @@ PAST = {
     ),
     "onnx setting": ("onnx", lambda: onnx_file("float x", RANGE, a=0, b=2**30, c=1), "constant"),
     "onnx window": ("onnx", lambda: onnx_file("float[N,1,H] x", POOL, "y, i"), "1,024 places"),
+    "onnx lrn": ("onnx", lambda: onnx_file("float[N,C] x", "y = LRN <size=1025> (x)"), "places"),
+    "onnx grid": ("onnx", lambda: onnx_file(GRID, "y = GridSample (x, g)", opset=20), "places"),
     "block": ("bundle_index", lambda: table_with_index(b"", 2**31 + 1), "past the limit"),
     "keys": ("bundle_index", lambda: table_with_index(shared_keys(999, 5000)), "does not fit"),
     "shards": ("bundle_index", lambda: index(100_000), "the limit is 99999"),

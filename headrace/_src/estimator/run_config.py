@@ -80,7 +80,7 @@ class RunConfig:
         self.global_id_in_cluster: int | None = 0
         if not cluster.jobs:
             if (self.task_type, self.task_id) != ("worker", 0):
-                raise ValueError(f"TF_CONFIG has no cluster, so its task cannot be {task}.")
+                raise ValueError(f"TF_CONFIG has no cluster, so its task cannot be {task!s:.200}.")
         elif self.task_type == "evaluator":
             self.is_chief, self.num_worker_replicas, self.global_id_in_cluster = False, 0, None
         else:
@@ -93,7 +93,8 @@ class RunConfig:
         if not {"type", "index"} <= task.keys() or self.task_id not in range(
             sizes.get(self.task_type, 0)
         ):
-            raise ValueError(f"The task {task} of TF_CONFIG is not in its cluster, {sizes}.")
+            problem = f"The task {task!s:.200} of TF_CONFIG is not in its cluster, {sizes!s:.200}."
+            raise ValueError(problem)
         order = sorted(sizes, key=lambda job: (job not in _CHIEFS, job == "ps", job))
         earlier = order[: order.index(self.task_type)]
         self.global_id_in_cluster = sum(sizes[job] for job in earlier) + self.task_id

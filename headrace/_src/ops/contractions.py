@@ -40,7 +40,7 @@ def einsum(equation: str, *inputs: Any, **kwargs: Any) -> Tensor:
         raise TypeError(f"einsum has no argument named {unknown[0]!r}.")
     terms, result = parse(equation, len(inputs))
     if len(letters(result)) < len(result.replace("...", "")):
-        raise ValueError(f"The result of {equation!r} must have distinct labels.")
+        raise ValueError(f"The result of {equation!r:.200} must have distinct labels.")
     with op_scope(kwargs.get("name"), "einsum", *inputs):
         tensors = convert_all(*inputs)
         while len(tensors) > 2:

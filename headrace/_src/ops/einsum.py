@@ -48,7 +48,7 @@ def labels_of(term: str, rank: int) -> Labels:
     before, ellipsis, after = term.partition("...")
     spare = rank - len(before) - len(after)
     if spare < 0 or (spare and not ellipsis):
-        raise ValueError(f"the term {term!r} does not fit a tensor of rank {rank}")
+        raise ValueError(f"the term {term!r:.200} does not fit a tensor of rank {rank}")
     return [*before, *range(-spare, 0), *after]
 
 

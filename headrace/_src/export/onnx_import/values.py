@@ -19,6 +19,7 @@ Setting = Any
 Length = Any
 """An integer, or an int64 scalar tensor where it is known only when the model runs."""
 
+_MOST_UNROLLED = 1024
 _WIDER = {"int4": np.int8, "uint4": np.uint8, "int2": np.int8, "uint2": np.uint8}
 _SUPPORTED = dtypes.NUMBERS | dtypes.FLOAT8S | {dtypes.bool_, dtypes.string}
 _BY_NUMPY = {dtype.numpy: dtype for dtype in _SUPPORTED if not dtype.is_quantized}
@@ -92,6 +93,12 @@ def vector_of(lengths: Sequence[Length]) -> Tensor:
     if all(isinstance(n, int) for n in lengths):
         return constant_of(np.array(lengths, np.int64))
     return joining.stack([convert(n, dtypes.int64) for n in lengths])
+
+
+def check_unrolled(places: int) -> None:
+    """For a window that takes several ops for each of its places."""
+    if places > _MOST_UNROLLED:
+        raise NotImplementedError(f"its window must have at most {_MOST_UNROLLED:,} places")
 
 
 def rank_of(x: Tensor) -> int:

@@ -117,6 +117,7 @@ def _lp_normalization(x: Tensor, axis: int, p: int) -> Tensor:
 
 @maps("LRN")
 def _local_response(x: Tensor, size: int, alpha: float, beta: float, bias: float) -> Tensor:
+    values.check_unrolled(size)
     widths = [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (values.rank_of(x) - 2)]
     wide = casts.cast(x, _wider(x.dtype, dtypes.float32))
     squares, channels = layouts.padded(unary.square(wide), widths), values.length_of(x, 1)

@@ -26,9 +26,6 @@ from headrace._src.ops import (
     unary,
 )
 
-_MOST_TAPS = 1024
-"""Each takes several ops."""
-
 
 def _spatial(x: Tensor) -> list[int]:
     return list(range(2, values.rank_of(x)))
@@ -58,10 +55,7 @@ def _added(a: Widths, b: Widths) -> Widths:
 
 def _taps(image: Tensor, layout: Windows) -> list[Tensor]:
     """For each place in a window, what every window has there."""
-    if math.prod(layout.sizes) > _MOST_TAPS:
-        raise NotImplementedError(
-            f"with dilations or indices, a window has at most {_MOST_TAPS:,} places"
-        )
+    values.check_unrolled(math.prod(layout.sizes))
     axes = [
         [slice(at, at + 1 - span or None, stride) for at in range(0, span, gap)]
         for span, gap, stride in zip(layout.spans, layout.dilations, layout.strides, strict=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -235,6 +236,7 @@ def _grid_sample(x: Tensor, grid: Tensor, mode: str, padding_mode: str, align_co
         _neighbours(grid[..., -1 - n], length, reach, padding_mode, align_corners)
         for n, length in enumerate(lengths)
     ]
+    values.check_unrolled(math.prod(map(len, axes)))
     image, terms = casts.cast(values.moved(x, 1, -1), grid.dtype), []
     for corner in itertools.product(*axes):
         places, weights = zip(*corner, strict=True)
