@@ -31,10 +31,10 @@ SLACK = {
 
 def read_figures(pid):
     process = Path(f"/proc/{pid}")
-    pages = int((process / "statm").read_text().split()[1])
+    resident, of_files = map(int, (process / "statm").read_text().split()[1:3])
     code = generated_code(process)
     figures = (
-        pages * mmap.PAGESIZE / 1e6,
+        (resident - of_files) * mmap.PAGESIZE / 1e6,  # Linux evicts the pages of files at will.
         len(os.listdir(process / "task")),
         len(os.listdir(process / "fd")),
         len(code),
