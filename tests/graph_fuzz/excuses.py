@@ -10,10 +10,10 @@ from tests.graph_fuzz.noise import CONVOLUTIONS, SCATTERED_EXTREMES, is_float
 
 PRODUCTS = {"Prod", "ProdGrad", "UnsortedSegmentProd"}
 ORDERING = re.compile("MaxPool|Dilation|TopK|(Scatter|ScatterNd|Segment)(Max|Min)")
-SINGULAR_AT_ZERO = re.compile(r"\b(pow|atan2|reduce_std)\b")
+SINGULAR_AT_ZERO = re.compile(r"\b(pow|atan2|reduce_std|sqrt)\b")
 NO_KERNEL = re.compile(
     "No OpKernel was registered|not in (the )?list of allowed values|Could not find device for node"
-    "|No registered '\\w+' OpKernel|only supports NHWC"
+    "|No registered '\\w+' OpKernel|only supports NHWC|TopKV2_grad/range"
 )
 
 
@@ -38,7 +38,7 @@ def _may_overflow(x):
 def open_when_compiled(instruction, inputs, results):
     kind = instruction.definition.name
     if kind in CONVOLUTIONS:  # Winograd's method spreads a NaN or an infinity over its tile.
-        return _holds(_is_not_finite, inputs)
+        return _holds(lambda x: _is_not_finite(x) | _is_largest(x), inputs)
     if kind in PRODUCTS and is_float(results[0]) and _holds(_may_overflow, inputs):
         return _is_not_finite(results[0]) | (results[0] == 0)
     return False

@@ -62,6 +62,8 @@ class FuzzedGraph(WideMoves):
                 self.network(seed)
             elif seed % 10 == 7:
                 self.several_rows()
+            elif seed % 30 == 3:
+                self.convolutions()
             else:
                 self.grow(length)
             self.has_state = any(x.label.startswith(("update", "network")) for x in self.steps)
@@ -106,6 +108,12 @@ class FuzzedGraph(WideMoves):
         self.feeds, (values, training) = network.feeds, network.fetches
         with self.tf.control_dependencies([training]):
             self.steps.append(Step("network", [self.tf.identity(x) for x in values]))
+
+    def convolutions(self):
+        self.dtype, self.largest = self.pick(WIDE_FLOATS), 300_000
+        self.values.append(self.source([self.between(1, most) for most in (12, 14, 14, 20)]))
+        for name in ["op_convolve", "op_unary"] * 2 + ["op_gradient"] * 2:
+            self.step(name, self.values[-1])
 
     def several_rows(self):
         self.has_extremes, start = True, self.tf.constant(0)
@@ -167,6 +175,8 @@ class FuzzedGraph(WideMoves):
         earlier = [x for x in self.values if x.dtype.name in FLOATS and x is not y]
         if self.dtype in FLOATS and earlier:
             xs = list(dict.fromkeys([self.pick(earlier), self.pick(earlier[-3:]), earlier[0]]))
+            if any(step.label.startswith("gradient") for step in self.steps):
+                xs = earlier[:1]  # Which later values a gradient reads depends on its formula.
             weights = self.source(shape) if self.chance(0.6) else y
             grads = self.tf.gradients(y, xs, weights, unconnected_gradients="zero")
             pairs = zip(self.listed(grads), xs, strict=True)

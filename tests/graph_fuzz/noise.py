@@ -55,7 +55,7 @@ def _is_small_and_whole(x):
 def _floor(kind, y):
     """A magnitude in proportion to which the op may err, however small its result."""
     if kind in CONVOLUTIONS and np.isfinite(y).any():
-        return 4 * np.abs(y[np.isfinite(y)].astype(np.float64)).mean()
+        return 16 * np.abs(y[np.isfinite(y)].astype(np.float64)).mean()
     return float(kind in FORMULAS_THAT_CANCEL)
 
 

@@ -105,7 +105,8 @@ def _convolve(image: Node, filters: Node, axes: Sequence[_Axis]) -> Node:
     matrix = _filter_matrix(axes)
     taps = build.reshape(filters, (matrix.shape[1], *filters.shape[2:]))
     if isinstance(taps, nodes.Constant):
-        weights = build.constant(np.tensordot(matrix.astype(taps.dtype), taps.value, 1))
+        with np.errstate(all="ignore"):
+            weights = build.constant(np.tensordot(matrix.astype(taps.dtype), taps.value, 1))
     else:
         weights = build.contract(build.constant(matrix, taps.dtype), taps, 0, 1)
     # Each tile's points lie together, since many far-apart streams may crowd one set of the cache.
