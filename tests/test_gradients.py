@@ -230,3 +230,13 @@ def test_custom_gradient_misuse():
         softplus(x=x)
     with pytest.raises(ValueError):
         tf.gradients(tf.custom_gradient(lambda x: (x, lambda grad: (grad, grad)))(x), x)
+
+
+def test_a_reference_variables_value_has_the_gradient_of_its_uses_in_loops_and_branches():
+    v = tf.Variable(3.0, use_resource=False)
+    x = tf.convert_to_tensor(v)
+    _, cube = tf.while_loop(lambda i, _: i < 2, lambda i, a: (i + 1, a * x), (0, x))
+    square = tf.cond(x > 0, lambda: x * x, lambda: x)
+    with tf.Session() as session:
+        session.run(v.initializer)
+        assert session.run([tf.gradients(y, x)[0] for y in (cube, square)]) == [27, 6]

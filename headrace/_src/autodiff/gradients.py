@@ -15,7 +15,7 @@ from headrace._src.graph.eager_tensor import EagerTensor
 from headrace._src.graph.function_graph import FunctionGraph
 from headrace._src.graph.graph import Graph
 from headrace._src.graph.indexed_slices import IndexedSlices
-from headrace._src.graph.operation import Operation
+from headrace._src.graph.operation import Operation, is_alias
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import filling, iteration, joining, shaping, sources, variables
 
@@ -61,7 +61,8 @@ def gradients_v1(
         raise ValueError(f"There are {len(ys)} ys, but {len(grad_ys)} grad_ys.")
     with op_scope(name, "gradients", ys, xs):
         graph = get_default_graph()
-        targets, origins = [graph.capture(convert(y)) for y in ys], [_origin(x) for x in xs]
+        targets = [graph.capture(convert(y)) for y in ys]
+        origins = [_variable_read_by(x) if _is_snapshot(x) else _origin(x) for x in xs]
         stops = [_origin(x) for x in ([] if stop_gradients is None else _as_list(stop_gradients))]
         links = _links(graph)
         origins, stops = ([_outermost(x, links) for x in group] for group in (origins, stops))
@@ -101,6 +102,15 @@ def _origin(x: Any) -> Tensor:
     """The tensor that every use of `x` descends from: for a variable, its handle."""
     graph = get_default_graph()
     return graph.capture_variable(x.handle) if hasattr(x, "handle") else graph.capture(convert(x))
+
+
+def _is_snapshot(x: Any) -> bool:
+    return type(x) is Tensor and is_alias(x.op)
+
+
+def _variable_read_by(snapshot: Tensor) -> Tensor:
+    """A loop or a branch that uses a reference variable's `read` takes the variable itself."""
+    return get_default_graph().capture_variable(snapshot.op.inputs[0])
 
 
 def _links(graph: Graph) -> dict[Tensor, Operation]:

@@ -22,7 +22,7 @@ from headrace._src.compiler import tracing
 from headrace._src.compiler.instruction import Instruction, Schedule
 from headrace._src.compiler.places import NO_GPUS, Gpus, Places
 from headrace._src.compiler.staging import Stage, make_stages, why_on_host
-from headrace._src.core import activity, errors, locks, settings, waiting
+from headrace._src.core import activity, locks, settings, waiting
 from headrace._src.core.device_arrays import DeviceArray
 from headrace._src.core.namespaces import deferred
 from headrace._src.graph.cells import Cell
@@ -46,6 +46,8 @@ _OVERWRITING = ("Assign", "AssignVariableOp")
 _OFTEN = "its shapes change too often to repay compiling"
 _KEPT_BACK = "its shapes vary, and a synchronous job must always round alike"
 _SPREAD = "its ops are on several devices"
+_SLIPS = AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
+"""What a fault in the compiler raises. A signal's handler may raise anything while it runs."""
 _FAULT = (
     "headrace's compiler failed on the stage of %s (%r), so it will be interpreted, slowly. "
     "HEADRACE_JIT=always gives a traceback to report."
@@ -211,15 +213,13 @@ class TieredRunner:
                     variant.fallback = self._without(error)
                     if settings.debug_level() >= 1:
                         settings.debug(f"interpreting what does not compile: {error}")
-                except (errors.OpError, settings.SettingError, MemoryError):
-                    raise
-                except Exception as error:
+                except _SLIPS as error:
                     variant.fallback = self._after_fault(error)
             return variant
 
     def _after_fault(self, error: Exception) -> Interpreter:
         """A fault in the compiler must not end a run that has been going well without it."""
-        if self._environment.jit == "always":
+        if self._environment.jit == "always" or isinstance(error, settings.SettingError):
             raise error
         warnings.warn(_FAULT % (self._stage.name, error), RuntimeWarning, stacklevel=1)
         return self._environment.interpreter(self._stage, lambda _: "the compiler failed on it")
