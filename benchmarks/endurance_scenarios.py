@@ -162,15 +162,8 @@ def use_a_function(x, y, hidden):
     return [train(*batch) for batch in dataset.prefetch(1)]
 
 
-def fill_the_cache_of_signatures():
-    """Eager mode keeps up to 8,192, about 9 MB. Filling slowly, they would pass for a leak."""
-    for length in range(1, 9000):
-        tf.random.normal([0, length])
-
-
 def graphs(folder, done):
     """Each is compiled at once, for new shapes, and then dropped. One function outlives them."""
-    fill_the_cache_of_signatures()
     os.environ["HEADRACE_JIT"] = "always"
     random = np.random.default_rng(0)
     lasting = tf.function(lambda x: tf.reduce_sum(x * x), input_signature=[tf.TensorSpec(None)])
