@@ -186,8 +186,9 @@ def shuffles(x, count):
 
 
 def pads(x, count):
+    """So many that most rows are several vectors long, as narrower ones take less code."""
     x = tf.reshape(x[:4], [2, 2])
-    for n in range(count // 3):
+    for n in range(count):
         x = tf.pad(x, [[1, 1], [1, 1]], constant_values=n)
     return x
 

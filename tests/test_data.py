@@ -464,3 +464,9 @@ def test_small_inner_datasets_are_joined_unless_that_would_show():
     generated = Dataset.from_generator(one, tf.int32)
     next(iter(Dataset.range(50).flat_map(lambda _: generated)))
     assert calls == [1]
+
+
+def test_a_captured_datasets_length_is_known_while_tracing(eager):
+    dataset = tf.data.Dataset.range(7).batch(2)
+    traced = tf.function(lambda: tf.range(dataset.cardinality())).get_concrete_function()
+    assert traced.outputs[0].shape == [4]

@@ -440,6 +440,32 @@ def test_an_unused_result_adds_nothing_to_a_gradient():
     assert (by_x.numpy(), by_unused) == (3, None)
 
 
+@pytest.mark.parametrize(
+    ("function", "error", "words"),
+    [
+        (lambda x: tf.unique(x).y, LookupError, "no gradient is defined for Unique"),
+        (
+            lambda x: tf.linalg.qr(x[:, None], full_matrices=True)[1],
+            NotImplementedError,
+            "QR has no gradient for a tall matrix",
+        ),
+        (
+            lambda x: tf.linalg.lstsq(x[:, None], x[:, None], fast=False),
+            ValueError,
+            "lstsq has a gradient only with fast=True",
+        ),
+    ],
+)
+def test_a_result_with_no_gradient_does_not_hinder_the_others(function, error, words):
+    x = tf.constant([1.0, 2.0])
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        other, fourths = tf.function(lambda x: (function(x), tf.square(x * x)))(x)
+    assert_array_equal(tape.gradient(fourths, x), [4, 32])
+    with pytest.raises(error, match=words):
+        tape.gradient(other, x)
+
+
 def test_gradients_reach_captured_tensors_and_use_custom_gradients():
     c, x = tf.constant(3.0), tf.constant([1.0, 2.0])
     clipped = tf.custom_gradient(lambda x: (x * 1.0, lambda g: tf.minimum(g, 0.5)))

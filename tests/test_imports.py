@@ -18,6 +18,7 @@ def test_import_prints_nothing_and_leaves_slow_libraries_for_later():
         assert not {"google.protobuf", "llvmlite", "multiprocessing", "tensorflow"} & {*sys.modules}
         tf.disable_eager_execution()
         tf.Session(config=tf.ConfigProto()).run(tf.constant(1) + 1)
+        assert "headrace._src.backends.cpu.codegen" not in sys.modules
     """
     assert run_code(code) == ""
 

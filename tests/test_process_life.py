@@ -94,6 +94,28 @@ def test_a_forked_child_trains_and_compiles_even_if_other_threads_were_busy():
     assert printed(code, HEADRACE_JIT="always") == ["0", "False"]
 
 
+def test_a_child_that_is_forked_as_the_back_end_is_imported_compiles():
+    code = """
+        class SlowFinder:
+            def find_spec(name, *_):
+                if name.endswith("cpu.codegen") and not importing.is_set():
+                    importing.set()
+                    time.sleep(0.5)
+
+        def in_child():
+            assert session.run(total, {x: np.ones(1)}) == 1
+
+        import sys
+        os.environ["HEADRACE_JIT"] = "always"
+        x, importing = tf.placeholder("float32", [None]), threading.Event()
+        total, session = tf.reduce_sum(x * x), tf.Session()
+        sys.meta_path.insert(0, SlowFinder)
+        threading.Thread(target=session.run, args=(total, {x: np.ones(2)})).start()
+        print(importing.wait(30), status_of_child(in_child))
+    """
+    assert printed(code, HEADRACE_JIT="never") == ["True", "0"]
+
+
 def test_a_forked_child_leaves_its_parents_files_alone(tmp_path):
     code = """
         def write_for_ever():

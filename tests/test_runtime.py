@@ -4,6 +4,7 @@ import gc
 import itertools
 import os
 import sys
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
+from headrace._src.backends.cpu import executable
 from headrace._src.backends.llvm import code_cache, jit as llvm_jit
 from headrace._src.compiler import fusion
 from headrace._src.runtime import tiers
@@ -198,7 +200,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HEADRACE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(code_cache, "_memory", {})
     with llvm_jit.lock:
-        tiers.executable.support.shared()
+        executable.support.shared()
     for path in tmp_path.glob("kernels/*"):
         path.unlink()
     return tmp_path / "kernels"
@@ -285,3 +287,15 @@ def test_the_oldest_files_make_way(folder, monkeypatch):
     for n in range(40):
         code_cache.get(f"{n}00", lambda: b"code")
     assert 5 <= len(list(folder.iterdir())) <= 10
+
+
+def test_making_way_takes_little_memory_for_each_file(folder, monkeypatch):
+    monkeypatch.setattr(code_cache, "_KEPT_ON_DISK", 1000)
+    code_cache.get("first", bytes)
+    for n in range(2000):
+        (folder / f"{n:064}").touch()
+    tracemalloc.start()
+    code_cache.get("last00", bytes)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(os.listdir(folder)) == 1001 and peak < 2000 * 50

@@ -152,3 +152,13 @@ def test_a_recurrent_layers_weights_get_their_gradient_from_one_product():
     loops = [task.bodies[0] for task in body.tasks if isinstance(task, memory.Call)]
     columns = [[k.product.column.extent for k, _ in loop.kernels() if k.product] for loop in loops]
     assert columns == [[40], [40]]  # Backwards too, since nothing wants the input's 24.
+
+
+def test_windows_that_overlap_are_not_stored_for_a_sweep_over_rows():
+    image = tf.placeholder("float32", [1, 32, 32, 16])
+    x = tf.nn.depthwise_conv2d(image, tf.random.normal([3, 3, 16, 1]), [1] * 4, "SAME")
+    for _ in range(3):
+        x = tf.nn.relu(tf.nn.conv2d(x, np.eye(16, dtype="float32")[None, None], 1, "SAME"))
+    with tf.Session() as session:
+        assert not session.run(x, {image: np.zeros(image.shape)}).any()
+        assert sweeps_of(session) and last_step(session).arena_bytes < 4 * (32 * 32 * 16 * 4)

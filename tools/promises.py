@@ -144,7 +144,7 @@ def wrapped(words, start=""):
 def members(cls):
     """Those that our own code defines, special methods among them."""
     own = {name: x for base in cls.__mro__[::-1] if is_ours(base) for name, x in vars(base).items()}
-    is_special = re.compile(r"__(?!init|new|post_|rep|str|\w+(state|attr|copy))\w+__").match
+    is_special = re.compile(r"__(?!init|new|del_|post_|rep|str|\w+(state|attr|copy))\w+__").match
     return {
         name: x
         for name, x in sorted(own.items())

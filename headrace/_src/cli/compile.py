@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from pathlib import Path
 
 from headrace._src.backends.cuda import grid
 from headrace._src.backends.llvm import jit
 from headrace._src.cli import export
-from headrace._src.cli.layout import printable
+from headrace._src.cli.layout import print_error, printable
 from headrace._src.core import devices, errors
 from headrace._src.export import array_files, kernel_files, publishing, sources
 from headrace._src.export.model import ExportError
@@ -26,8 +25,7 @@ def compile_model(arguments: list[str]) -> int:
     try:
         count = _write(options)
     except (errors.OpError, OSError, ValueError) as error:
-        lines = str(getattr(error, "message", error)).split("\n")
-        print("headrace:", "\n".join(map(printable, lines)), file=sys.stderr)
+        print_error(error)
         return 1
     index = os.path.join(options.output, kernel_files.INDEX)
     modules = "1 module" if count == 1 else f"{count} modules"

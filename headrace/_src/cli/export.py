@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 from headrace._src.cli import alias
-from headrace._src.cli.layout import printable, size
+from headrace._src.cli.layout import print_error, printable, size
 from headrace._src.core import errors
 from headrace._src.export import exporting, targets
 
@@ -25,8 +25,7 @@ def export(arguments: list[str]) -> int:
     try:
         report = exporting.export(**given)
     except (errors.OpError, OSError, ValueError, ImportError) as error:
-        lines = str(getattr(error, "message", error)).split("\n")
-        print("headrace:", "\n".join(map(printable, lines)), file=sys.stderr)
+        print_error(error)
         return 1
     inputs = "the first calibration data" if "calibration" in given else "random inputs"
     for line in _lines(report, "the samples" if "samples" in given else inputs):

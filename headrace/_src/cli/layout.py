@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
@@ -11,6 +12,11 @@ from itertools import accumulate
 def printable(text: str) -> str:
     """A name from a file must not be able to drive the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_error(error: Exception) -> None:
+    lines = str(getattr(error, "message", error)).split("\n")
+    print("headrace:", "\n".join(map(printable, lines)), file=sys.stderr)
 
 
 def clipped(text: str, width: int) -> str:

@@ -13,6 +13,7 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from headrace._src.cli import style
+from headrace._src.core import tracebacks
 
 _PYC_HEADER_BYTES = 16
 
@@ -129,12 +130,18 @@ def _run_module(name: str, alter_argv: bool) -> None:
 
 
 def _hide_launcher_frames(traceback: TracebackType | None) -> None:
-    """Makes the report of the uncaught exception start at the program's own first frame."""
+    """Makes the report of the uncaught exception start at the program's own first frame.
+
+    The library's frames are left out of it too.
+    """
     while traceback is not None and traceback.tb_frame.f_globals is globals():
         traceback = traceback.tb_next
     report = sys.excepthook
 
     def report_from_program(kind: Any, error: BaseException, _: Any) -> None:
-        report(kind, error.with_traceback(traceback), traceback)
+        error.with_traceback(traceback)
+        if isinstance(error, Exception):
+            tracebacks.hide_library_frames(error)
+        report(kind, error, traceback)
 
     sys.excepthook = report_from_program

@@ -134,7 +134,21 @@ def _cuts(node: Node, plan: SweepPlan) -> Cuts | None:
     # A scatter may be a variable's, which it must change in place.
     if cuts is None or isinstance(node, nodes.Scatter):
         return None
+    if any(_has_shared_windows(*use, plan) for use in zip(node.inputs, cuts, strict=True)):
+        return None
     return None if _waits(node, cuts, plan, _SMALL_WEIGHTS) else cuts
+
+
+def _has_shared_windows(node: Node, axis: int | None, plan: SweepPlan) -> bool:
+    """Whether it is made of windows that overlap between blocks. A sweep would store them all."""
+    if axis is None or node in plan.cuts:
+        return False
+    return any(
+        isinstance(x, nodes.View)
+        and x.size > 2 * x.inputs[0].size
+        and any(steps[axis] and sum(map(bool, steps)) > 1 for steps in x.steps)
+        for x in (node.inputs if isinstance(node, nodes.Map) else [node])
+    )
 
 
 def _agreed_cuts(node: Node, examples: Examples) -> Cuts | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import difflib
+import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn, TypeVar
 
-from headrace._src.core import module_aliases, module_paths
+from headrace._src.core import locks, module_aliases, module_paths
 
 Class = TypeVar("Class", bound=type)
 
@@ -31,7 +32,15 @@ def tensorflow_name(module_name: str) -> str:
 def deferred(path: str) -> Any:
     """What "module:name" names under `_src`, for a public name that is offered from afar."""
     module, _, name = path.partition(":")
+    if module.startswith("backends."):
+        return getattr(_back_end(module), name)
     return getattr(importlib.import_module(f"headrace._src.{module}"), name)
+
+
+@functools.cache
+def _back_end(module: str) -> ModuleType:
+    with locks.compiling:
+        return importlib.import_module(f"headrace._src.{module}")
 
 
 def hooks(

@@ -29,6 +29,10 @@ class Cancellation:
     def cancel(self, reason: str) -> None:
         self.reason = reason
 
+    def check(self) -> None:
+        if self.reason is not None:
+            raise errors.CancelledError(None, None, self.reason)
+
 
 class Limits(NamedTuple):
     deadline: float = math.inf
@@ -110,8 +114,7 @@ def check_limits() -> None:
     interrupts.release()
     limits = _thread.limits
     for cancellation in limits.cancellations:
-        if cancellation.reason is not None:
-            raise errors.CancelledError(None, None, cancellation.reason)
+        cancellation.check()
     if time.monotonic() > limits.deadline:
         raise deadline_exceeded()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
 import threading
@@ -34,7 +35,9 @@ class _Slot:
 
 
 class _Crew:
-    """What the threads share. It does not refer to its cursor, which can thus be freed."""
+    """What the threads share. Idle ones do not keep it alive, since its source's functions may
+    refer to whatever owns the iterator.
+    """
 
     def __init__(
         self,
@@ -51,6 +54,7 @@ class _Crew:
         self._thread_count = threads
         self._changed = waiting.new_condition()
         self._cancellation = waiting.Cancellation()
+        self.stop = functools.partial(_stop, self._changed, self._cancellation)
         self._process = 0
         self._busy = self._held = 0
         self._is_reading = self._is_drained = self._is_paused = self._is_resting = False
@@ -64,8 +68,9 @@ class _Crew:
         if not self._process:
             self._process, self._held = os.getpid(), sum(slot.size for slot in self.slots)
             _running.add(self)
+            serve = functools.partial(_serve, weakref.ref(self), self._changed, self._cancellation)
+            run = functools.partial(confinement.call_sealed, confinement.sealed.seal, serve)
             for _ in range(self._thread_count):
-                run = functools.partial(confinement.call_sealed, confinement.sealed.seal, self._run)
                 self.threads.append(threading.Thread(None, run, "tf.data", daemon=True))
                 self.threads[-1].start()
 
@@ -88,8 +93,7 @@ class _Crew:
             return slot.items
 
     def _has_answer(self) -> bool:
-        if self._cancellation.reason is not None:
-            raise errors.CancelledError(None, None, self._cancellation.reason)
+        self._cancellation.check()
         return self.slots[0].items is not None if self.slots else self._is_drained
 
     def pause(self) -> None:
@@ -99,31 +103,19 @@ class _Crew:
             self._is_paused = True
             waiting.wait_until(self._changed, lambda: not self._busy)
 
-    def stop(self) -> None:
-        self._cancellation.cancel("The iterator was closed.")
-        if self._process == os.getpid():
-            with self._changed:
-                self._changed.notify_all()
-
-    def _run(self) -> None:
-        try:
-            while waiting.call_limited(self._work, cancellation=self._cancellation):
-                pass
-        except errors.CancelledError:
-            pass
-
-    def _may_read(self) -> bool:
+    def may_read(self) -> bool:
         is_free = not (self._is_reading or self._is_paused or self._is_resting)
         return self._is_drained or (is_free and self._held < self._capacity)
 
-    def _work(self) -> bool:
-        waiting.check_limits()
-        with self._changed:
-            waiting.wait_until(self._changed, self._may_read)
-            if self._is_drained:
-                return False
-            self._is_reading = True
-            self._busy += 1
+    def claim_source(self) -> bool:
+        """Once `may_read`, and under the same lock. False at the end."""
+        if self._is_drained:
+            return False
+        self._is_reading = True
+        self._busy += 1
+        return True
+
+    def work(self) -> None:
         found = self._read()
         slot = _Slot(found[0] if found else 0)
         with self._changed:
@@ -140,13 +132,37 @@ class _Crew:
         with self._changed:
             self._busy -= 1
             self._changed.notify_all()
-        return True
 
     def _read(self) -> tuple[int, Job] | None:
         try:
             return self._next_job(self.source)
         except BaseException as error:
             return 1, functools.partial(list, [kept(error)])
+
+
+def _stop(changed: threading.Condition, cancellation: waiting.Cancellation) -> None:
+    cancellation.cancel("The iterator was closed.")
+    with changed:
+        changed.notify_all()
+
+
+def _serve(
+    reference: weakref.ref[_Crew], changed: threading.Condition, cancellation: waiting.Cancellation
+) -> None:
+    """The life of a thread."""
+
+    def take_turn() -> bool:
+        waiting.check_limits()
+        with changed:
+            waiting.wait_until(changed, lambda: (crew := reference()) is None or crew.may_read())
+            if (crew := reference()) is None or not crew.claim_source():
+                return False
+        crew.work()
+        return True
+
+    with contextlib.suppress(errors.CancelledError):
+        while waiting.call_limited(take_turn, cancellation=cancellation):
+            pass
 
 
 class Background(Cursor):

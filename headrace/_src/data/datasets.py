@@ -31,6 +31,7 @@ from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph.building import apply, convert, graph_of
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.defaults import executing_eagerly
+from headrace._src.graph.eager_tensor import ObjectTensor
 from headrace._src.graph.scopes import control_dependencies
 from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import TensorSpec, TypeSpec
@@ -634,6 +635,8 @@ class Dataset(Opaque, Trackable, DatasetV2):
 
     def cardinality(self) -> Tensor:
         """The number of elements, INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
+        if type(self._tensor) is ObjectTensor:  # So that a traced function knows it too.
+            return convert(resources.recipe_in(self._tensor.value).cardinality, dtypes.int64)
         return apply(resources.CARDINALITY, self._tensor)
 
     def __len__(self) -> int:

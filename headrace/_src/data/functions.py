@@ -6,13 +6,13 @@ alone. So they are the same in any chunk, on any thread, and after a checkpoint.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import locks, shapes
+from headrace._src.core import dtypes, locks, shapes
 from headrace._src.data import vectorizing
 from headrace._src.data.chunks import Chunk, Element
 from headrace._src.data.cursors import Context, OtherDatasetError, Recipe, Shared
@@ -43,7 +43,7 @@ class Function:
     def __init__(self, graph: FunctionGraph, results: Sequence[Tensor]) -> None:
         self.graph, self.results = graph, list(results)
         self.captured = [outside for outside, _ in graph.captures]
-        self.ops = list(_ops_in(graph))
+        self.ops = list(graph.nested_operations())
         self.inner = [x for op in self.ops for x in op.attrs.values() if isinstance(x, Function)]
         """The functions of the datasets that it makes."""
         self.is_slow = any(op.type.startswith(_SLOW_PREFIXES) for op in self.ops)
@@ -70,6 +70,20 @@ class Function:
         )
 
     @cached_property
+    def draws_from_generator(self) -> bool:
+        """A `tf.random.Generator` moves its three words on, and then makes a stateless draw.
+
+        Keras's random layers, whose images are worth the threads, keep two.
+        """
+        assigned = (op.inputs[1].spec for op in self.ops if op.type == "AssignVariableOp")
+        has_state = any(x.dtype is dtypes.int64 and x.shape == (3,) for x in assigned)
+        return has_state and any(op.type.startswith("Stateless") for op in self.ops)
+
+    @cached_property
+    def reads_files(self) -> bool:
+        return any(op.type == "ReadFile" for op in self.ops)
+
+    @cached_property
     def widest(self) -> int:
         """The bytes of its largest tensor, as far as shapes are known."""
         made = (x.spec for op in self.ops if op.inputs for x in op.outputs)
@@ -83,13 +97,6 @@ class Function:
             for op in self.ops
             if op.definition.new_state is philox.new_stream
         }
-
-
-def _ops_in(graph: FunctionGraph) -> Iterator[Operation]:
-    for op in graph.get_operations():
-        yield op
-        for body in op.attrs.get("bodies", ()):
-            yield from _ops_in(body.graph)
 
 
 class Closure:

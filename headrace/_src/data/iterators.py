@@ -12,7 +12,7 @@ from headrace._src.data.structure import ElementsSpec
 from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph.building import apply, make_op, op_scope
 from headrace._src.graph.defaults import executing_eagerly
-from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.eager_tensor import EagerTensor, ObjectTensor
 from headrace._src.graph.tensor import Tensor
 from headrace._src.graph.type_specs import SPEC_OF
 
@@ -21,11 +21,15 @@ class Opaque:
     """A composite of one tensor, which gives elements of one type."""
 
     _SPEC: type[ElementsSpec]
+    _HOLDS_FUNCTIONS = True
+    """If so, it may be in a cycle, with an object whose method is one of them."""
 
     def __init_subclass__(cls) -> None:
         SPEC_OF[cls] = lambda value: value._type_spec
 
     def __init__(self, tensor: Tensor, element_spec: Any) -> None:
+        if self._HOLDS_FUNCTIONS and type(tensor) is EagerTensor and tensor.value.shape == ():
+            tensor = ObjectTensor(tensor)
         self._tensor, self._element_spec = tensor, element_spec
 
     @classmethod
@@ -99,6 +103,7 @@ class Optional(Opaque):
     """An element, or none."""
 
     _SPEC = OptionalSpec
+    _HOLDS_FUNCTIONS = False
     _unpacked: Callable[[], Any] | None = None
     """A quick way to an eager iterator's element. Keras takes each batch from an Optional."""
 
@@ -183,14 +188,14 @@ class Iterator(IteratorBase):
         return self
 
     def __next__(self) -> Any:
-        if type(self._tensor) is not EagerTensor or not executing_eagerly():
+        if type(self._tensor) is not ObjectTensor or not executing_eagerly():
             return self.get_next()
         if (element := self._next_arrays()) is None:
             raise StopIteration
         return self._pack(iter(element))
 
     def _next_arrays(self) -> Any:
-        reader = self._tensor.value.item()  # type: ignore[attr-defined]
+        reader = self._tensor.item  # type: ignore[attr-defined]
         try:
             if not activity.listeners:
                 return reader.next()
@@ -207,7 +212,7 @@ class Iterator(IteratorBase):
     next = __next__
 
     def get_next_as_optional(self) -> Optional:
-        if type(self._tensor) is not EagerTensor or self._AS_NUMPY or not executing_eagerly():
+        if type(self._tensor) is not ObjectTensor or self._AS_NUMPY or not executing_eagerly():
             return super().get_next_as_optional()
         element = self._next_arrays()
         variant = EagerTensor(resources.boxed(resources.Maybe(element)), resources.VARIANT)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import errors
+from headrace._src.core import errors, text
 from headrace._src.data.batching_rules import UnevenError
 from headrace._src.data.chunks import CHUNK_BYTES, NOTHING, Chunk, Element, Loose
 from headrace._src.data.cursors import Context, Cursor, attempt, invalid, require_positive
@@ -89,7 +89,20 @@ class Mapper(Caller):
 
     def _each(self, chunk: Chunk, numbers: np.ndarray) -> Results:
         remaining = iter(numbers.tolist())
-        return one_by_one(lambda element: self(element, next(remaining)), chunk)
+        return one_by_one(lambda element: self._one(element, next(remaining)), chunk)
+
+    def _one(self, element: Element, number: int) -> Element:
+        """A decoder is given only bytes, so it cannot say which file is bad."""
+        try:
+            return self(element, number)
+        except errors.InvalidArgumentError as error:
+            texts = [x.item() for x in element if x.shape == () and type(x.item()) is bytes]
+            if not (texts and self.function.reads_files):
+                raise
+            names = text.shortened(", ".join(x.decode(errors="replace") for x in texts))
+            raise type(error)(
+                None, error.op, f"{error.message}\n  For the element {names}"
+            ) from error.__cause__
 
     def _in_parts(self, chunk: Chunk, numbers: np.ndarray) -> Results:
         """Finds the elements that a failure belongs to. With none, a rule lacks their case."""

@@ -46,6 +46,9 @@ def _unpack_sparse(packed: np.ndarray, dtype: DType) -> list[np.ndarray]:
     if packed.shape[-1:] != (3,) or set(map(type, packed.ravel().tolist())) - {np.ndarray}:
         raise ValueError("expected a sparse tensor")
     if packed.ndim == 1:
+        kinds = [(2, dtypes.int64.numpy), (1, dtype.numpy), (1, dtypes.int64.numpy)]
+        if [(part.ndim, part.dtype) for part in packed] != kinds:
+            raise ValueError(f"expected a sparse tensor of {dtype.name}")
         return list(packed)
     if not packed.size:
         raise ValueError("there must be at least one sparse tensor")

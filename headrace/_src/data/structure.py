@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace._src.core import dtypes, nest, shapes
+from headrace._src.core import dtypes, errors, nest, shapes
 from headrace._src.core.tensor_shape import TensorShape, as_shape
 from headrace._src.data import sparse_variants
 from headrace._src.graph.building import apply, convert, is_tensor
@@ -204,7 +204,16 @@ def _leaf_packer(spec: Any, as_numpy: bool) -> Callable[[Any], Any]:
             return lambda arrays: _read_only(next(arrays))
         return lambda arrays: EagerTensor(next(arrays), component)
     finish = _numpy_composite if as_numpy else lambda value: value
-    return lambda arrays: finish(_decode(spec, EagerTensor(next(arrays), component)))
+    return lambda arrays: finish(_decode_now(spec, EagerTensor(next(arrays), component)))
+
+
+def _decode_now(spec: Any, tensor: Tensor) -> Any:
+    """A variant hides its shapes, so one that was read from a file shows only here if it fits."""
+    try:
+        return _decode(spec, tensor)
+    except ValueError as error:
+        problem = f"An element does not fit its type, {spec}: {error}."
+        raise errors.InvalidArgumentError(None, None, problem) from None
 
 
 def _read_only(array: np.ndarray) -> Any:

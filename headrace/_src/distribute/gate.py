@@ -18,7 +18,7 @@ from headrace._src.compiler.staging import Stage
 from headrace._src.core import waiting
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.registry import Effect
-from headrace._src.runtime.tiers import Run
+from headrace._src.runtime.transfers import Run
 
 SessionKey = tuple[str, int]
 Lane = tuple[SessionKey, int]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from headrace._src.graph.tensor import Tensor
 _CPU = (1, 0)
 
 
-class _Exporter(NamedTuple):
+@dataclass
+class _Exporter:
     """NumPy takes objects that give a capsule, and not capsules."""
 
     capsule: Any

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from headrace._src.compiler.places import Gpus, Place
-from headrace._src.core import devices, dtypes, errors, settings
+from headrace._src.core import devices, errors, settings
 from headrace._src.core.device_arrays import DeviceArray
 from headrace._src.frontend import hardware
-from headrace._src.graph import eager, evaluation, seeds
+from headrace._src.frontend.passed_state import STREAM, WRITING, with_state_passed
+from headrace._src.graph import eager, seeds
 from headrace._src.graph.building import make_op
 from headrace._src.graph.cells import Cell, call_locked
 from headrace._src.graph.default_graph import requested_device
 from headrace._src.graph.eager_tensor import EagerTensor, ResidentTensor, tensor_of
 from headrace._src.graph.graph import Graph
 from headrace._src.graph.registry import Effect, OpDef, Spec
-from headrace._src.ir import primitives
 from headrace._src.ir.scalar_functions import NATIVE_DTYPES
 from headrace._src.ops import sources
 from headrace._src.runtime.plan import Executor, Plan
@@ -32,9 +32,7 @@ _LARGE = 1 << 16
 _LARGE_VARIABLE = 1 << 12
 """One of these moves to the GPU when it is read, and draws there the ops that use it."""
 _KEPT_PLANS = 2048
-_STREAM = Spec(dtypes.uint64, (3,))
-_WRITING = Effect.WRITES, Effect.RANDOM
-_PLACED = Effect.PURE, Effect.READS, *_WRITING
+_PLACED = Effect.PURE, Effect.READS, *WRITING
 
 _plans: dict[Any, tuple[Plan, Sequence[Spec]] | None] = {}
 
@@ -152,61 +150,14 @@ def _new_plan(
     definition: OpDef, specs: Sequence[Spec], attrs: Mapping[str, Any], gpus: Gpus
 ) -> tuple[Plan, Sequence[Spec]] | None:
     outputs = [x._replace(value=None) for x in definition.output_specs(specs, attrs)]
-    fed = [_STREAM] * (definition.effect is Effect.RANDOM) + [x for x in specs if x.value is None]
+    fed = [STREAM] * (definition.effect is Effect.RANDOM) + [x for x in specs if x.value is None]
     if not fed or any(x.dtype.numpy not in NATIVE_DTYPES for x in outputs):
         return None
     with Graph().as_default():
         feeds = [sources.placeholder(x.dtype, x.shape) for x in fed]
-        op = make_op(_with_state_passed(definition, specs, attrs, outputs), feeds)
+        op = make_op(with_state_passed(definition, specs, attrs, outputs), feeds)
     executor = Executor(0, soft_placement=True, log_placement=False, gpus=gpus, is_eager=True)
     return executor.plan(feeds, op.outputs, []), outputs
-
-
-class _Passed:
-    """A variable's or a stream's value, as the State that a kernel expects."""
-
-    initialized = True
-
-    def __init__(self, value: Any) -> None:
-        self._value, self.dtype, self.shape = value, value.dtype, value.shape
-
-    def read(self) -> Any:
-        return self._value
-
-    def write(self, value: Any) -> None:
-        self._value = (value if hasattr(value, "astype") else np.asarray(value)).astype(self.dtype)
-
-    def scatter(self, function: str, indices: Any, updates: Any) -> None:
-        self._value = primitives.scatter(function, self._value, indices, updates)
-
-
-def _with_state_passed(
-    definition: OpDef, specs: Sequence[Spec], attrs: Mapping[str, Any], outputs: Sequence[Spec]
-) -> OpDef:
-    """The op, with its states as inputs and their new values as further outputs.
-
-    So one plan serves every variable of a shape.
-    """
-    arguments = definition.arguments_for(len(specs))
-    pairs = [(_STREAM, True)] * (definition.effect is Effect.RANDOM)
-    pairs += [(spec, x.is_variable) for spec, x in zip(specs, arguments, strict=True)]
-    written = [
-        n for n, (_, is_state) in enumerate(pairs) if is_state and definition.effect in _WRITING
-    ]
-
-    def kernel(*fed: Any) -> list[Any]:
-        given = iter(fed)
-        values: list[Any] = [next(given) if spec.value is None else spec.value for spec, _ in pairs]
-        values = [
-            _Passed(x) if is_state else x for x, (_, is_state) in zip(values, pairs, strict=True)
-        ]
-        results = evaluation.run_kernel(definition, values, attrs, outputs)
-        return [*results, *(values[n].read() for n in written)]
-
-    def infer(*fed: Spec) -> list[Spec]:
-        return [*outputs, *(Spec(pairs[n][0].dtype, None) for n in written)]
-
-    return OpDef(definition.name, "values: list any", infer, kernel, moves_data=True)
 
 
 if devices.may_have_gpus():

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import dtypes
+from headrace._src.frontend.passed_state import STREAM, with_state_passed
 from headrace._src.graph import eager, seeds, signatures
 from headrace._src.graph.building import convert, make_op
 from headrace._src.graph.graph import Graph
@@ -20,7 +20,6 @@ from headrace._src.runtime.plan import Executor, Plan
 
 _LARGE = 1 << 20
 """With fewer multiplications, a plan's overhead takes what its kernel would gain."""
-_STREAM = Spec(dtypes.uint64, (3,))
 
 
 def _matmul_work(a: Any, b: Any, result: Any) -> int:
@@ -81,32 +80,18 @@ def _product_kernel(
     return _planned(definition, specs, attrs) if is_large else None
 
 
-@functools.cache
-def _with_stream_passed(definition: OpDef) -> OpDef:
-    """A random op that takes its stream and gives the next, so that one plan serves every seed."""
-
-    def kernel(stream: Any, *values: Any, **attrs: Any) -> list[Any]:
-        assert definition.kernel is not None
-        following: list[Any] = []
-        state = SimpleNamespace(read=lambda: stream, write=following.append)
-        return [definition.kernel(state, *values, **attrs), (following or [stream])[0]]
-
-    def infer(stream: Spec, *specs: Spec, **attrs: Any) -> list[Spec]:
-        return [*definition.output_specs(specs, attrs), stream]
-
-    return OpDef(definition.name, f"stream: uint64, {definition.inputs}", infer, kernel)
-
-
 def _random_kernel(
     definition: OpDef, specs: Sequence[Spec], attrs: Mapping[str, Any]
 ) -> eager.Kernel:
     unseeded = {**attrs, "seed": 0, "seed2": 0}
-    draw = _planned(_with_stream_passed(definition), [_STREAM, *specs], unseeded)
+    passed = with_state_passed(definition, specs, unseeded, definition.output_specs(specs, attrs))
+    fed = [position for position, spec in enumerate(specs) if spec.value is None]
+    draw = _planned(passed, [STREAM, *(specs[at] for at in fed)], {})
 
     def kernel(*values: np.ndarray, **attrs: Any) -> list[np.ndarray]:
         cell = seeds.eager_stream(definition, attrs)
         with cell.lock:
-            result, stream = draw(cell.read(), *values)
+            result, stream = draw(cell.read(), *(values[at] for at in fed))
             cell.write(stream)
         return [result]
 

@@ -17,12 +17,14 @@ from headrace._src.core.namespaces import lacking
 from headrace._src.frontend import (
     autograph as conversion,
     function_arguments,
+    remaking,
     replication,
     variable_creation,
 )
 from headrace._src.frontend.concrete_function import Call, ConcreteFunction
 from headrace._src.frontend.function_arguments import Key
 from headrace._src.frontend.function_calls import TracedGraph
+from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph.building import graph_of
 from headrace._src.graph.default_graph import eager_context, outside_functions
 from headrace._src.graph.defaults import executing_eagerly
@@ -51,6 +53,9 @@ class _Options(NamedTuple):
 class Function:
     """What `tf.function` makes."""
 
+    _series: remaking.Series | None = None
+    """It is in one from when an eager call first traces it."""
+
     def __init__(self, python_function: Callable[..., Any], options: _Options) -> None:
         functools.update_wrapper(self, python_function, updated=())
         self._function = python_function
@@ -64,7 +69,8 @@ class Function:
         """Those for the tf.Graph that it was last used in. They keep that graph alive."""
         self._shortcuts: dict[tuple[Any, ...], ConcreteFunction] = {}
         """For eager calls whose arguments are positional, and hold tensors or plain values."""
-        self._methods: dict[int, _Method] = {}
+        self._methods: dict[int, Callable[[], _Method | None]] = {}
+        """By the id of each instance, a strong or a weak reference."""
         self._unfinished: list[Key] = []
         self._calls = self._tracing_count = 0
         self._recent: collections.deque[tuple[int, Key]] | None
@@ -205,6 +211,9 @@ class Function:
         return traces
 
     def _note_retracing(self, key: Key) -> None:
+        if self._series is None:
+            self._series = remaking.series_of(self._function)
+            self._series.note_traced(self._name, isinstance(self, _Method))
         recent = self._recent
         if recent is None:
             return
@@ -217,6 +226,10 @@ class Function:
             causes = "; ".join(function_arguments.explain(*change) for change in changes)
             message = f"{self._name} keeps being traced again, which is slow: {causes}."
             warnings.warn_explicit(message, RuntimeWarning, *user_line.current())
+
+    def __del__(self) -> None:
+        if self._series is not None:
+            self._series.note_dropped(self._calls)
 
     # Tracing
 
@@ -268,13 +281,16 @@ class Function:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None or not hasattr(type(self._function), "__get__"):
             return self
-        method = self._methods.get(id(instance))
-        if method is None:
+        reference = self._methods.get(id(instance))
+        if (method := reference and reference()) is None:
             try:
                 weakref.finalize(instance, self._methods.pop, id(instance), None).atexit = False
             except TypeError:  # It takes no weak references, so it is an argument like any other.
                 return MethodType(self, instance)
-            method = self._methods.setdefault(id(instance), _Method(self, instance))
+            if reference is not None:  # The instance has lost its attributes.
+                self._methods.pop(id(instance), None)
+            made = _Method(self, instance)
+            method = self._methods.setdefault(id(instance), lambda: made)() or made
         return MethodType(method, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -288,6 +304,26 @@ class _Method(Function):
         super().__init__(function.python_function, function._options)
         self._signature = _signature_of(MethodType(self._function, instance))
         self._instance = weakref.ref(instance)
+        self._kept_by: Function | None = function
+
+    def _trace(self, arguments: Mapping[str, Any], key: Key, call: Call | None) -> ConcreteFunction:
+        concrete = super()._trace(arguments, key, call)
+        if _may_hold_python(concrete.graph):
+            self._move_to_instance()
+        return concrete
+
+    def _move_to_instance(self) -> None:
+        """A trace that refers to the instance would never let it go, if the class kept that.
+
+        Only a Trackable has attributes that are ours. Any other object's `vars` are its user's.
+        """
+        instance = self._instance()
+        if self._kept_by is not None and isinstance(instance, Trackable):
+            traces, attributes = _Traces(), vars(instance)
+            traces.kept = self, attributes.get("_self_traces")
+            attributes["_self_traces"] = traces
+            self._kept_by._methods[id(instance)] = weakref.ref(self)
+            self._kept_by = None
 
     @property
     def python_function(self) -> Callable[..., Any]:
@@ -298,6 +334,21 @@ class _Method(Function):
 
     def __call__(self, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         return Function.__call__(self, *args, **kwargs)
+
+
+class _Traces(tuple[()]):
+    """What an instance keeps its methods in. To JSON, a deep copy or a pickle it is empty."""
+
+    kept: tuple[_Method, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
+
+
+def _may_hold_python(graph: TracedGraph) -> bool:
+    """A dataset may have callbacks, and a custom gradient is on an IdentityN."""
+    types = {op.type for op in graph.nested_operations()}
+    return any(word in x for x in types for word in ("PyFunc", "Dataset", "Iterator", "IdentityN"))
 
 
 def _signature_of(function: Callable[..., Any]) -> inspect.Signature:

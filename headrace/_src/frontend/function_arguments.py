@@ -53,7 +53,7 @@ class Identity:
     """An object that matches only itself, and that is not kept alive if that can be helped."""
 
     def __init__(self, target: Any) -> None:
-        self._id, self._kind = id(target), type(target)
+        self._id, self.kind = id(target), type(target)
         try:
             self.target: Callable[[], Any] = weakref.ref(target)
         except TypeError:
@@ -66,7 +66,7 @@ class Identity:
         return self._id
 
     def __repr__(self) -> str:
-        return f"the {self._kind.__name__} at {self._id:#x}"
+        return f"the {self.kind.__name__} at {self._id:#x}"
 
 
 def describe(arguments: Mapping[str, Any]) -> tuple[Key, list[Any]]:
@@ -210,6 +210,8 @@ def changes(names: Iterable[str], old: Key, new: Key) -> Iterator[tuple[str, Any
 def explain(name: str, before: Any, after: Any) -> str:
     """A change of argument, and what would keep it from causing a trace."""
     advice = ""
+    if isinstance(after, Identity) and isinstance(before, Identity):
+        return f"argument {name!r} is another {after.kind.__name__} each time (reuse one)"
     if isinstance(before, TypeSpec) and before.most_specific_common_supertype([after]):
         before, after = f"shape {before.shape}", f"shape {after.shape}"
         advice = " (use input_signature or reduce_retracing=True)"

@@ -32,6 +32,9 @@ from headrace._src.runtime.plan import Executor, Plan
 WATCHERS: list[Callable[[FunctionGraph], None]] = []
 """What is told of each graph that is called in eager mode."""
 
+_NO_GRADIENT = LookupError, NotImplementedError, ValueError
+"""What a gradient raises if its op has none, at all or with the attributes that it was given."""
+
 _executors: weakref.WeakSet[Executor] = weakref.WeakSet()
 
 
@@ -144,7 +147,7 @@ class Callee:
         if executor is self._executor and isinstance(executor, Executor) and devices.local.gpus:
             runner: Any = _GpuRunner(self.graph.name, make_plan, values, outputs)
         else:
-            runner = _Runner(self.graph.name, make_plan(), [x.value for x in values], outputs)
+            runner = _Runner(self.graph.name, make_plan(), values, outputs)
         has_text = any(x.dtype is dtypes.string for x in self.graph.arguments)
         return _GrantingRunner(runner) if has_text else runner
 
@@ -154,7 +157,7 @@ class _Runner:
         self._name, self._plan, self._captured, self._outputs = name, plan, captured, outputs
 
     def run(self, arguments: Sequence[EagerTensor]) -> list[Tensor]:
-        feeds = [x.value for x in arguments] + self._captured
+        feeds = [x.value for x in (*arguments, *self._captured)]
         if activity.listeners:
             with activity.call(activity.Kind.STEP, self._name):
                 values = self._plan.compute(feeds)
@@ -244,20 +247,31 @@ class _Differentiable:
         self._watched = [n for n, is_watched in enumerate(watched) if is_watched]
         self._outputs = list(callee.results)
         self._backwards: dict[tuple[int, ...], _Backward] = {}
-        # A missing gradient matters only if it is asked for.
-        with contextlib.suppress(LookupError):
-            self._add_needed_outputs()
+        self._without_gradient: set[int] = set()
+        self._add_needed_outputs()
         self.runner = callee.runner(self._outputs)
         self.definition = OpDef("PartitionedCall", "args: list any", list, None, self._gradient)
         self.attrs = {"bodies": (Body(graph, dict(enumerate(self._parameters)), self._outputs),)}
 
     def _add_needed_outputs(self) -> None:
         """A higher order sends gradients to the added outputs too, which may need yet more."""
-        while missing := self._missing(self._backward(self._differentiable())):
+        while missing := self._missing(self._fullest_backward()):
             self._outputs += missing
 
+    def _fullest_backward(self) -> _Backward:
+        """An output whose gradient is missing is left out, and matters only if it is asked for."""
+        with contextlib.suppress(*_NO_GRADIENT):
+            return self._backward(self._differentiable())
+        for n in self._differentiable():
+            try:
+                self._backward((n,))
+            except _NO_GRADIENT:
+                self._without_gradient.add(n)
+        return self._backward(self._differentiable())
+
     def _differentiable(self) -> tuple[int, ...]:
-        return tuple(n for n, tensor in enumerate(self._outputs) if carries_gradient(tensor))
+        carriers = (n for n, tensor in enumerate(self._outputs) if carries_gradient(tensor))
+        return tuple(n for n in carriers if n not in self._without_gradient)
 
     def _missing(self, backward: _Backward) -> list[Tensor]:
         kept = {*self._parameters, *self._outputs}

@@ -132,6 +132,12 @@ class Session:
             if call := self._cached_call(fetches if is_list else (fetches,), feeds):
                 results = call.run(feeds.values(), None)
                 return results if is_list else results[0]
+        with tracebacks.hiding:
+            return self._run(fetches, feeds, options, run_metadata, is_plain)
+
+    def _run(
+        self, fetches: Any, feeds: Any, options: Any, run_metadata: Any, is_plain: bool
+    ) -> Any:
         flat = nest.leaves(fetches)
         call = self._cached_call(flat, feeds)
         if call is None:

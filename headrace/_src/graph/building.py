@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -36,7 +36,6 @@ CONST = registry.define(
     )
 )
 
-_NO_SCOPE = nullcontext("")
 _SHORT_LIST = 8
 _INDEX_TYPES = (dtypes.int32, dtypes.int64)
 
@@ -83,7 +82,23 @@ def op_scope(name: str | None, default_name: str, *values: Any) -> AbstractConte
 
     An op that is given the yielded scope as its name takes the scope's own name.
     """
-    return _NO_SCOPE if executing_eagerly() else _scope_in(graph_of(*values), name or default_name)
+    if executing_eagerly():
+        return tracebacks.hiding
+    return _Scope(_scope_in(graph_of(*values), name or default_name))
+
+
+class _Scope:
+    """A generator's own block cannot change the traceback of an error in the caller's."""
+
+    def __init__(self, scope: AbstractContextManager[str]) -> None:
+        self._scope = scope
+
+    def __enter__(self) -> str:
+        return self._scope.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        tracebacks.hiding.__exit__(*exception)
+        self._scope.__exit__(*exception)
 
 
 @contextmanager

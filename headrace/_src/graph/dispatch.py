@@ -10,6 +10,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from headrace._src.core import tracebacks
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OVERLOADS: dict[tuple[type, str], Callable[..., Any]] = {}
@@ -49,9 +51,13 @@ def overloadable(family: str) -> Callable[[Function], Function]:
         @functools.wraps(function)
         def dispatching(*args: Any, **kwargs: Any) -> Any:
             try:
-                return function(*args, **kwargs)
-            except TypeError as error:
-                return retry(error, family, dispatching, *args, **kwargs)
+                try:
+                    return function(*args, **kwargs)
+                except TypeError as error:
+                    return retry(error, family, dispatching, *args, **kwargs)
+            except Exception as error:
+                tracebacks.hide_library_frames(error)
+                raise
 
         return cast(Function, dispatching)
 

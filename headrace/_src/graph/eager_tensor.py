@@ -221,6 +221,19 @@ class ResidentTensor(EagerTensor):
         return EagerTensor(self.value, self._type)
 
 
+class ObjectTensor(EagerTensor):
+    """A scalar that is a Python object. In an array, the garbage collector could not see that."""
+
+    def __init__(self, tensor: EagerTensor) -> None:
+        self.item, self._type = tensor.value.item(), Spec(tensor.dtype, ())
+
+    @property
+    def value(self) -> np.ndarray:
+        box = np.empty((), object)
+        box[()] = self.item
+        return box
+
+
 def tensor_of(value: Any, spec: Spec) -> EagerTensor:
     """The tensor of a value that may be on a GPU."""
     if isinstance(value, DeviceArray):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core import dtypes
 from headrace._src.graph.default_graph import get_default_graph
-from headrace._src.graph.eager_tensor import EagerTensor
+from headrace._src.graph.eager_tensor import EagerTensor, ObjectTensor
 from headrace._src.graph.graph import Graph, out_of_scope
 from headrace._src.graph.operation import Operation, is_alias, variable_behind
 from headrace._src.graph.registry import OPS, Effect, OpDef, Spec
@@ -98,6 +98,13 @@ class FunctionGraph(Graph):
             self._awaited(reference.op)
         return self._stand_in(variable.outputs[0], is_variable=True)
 
+    def nested_operations(self) -> Iterator[Operation]:
+        """Its ops, and those of the branches, loops and calls in it."""
+        for op in self.get_operations():
+            yield op
+            for body in op.attrs.get("bodies", ()):
+                yield from body.graph.nested_operations()
+
     def _stand_in(self, tensor: Tensor, is_variable: bool = False) -> Tensor:
         if id(tensor) not in self._stand_ins:
             self._stand_ins[id(tensor)] = self._bring_in(
@@ -116,7 +123,7 @@ class FunctionGraph(Graph):
         return self._add_capture(tensor, is_variable)
 
     def _add_capture(self, tensor: Tensor, is_variable: bool) -> Tensor:
-        spec = tensor.spec
+        spec = tensor.spec._replace(value=None) if type(tensor) is ObjectTensor else tensor.spec
         if is_variable:
             spec = Spec(dtypes.resource, (), held=spec.held or spec)
         self.captures.append((tensor, self._parameter(spec, "captured")))

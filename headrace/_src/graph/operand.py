@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._src.core import user_line
+from headrace._src.core import tracebacks, user_line
 from headrace._src.core.settings import behavior
 
 if TYPE_CHECKING:
@@ -20,11 +20,19 @@ OPERATORS: dict[str, Callable[..., Any]] = {}
 
 
 def _operator(name: str) -> Callable[..., Tensor]:
-    return lambda *operands: OPERATORS[name](*operands)
+    def operator(*operands: Any) -> Tensor:
+        try:
+            return OPERATORS[name](*operands)
+        except Exception as error:
+            tracebacks.hide_library_frames(error)
+            raise
+
+    return operator
 
 
 def _binary(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
-    return _operator(name), lambda right, left: OPERATORS[name](left, right)
+    operator = _operator(name)
+    return operator, lambda right, left: operator(left, right)
 
 
 class TensorLike:

@@ -164,6 +164,10 @@ class OpDef:
     """
     unrunnable: str = ""
     """For a node of a file that has no kernel here, why not."""
+    chooses: bool = False
+    """Each element of the result is that of one input, and the others get a gradient of zero."""
+    masked_gradient: Callable[..., Any] | None = None
+    """An elementwise op's gradient, for a result that is chosen from: its zeros never give NaN."""
 
     @property
     def writes(self) -> bool:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import operator
 import random
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
+from headrace._src.core import locks
 from headrace._src.graph.cells import Cell
 from headrace._src.graph.default_graph import executing_eagerly_outside_functions, get_default_graph
 from headrace._src.graph.defaults import executing_eagerly
@@ -14,6 +18,7 @@ from headrace._src.graph.registry import OpDef
 
 _DEFAULT_GRAPH_SEED = 87654321
 _SEED_LIMIT = 2**31 - 1
+_LIVE_SEEDS = 1024
 
 ON_RESET: list[Callable[[], None]] = []
 """What restarts the streams of traced functions, as setting eager mode's seed does."""
@@ -25,6 +30,22 @@ class _EagerSeeds:
         self.op_seeds = random.Random(None if seed is None else operator.index(seed))
         self.streams: dict[tuple[int, int], dict[Any, Cell]] = {}
         """For the seeds that the program gave to ops. The others are never used twice."""
+        self.resting: dict[Any, dict[int, bytes]] = {}
+        """By the kind of op, the streams of seeds given long ago, in a tenth of the memory."""
+        self.lock = locks.new_lock(threading.RLock)
+        """A finalizer or a signal's handler may draw while its thread holds it."""
+
+    def note_given(self, pair: tuple[int, int]) -> None:
+        with self.lock:
+            self.streams[pair] = self.streams.pop(pair, {})
+            if len(self.streams) > _LIVE_SEEDS:
+                oldest = next(iter(self.streams))
+                for kind, cell in self.streams.pop(oldest).items():
+                    self.resting.setdefault(kind, {})[_packed(oldest)] = cell.read().tobytes()
+
+
+def _packed(pair: tuple[int, int]) -> int:
+    return pair[0] << 32 | pair[1]
 
 
 _eager = _EagerSeeds(None)
@@ -54,7 +75,7 @@ def get_seed(op_seed: int | None) -> tuple[int, int] | tuple[None, None]:
     second = operator.index(_next_op_seed() if op_seed is None else op_seed) % _SEED_LIMIT
     pair = first, second if first or second else _SEED_LIMIT  # Two zeros would mean unseeded.
     if op_seed is not None and executing_eagerly():
-        _eager.streams.setdefault(pair, {})
+        _eager.note_given(pair)
     return pair
 
 
@@ -75,9 +96,15 @@ def _next_op_seed() -> int:
 
 def eager_stream(definition: OpDef, attrs: Mapping[str, Any]) -> Cell:
     """The state of an eager random op, which it shares with those of equal type and attributes."""
-    streams = _eager.streams.get((attrs.get("seed", 0), attrs.get("seed2", 0)), {})
-    key = definition, *attrs.items()
-    if key not in streams:
-        assert definition.new_state is not None
-        streams.setdefault(key, Cell.holding(definition.name, definition.new_state(**attrs), ""))
-    return streams[key]
+    pair = attrs.get("seed", 0), attrs.get("seed2", 0)
+    kind = definition, *(item for item in attrs.items() if item[0] not in ("seed", "seed2"))
+    with _eager.lock:
+        streams = _eager.streams.get(pair, {})
+        if kind not in streams:
+            assert definition.new_state is not None
+            state = definition.new_state(**attrs)
+            if pair in _eager.streams:
+                saved = _eager.resting.get(kind, {}).pop(_packed(pair), None)
+                state = state if saved is None else np.frombuffer(saved, state.dtype)
+            streams[kind] = Cell.holding(definition.name, state, "")
+        return streams[kind]

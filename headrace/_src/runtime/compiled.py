@@ -8,18 +8,20 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import starmap
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._src.backends.cpu.drivers import PER_THREAD
-from headrace._src.backends.cpu.executable import PAST_DEADLINE, Executable
-from headrace._src.compiler import accounting, memory
 from headrace._src.compiler.tracing import Trace
 from headrace._src.core import activity, errors, settings, waiting
+from headrace._src.core.namespaces import deferred
 from headrace._src.graph.cells import Cell, aligned_empty
 from headrace._src.ir import nodes
 from headrace._src.runtime.measurements import NativeCall, StageFacts
+
+if TYPE_CHECKING:  # The back end is a sixth of the start-up, so it waits for the first compile.
+    from headrace._src.backends.cpu.executable import Executable
+    from headrace._src.compiler import memory
 
 _BYTE = np.dtype(np.uint8)
 Take = Callable[[Cell], Any]
@@ -121,8 +123,10 @@ class NativeStage:
         return self._trace.checked[check.explain].failure(check.explain(*rest))
 
     def _facts_of(self, step: memory.NativeStep) -> StageFacts:
-        kernels = [accounting.facts_of(kernel) for kernel, _ in step.kernels()]
-        buffers = accounting.buffers_by_op(step, len(self._trace.program.inputs))
+        kernels = [deferred("compiler.accounting:facts_of")(kernel) for kernel, _ in step.kernels()]
+        buffers = deferred("compiler.accounting:buffers_by_op")(
+            step, len(self._trace.program.inputs)
+        )
         return StageFacts(kernels, step.arena_bytes, self._trace.shapes, buffers)
 
     def _timing(self, facts: StageFacts, device: str = "") -> tuple[activity.Span, np.ndarray]:
@@ -149,7 +153,8 @@ class CompiledStage(NativeStage):
         super().__init__(name, trace, slots, racing, _value, Cell.writable)
         program = trace.program
         self._arenas = arenas
-        self._executable = Executable(program, threads or settings.behavior.threads)
+        make: type[Executable] = deferred("backends.cpu.executable:Executable")
+        self._executable = make(program, threads or settings.behavior.threads)
         self._arena_bytes = self._executable.step.arena_bytes
         self._constants = [
             np.require(c.value, None, ["C", "A"]) for c in self._executable.step.constants
@@ -215,9 +220,9 @@ class CompiledStage(NativeStage):
 
     def _failure(self, status: int, arguments: tuple[np.ndarray, ...]) -> Exception:
         """Words a failed check from the values that the step left in memory."""
-        if status == PAST_DEADLINE:
+        if status == deferred("backends.cpu.executable:PAST_DEADLINE"):
             return waiting.deadline_exceeded()
-        thread, position = divmod(status, PER_THREAD)
+        thread, position = divmod(status, deferred("backends.cpu.drivers:PER_THREAD"))
         check, step = self._checks[position]
         return self._error_of(check, _values(check, step, arguments, thread))
 
@@ -229,7 +234,8 @@ class CompiledStage(NativeStage):
 def _values(
     check: nodes.Check, step: memory.NativeStep, arguments: tuple[np.ndarray, ...], thread: int = 0
 ) -> Iterator[np.ndarray]:
-    for node, buffer in zip(check.inputs, memory.buffers_of(check), strict=True):
+    buffers = deferred("compiler.memory:buffers_of")(check)
+    for node, buffer in zip(check.inputs, buffers, strict=True):
         argument, offset, strides = step.addresses[buffer]
         raw = arguments[argument].reshape(-1).view(_BYTE)[offset + thread * strides.thread :]
         yield raw[: node.size * node.dtype.itemsize].view(node.dtype).reshape(node.shape)

@@ -24,7 +24,8 @@ from headrace._src.ir.scalar_functions import NATIVE_DTYPES
 from headrace._src.runtime import side_by_side, transfers
 from headrace._src.runtime.compiled import Arenas
 from headrace._src.runtime.control import Body
-from headrace._src.runtime.tiers import Environment, MakeRunner, Run, unguarded
+from headrace._src.runtime.tiers import Environment, MakeRunner, unguarded
+from headrace._src.runtime.transfers import Run
 
 
 class Plan:

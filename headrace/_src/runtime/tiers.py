@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from headrace._src.backends.cpu import executable
 from headrace._src.compiler import tracing
 from headrace._src.compiler.instruction import Instruction, Schedule
 from headrace._src.compiler.places import NO_GPUS, Gpus, Places
@@ -31,6 +30,7 @@ from headrace._src.runtime import control, costs, transfers
 from headrace._src.runtime.compiled import Arenas, CompiledStage, NativeStage, StaleError
 from headrace._src.runtime.interpreter import Interpreter, check_deadline
 from headrace._src.runtime.loops import Loops
+from headrace._src.runtime.transfers import Run
 from headrace._src.runtime.variation import Variation
 
 _KEPT_VARIANTS = 64
@@ -58,8 +58,6 @@ _TOO_MANY_SHAPES = (
 )
 
 
-Run = Callable[[list[Any], float | None], None]
-"""What runs on a step's slots, until a deadline."""
 MakeRunner = Callable[[Stage, "Environment"], "TieredRunner"]
 
 
@@ -300,7 +298,7 @@ class TieredRunner:
         self._estimate = runs, self._elements(slots)
         variant.compile_at = 0 if self._is_urgent(slots) else self._soonest(runs)
         if variant.runs >= variant.compile_at:
-            if not executable.is_available():
+            if not deferred("backends.cpu.executable:is_available")():
                 raise NotTraceableError("no code can be run")
             variant.compiled = self._compiled_stage(trace, slots)
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 from headrace._src.compiler.staging import Stage
+from headrace._src.core import threads
 from headrace._src.core.device_arrays import DeviceArray
 
 Run = Callable[[list[Any], float | None], None]
+"""What runs on a step's slots, until a deadline."""
 
 
 def download(slots: list[Any], which: Iterable[int]) -> None:
@@ -54,8 +55,5 @@ def _in_turn(runs: Sequence[Run], slots: list[Any], deadline: float | None) -> N
 
 def _together(runs: Sequence[Run], slots: list[Any], deadline: float | None) -> None:
     """A thread that waits for its GPU lets the others run."""
-    with ThreadPoolExecutor(len(runs) - 1, "headrace gpu") as pool:
-        others = [pool.submit(run, slots, deadline) for run in runs[1:]]
+    with threads.meanwhile(partial(run, slots, deadline) for run in runs[1:]):
         runs[0](slots, deadline)
-    for other in others:
-        other.result()

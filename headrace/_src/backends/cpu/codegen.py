@@ -19,7 +19,6 @@ from headrace._src.ir import nodes
 
 PARAMETERS = "ptr %buffers, i64 %begin, i64 %end, i64 %thread"
 """Of every function that the pool runs."""
-_UNNAMED = "@kernel("
 
 
 @dataclass
@@ -64,6 +63,4 @@ def _emit_kernel(
     pointers = {buffer: loaded[position] for buffer, position in positions.items()}
     work = (products.emit_product if kernel.product else nests.emit_nest)(fn, kernel, pointers)
     fn.do("ret void")
-    text = fn.text(f"void {_UNNAMED}{PARAMETERS})")
-    name = f"kernel_{jit.digest(text)}"
-    return name, text.replace(_UNNAMED, f"@{name}("), work
+    return *jit.named_kernel(fn.text(f"void {jit.UNNAMED}{PARAMETERS})")), work

@@ -33,7 +33,6 @@ _MOST_PARAMETERS = 512
 _MOST_UNROLLED = 20_000
 """The launches up to which a loop of known length is made part of the graph around it."""
 _BLAS = "cuBLAS"
-_UNNAMED = "@kernel("
 _BYTE = np.dtype(np.uint8)
 
 
@@ -176,10 +175,9 @@ class _Writer:
 
     def _add_module(self, fn: GridFunction, parameters: list[str]) -> str:
         fn.do("ret void")
-        header = f'ptx_kernel void {_UNNAMED}{", ".join(parameters)}) "nvvm.reqntid"="{THREADS}"'
-        text = fn.text(header)
-        name = f"kernel_{jit.digest(text)}"
-        self.code.modules[name] = text.replace(_UNNAMED, f"@{name}(")
+        header = f'ptx_kernel void {jit.UNNAMED}{", ".join(parameters)}) "nvvm.reqntid"="{THREADS}"'
+        name, text = jit.named_kernel(fn.text(header))
+        self.code.modules[name] = text
         return name
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from headrace._src.backends.cuda.grid import THREADS, GridEmitter, blocks_for
 from headrace._src.backends.llvm import arithmetic
-from headrace._src.backends.llvm.assembly import FLOAT32, FLOAT64, Value, literal
+from headrace._src.backends.llvm.assembly import Value, literal
+from headrace._src.backends.llvm.expressions import accumulator_dtype
 from headrace._src.compiler import loops
 from headrace._src.compiler.indexing import Var
 from headrace._src.compiler.loops import Apply, Kernel, trip_count
@@ -17,7 +18,6 @@ _FEWEST_TERMS = 4
 _WARP = 32
 _SECTOR = 8
 """Memory is read 32 bytes at a time, so at least this many neighbours should read together."""
-_LONGEST_FLOAT32_SUM = 512
 
 
 def emit_nest(emitter: GridEmitter) -> int:
@@ -129,9 +129,7 @@ def _member_total(
     emitter: GridEmitter, reduction: loops.Reduction, member: Value, size: int
 ) -> Value:
     fn, nest, function = emitter.fn, emitter.kernel.reduced, reduction.function
-    is_long = trip_count(nest) // size > _LONGEST_FLOAT32_SUM
-    drifts = is_long and function == "add" and reduction.dtype == FLOAT32
-    dtype = FLOAT64 if drifts else reduction.dtype
+    dtype = accumulator_dtype(reduction, trip_count(nest) // size)
     identity = literal(build.identity_of(function, dtype), dtype)
     with fn.loop(member, trip_count(nest), size, [identity]) as loop, emitter.at(nest, loop.index):
         term = arithmetic.cast(fn, emitter.value_of(reduction.operands[0]), dtype)

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import numpy as np
 
 _KEPT_IN_MEMORY = 2048
 _KEPT_ON_DISK = 20_000
@@ -74,7 +77,16 @@ def _write(path: Path, code: bytes) -> None:
 
 
 def _drop_oldest(folder: Path) -> None:
-    files = list(folder.iterdir())
-    if len(files) > _KEPT_ON_DISK:
-        for file in sorted(files, key=lambda file: file.stat().st_mtime)[: len(files) // 2]:
-            file.unlink(missing_ok=True)
+    """It makes no list of the files, which would leave the process 10 MB larger for good."""
+    if sum(1 for _ in _files(folder)) <= _KEPT_ON_DISK:
+        return
+    times = np.sort(np.fromiter((file.stat().st_mtime for file in _files(folder)), float))
+    half = len(times) // 2
+    older = (file for file in _files(folder) if file.stat().st_mtime <= times[half - 1])
+    for file in itertools.islice(older, half):
+        os.unlink(file)
+
+
+def _files(folder: Path) -> Iterator[os.DirEntry[str]]:
+    with os.scandir(folder) as files:
+        yield from files

@@ -33,8 +33,13 @@ from headrace._src.ir.nodes import Node
 
 _BYTE = np.dtype(np.uint8)
 _LONGEST_FLOAT32_SUM = 512
-"""An accumulator that takes more terms than this is a float64."""
 _ZEROS = "@zeros = private constant [1024 x i8] zeroinitializer"
+
+
+def accumulator_dtype(reduction: loops.Reduction, terms: int) -> np.dtype[Any]:
+    """A long sum would drift in float32."""
+    is_sum = reduction.function == "add" and reduction.dtype == FLOAT32
+    return FLOAT64 if is_sum and terms > _LONGEST_FLOAT32_SUM else reduction.dtype
 
 
 class Emitter:
@@ -260,8 +265,7 @@ class Emitter:
             pieces = [(0, nest[-1].extent, 1)]
             widths = [self._vector[1] if self._vector[0] in self.free[expr] else 1]
         terms = loops.trip_count(nest) // pieces[0][2]
-        drifts = expr.function == "add" and expr.dtype == FLOAT32 and terms > _LONGEST_FLOAT32_SUM
-        dtype = FLOAT64 if drifts else expr.dtype
+        dtype = accumulator_dtype(expr, terms)
         identity = build.identity_of(expr.function, dtype)
         totals = self._accumulate(expr, nest, pieces, [literal(identity, dtype, n) for n in widths])
         total = self._across_lanes(expr, totals) if nest[-1] in self.reduction_lanes else totals[0]

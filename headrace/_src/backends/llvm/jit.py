@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import importlib
 import os
-import threading
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
@@ -13,17 +12,13 @@ from typing import Any
 
 from headrace._src.backends.llvm import code_cache
 from headrace._src.backends.llvm.target import Target
-from headrace._src.core import activity, settings
+from headrace._src.core import activity, locks, settings
 
 CACHE_LOOKUP, CACHE_MISS = "reading and writing the cache", "making machine code"
 """The names of the spans that a profile counts modules by."""
+UNNAMED = "@kernel("
 
-lock = threading.RLock()
-"""Held while compiling, and across a fork, so that no child inherits LLVM in mid-use."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-    )
+lock = locks.compiling
 
 
 @cache
@@ -73,6 +68,12 @@ def _machine(target: Target) -> Any:
 def digest(text: str) -> str:
     """What tells a module from others, in its name."""
     return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def named_kernel(text: str) -> tuple[str, str]:
+    """A name that depends on the module alone, and the module with that in place of `UNNAMED`."""
+    name = f"kernel_{digest(text)}"
+    return name, text.replace(UNNAMED, f"@{name}(")
 
 
 def assembly(text: str, target: Target) -> str:

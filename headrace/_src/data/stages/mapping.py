@@ -112,6 +112,8 @@ def _threads(source: Recipe, f: Closure, asked: int | None) -> int:
     if asked is None:
         is_unseen = f.function.is_slow and not (f.is_visible or source.is_visible)
         return usable_cores() if is_unseen else 0
+    if f.function.draws_from_generator:
+        return 1  # Which element got which numbers would depend on the threads' timing.
     if f.function.has_effects or "PyFuncStateless" in (op.type for op in f.function.ops):
         return max(2, usable_cores()) if asked == AUTOTUNE else min(asked, _MOST_THREADS)
     if not f.function.is_slow:

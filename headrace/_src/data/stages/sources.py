@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import weakref
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -100,6 +100,8 @@ class Range(Cursor):
 class Generated(Cursor):
     """`next_func` takes what `init_func` gave, and ends the dataset with OutOfRangeError."""
 
+    _key: Element | None = None
+
     def __init__(
         self, context: Context, init_func: Closure, next_func: Closure, finalize_func: Closure
     ) -> None:
@@ -107,24 +109,24 @@ class Generated(Cursor):
         self._init, self._next, self._finalize = (
             Caller(context, closure) for closure in (init_func, next_func, finalize_func)
         )
-        self._key: Element | None = None
 
     def _produce(self) -> Chunk | None:
         if self._key is None:
             self._key = self._init([])
-            self._finish = weakref.finalize(self, _call_quietly, self._finalize, self._key)
-            self._finish.atexit = False
         try:
             return Chunk([x[None] for x in self._next(self._key)], 1)
         except errors.OutOfRangeError:
             self._finish()
             return None
 
+    def _finish(self) -> None:
+        key, self._key = self._key, None
+        if key is not None and not sys.is_finalizing():
+            with contextlib.suppress(errors.OpError):
+                self._finalize(key)
+
+    __del__ = _finish  # `weakref.finalize` would keep the generator, and what that refers to.
+
     def state(self) -> State:
         problem = "An iterator over from_generator cannot be saved, since a generator cannot be."
         raise errors.FailedPreconditionError(None, None, problem)
-
-
-def _call_quietly(caller: Caller, key: Element) -> None:
-    with contextlib.suppress(errors.OpError):
-        caller(key)
