@@ -155,6 +155,20 @@ def test_partly_known_shapes(build, expected):
     assert build().shape.as_list() == expected
 
 
+@pytest.mark.parametrize(
+    ("function", "window", "given", "expected"),
+    [
+        (tf.nn.max_pool2d, 3, (0, 5, 5, 2), (0, 2, 2, 2)),
+        (tf.nn.avg_pool2d, 3, (0, 5, 5, 2), (0, 2, 2, 2)),
+        (tf.nn.conv2d, np.ones((1, 1, 2, 3), "float32"), (1, 0, 5, 2), (1, 0, 3, 3)),
+    ],
+)
+def test_what_is_empty_stays_empty(function, window, given, expected):
+    x = tf.zeros(given)
+    y = function(x, window, 2, "VALID")
+    assert [a.shape for a in tf.Session().run([y, *tf.gradients(y, x)])] == [expected, given]
+
+
 X, W = np.ones((1, 4, 4, 3), np.float32), np.ones((2, 2, 3, 5), np.float32)
 
 

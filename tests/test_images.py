@@ -63,6 +63,17 @@ def test_resizing_gradient_in_half_precision_and_for_a_large_factor(eager, metho
     assert_allclose(grad.numpy().ravel(), [60, 60], 1e-3)
 
 
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "gaussian"])
+def test_a_pixel_that_shrinking_skips_gets_no_gradient_even_from_nan(eager, method):
+    x = tf.ones([1, 12, 12, 1])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.image.resize(x, [1, 1], method)
+    grad = tape.gradient(y, x, y * np.nan).numpy()[0, :, :, 0]
+    assert np.isnan(grad[5:7, 5:7]).all()
+    assert not grad[:4].any() and not grad[:, 8:].any()
+
+
 def test_sizes_that_are_known_only_when_run(jit):
     image, n = v1.placeholder(tf.float32, [None, None, 3]), v1.placeholder(tf.int32, [])
     results = [

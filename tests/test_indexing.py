@@ -266,3 +266,11 @@ def test_gradients_at_ties_and_zeros(op, x, expected):
     x = tf.constant(x, tf.float32)
     with tf.Session() as session:
         assert session.run(tf.gradients(op(x), x))[0].tolist() == expected
+
+
+def test_a_gather_of_empty_slices_has_a_gradient_whatever_its_indices(eager):
+    x = tf.zeros([0, 2])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.gather(x, [5, 0, 1], axis=1)
+    assert (y.shape, tape.gradient(y, x).shape) == ((0, 3), (0, 2))

@@ -55,6 +55,15 @@ def test_large_triangular_solve_reads_one_triangle(eager, lower):
     close(triangle @ x.numpy(), rhs)
 
 
+def test_a_nan_spoils_only_the_unknowns_that_depend_on_it(eager):
+    matrix = np.array([[2, 0, 0], [1, 1, 0], [1, 1, 1.0]])
+    x = linalg.triangular_solve(matrix, [[4.0], [np.nan], [1]])
+    np.testing.assert_array_equal(x, [[2], [np.nan], [np.nan]])
+    matrix[2, 1] = np.inf
+    x = linalg.triangular_solve(matrix, [[4.0], [3], [1]])
+    np.testing.assert_array_equal(x, [[2], [1], [-np.inf]])
+
+
 @pytest.mark.parametrize("basis", [np.eye(4), normal(4, 4)])
 def test_functions_of_a_matrix_that_lacks_eigenvectors(eager, basis):
     x = basis @ JORDAN @ np.linalg.inv(basis)
@@ -81,6 +90,17 @@ def test_one_bad_matrix_leaves_the_others(eager):
     np.testing.assert_array_equal(factors, [[[np.nan, 0], [np.nan, np.nan]], 2 * np.eye(2)])
     values = linalg.svd(np.stack([np.full((2, 2), np.inf), np.eye(2)]), compute_uv=False)
     np.testing.assert_array_equal(values, [[np.nan, np.nan], [1, 1]])
+
+
+@pytest.mark.parametrize("scale", [1, 1 + 2j])
+def test_the_gradient_of_a_determinant_is_the_cofactors_even_if_it_is_zero(eager, scale):
+    matrices = [SINGULAR, [[0, 3], [0, 5]], np.zeros((2, 2)), [[1, 2], [3, 4]], [[np.nan] * 2] * 2]
+    x = tf.constant(scale * np.array(matrices))
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = linalg.det(x)
+    cofactors = x.numpy()[:, ::-1, ::-1] * [[1, -1], [-1, 1]]
+    np.testing.assert_allclose(tape.gradient(y, x), cofactors.conj(), atol=1e-12)
 
 
 def test_singular_matrices(eager):

@@ -285,3 +285,19 @@ def test_broadcast_gradients_whatever_is_known(left, right):
 @pytest.mark.usefixtures("eager")
 def test_rare_arguments(compute, expected):
     assert compute().numpy().tolist() == expected
+
+
+def test_log1p_keeps_the_real_part_of_a_small_complex_number(eager):
+    z = np.array([1e-10 + 1e-10j, -1e-20, 3j], "complex64")
+    expected = [1e-10 + 1e-10j, -1e-20, np.log(1 + 3j)]
+    np.testing.assert_allclose(tf.math.log1p(z), expected, 1e-6)
+    np.testing.assert_allclose(tf.math.xlog1py(np.ones_like(z), z), expected, 1e-6)
+
+
+def test_no_integer_is_raised_to_a_negative_power_if_there_are_none(eager):
+    assert tf.pow(tf.zeros([0, 2], tf.int32), [-1, 2]).shape == (0, 2)
+
+
+def test_a_power_of_a_half_is_never_negative(eager):
+    roots = tf.pow(np.array([-0.0, -np.inf, 4], "float32"), 0.5).numpy()
+    assert roots.tolist() == [0, np.inf, 2] and not np.signbit(roots).any()

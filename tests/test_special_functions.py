@@ -86,3 +86,11 @@ def test_truncated_normal_draws_keep_to_limits_far_in_a_tail():
     draws = draw([20_000, 2], [1, 2], 0.0, 1.0, [0.0, 10.0], [50.0, 11.0]).numpy()
     assert (draws >= [0, 10]).all()
     assert_allclose(draws.mean(0) - [0, 10], [math.sqrt(2 / math.pi), 0.0981], 0.03)
+
+
+def test_bessel_functions_do_not_overflow_partway():
+    largest = np.finfo(np.float64).max
+    assert_allclose(special.bessel_i0e(largest), (2 * math.pi) ** -0.5 / largest**0.5, 1e-12)
+    assert_allclose(special.bessel_k1e(largest), (math.pi / 2) ** 0.5 / largest**0.5, 1e-12)
+    assert_array_equal(special.bessel_i1(np.array([largest, -np.inf])), [np.inf, -np.inf])
+    assert np.isfinite(special.bessel_i0(np.float64(712)))

@@ -76,6 +76,7 @@ ROWS = [
         dtypes=(*BOTH, "float32"),
     ),
     row("det", lambda tf, x: tf.linalg.det(x), draw(2, 3, 3), dtypes=BOTH),
+    row("det_singular", lambda tf, x: tf.linalg.det(x * [0, 1, 1]), draw(2, 3, 3)),
     row("slogdet", lambda tf, x: tf.linalg.slogdet(-dominant(tf, x)), draw(2, 3, 3)),
     row(
         "solve",

@@ -44,7 +44,8 @@ SIGNED = {"var": 1, "m": -0.5, "mg": 0.1, "linear": 0.8, "gradient_accumulator":
 def updated(tf, op_type, starts, arguments):
     variables = {name: tf.Variable(x, use_resource=True) for name, x in starts.items()}
     handles = {name: v.handle for name, v in variables.items()}
-    with tf.control_dependencies([v.initializer for v in variables.values()]):
+    initializers = [v.initializer for v in variables.values() if v.initializer is not None]
+    with tf.control_dependencies(initializers):
         step = getattr(tf.raw_ops, op_type)(**handles, **arguments)
     with tf.control_dependencies([step]):
         return [v.read_value() for v in variables.values()]

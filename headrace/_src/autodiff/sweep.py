@@ -70,14 +70,22 @@ def sweep(
 
     Each op comes before those that made its inputs.
     """
+    masked: set[Tensor] = set()
+    """The tensors that lead through elementwise ops to a choice, such as `where`."""
     for op in ops:
+        is_masked = bool(masked) and not masked.isdisjoint(op.outputs)
+        if is_masked:
+            masked.difference_update(op.outputs)
+        if op.definition.chooses or (is_masked and op.definition.masked_gradient):
+            masked.update(x for x in op.inputs if x in wanted)
         grads = [None if output in stops else totals.get(output) for output in op.outputs]
         if all(grad is None for grad in grads):
             continue
         token = differentiated.set(op)
         try:
             with scope_for(op):
-                for tensor, grad in zip(op.inputs, _input_gradients(op, grads), strict=True):
+                found = _input_gradients(op, grads, is_masked)
+                for tensor, grad in zip(op.inputs, found, strict=True):
                     if grad is not None and tensor in wanted:
                         totals.add(tensor, _fitted(op, tensor, grad))
         finally:
@@ -143,8 +151,10 @@ def _scope(colocate: bool, op: Operation) -> Iterator[None]:
             yield
 
 
-def _input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequence[Any]:
-    function = _gradient_function(op)
+def _input_gradients(
+    op: Operation, grads: Sequence[Gradient | None], is_masked: bool
+) -> Sequence[Any]:
+    function = _gradient_function(op, is_masked)
     if "bodies" in op.attrs:  # Control flow makes zeros only where it has to.
         grads = [None if grad is None else convert(grad) for grad in grads]
     elif not (function is sources.pass_gradient or op.definition.renames):  # These keep it sparse.
@@ -158,9 +168,11 @@ def _input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequenc
     return results
 
 
-def _gradient_function(op: Operation) -> Callable[..., Any]:
-    own = op.definition.gradient if op.gradient_name == op.type else None
-    function = own or registry.find_gradient(op.gradient_name)
+def _gradient_function(op: Operation, is_masked: bool) -> Callable[..., Any]:
+    own = (op.definition.masked_gradient if is_masked else None) or op.definition.gradient
+    function = (own if op.gradient_name == op.type else None) or registry.find_gradient(
+        op.gradient_name
+    )
     if function is None:
         problem = (
             f"no gradient is defined for {op.gradient_name}. "

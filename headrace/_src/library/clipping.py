@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from headrace._src.core import shapes
+from headrace._src.core import dtypes, shapes
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import convert, op_scope
 from headrace._src.graph.indexed_slices import IndexedSlices
@@ -51,6 +51,10 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
     """`t` scaled down, where need be, so that its L2 norm over `axes` is at most `clip_norm`."""
     with op_scope(name, "clip_by_norm", t, clip_norm) as scope:
         values = _values(t, "t")
+        if values.dtype is dtypes.float16:
+            return _with_values(
+                t, casts.in_float32(clip_by_norm, values, clip_norm, axes, name=scope)
+            )
         squares = reductions.reduce_sum(values * values, axes, keepdims=True)
         # The root of zero is never taken, since its infinite slope would make the gradient NaN.
         positive = squares > 0
@@ -82,6 +86,9 @@ def global_norm(t_list: Sequence[Any], name: str | None = None) -> Tensor:
     t_list = _as_list(t_list)
     with op_scope(name, "global_norm", t_list):
         values = [_values(t, f"t_{n}") for n, t in enumerate(t_list) if t is not None]
+        if values and all(value.dtype is dtypes.float16 for value in values):
+            wide = [casts.cast(value, dtypes.float32) for value in values]
+            return casts.cast(global_norm(wide), dtypes.float16, "global_norm")
         squares = [reductions.reduce_sum(unary.square(value)) for value in values]
         total = binary.add_n(squares) if squares else convert(0.0)
         return reductions.root_of_squares(total, "global_norm")

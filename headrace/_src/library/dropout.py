@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from headrace._src.core import shapes
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.graph import dispatch
-from headrace._src.graph.building import convert, is_tensor, op_scope
+from headrace._src.graph.building import apply, convert, is_tensor, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import arguments, filling, logic, random, shaping, stateless_random
 
@@ -43,6 +44,10 @@ def stateless_dropout(
     return general_dropout(x, rate, sampler, noise_shape, name or "stateless_dropout")
 
 
+_DROP = dataclasses.replace(logic.SELECT_V2, chooses=False)
+"""What is dropped is no likelier to be NaN than the rest, so gradients need no care for that."""
+
+
 def general_dropout(
     x: Any,
     rate: Any,
@@ -67,7 +72,7 @@ def general_dropout(
         else:
             scaled = x * (1 / (1 - float(rate)))
         noise = uniform_sampler(shape=_noise_shape(x, noise_shape), dtype=x.dtype)
-        y = logic.where(noise >= rate, scaled, filling.zeros([], x.dtype))
+        y = apply(_DROP, noise >= rate, scaled, filling.zeros([], x.dtype))
         y.set_shape(x.spec.shape)
         return y
 

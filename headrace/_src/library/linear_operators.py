@@ -14,7 +14,7 @@ from headrace._src.frontend.module import Module
 from headrace._src.graph.building import convert, is_tensor
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts, diagonals, filling, matmul, reductions, shaping, unary
-from headrace._src.ops.linalg import solvers, triangular
+from headrace._src.ops.linalg import determinants, solvers, triangular
 
 Hint = bool | None
 
@@ -125,10 +125,10 @@ class LinearOperator(Module):
         return self.solve(convert(rhs, self.dtype)[..., None], adjoint)[..., 0]
 
     def determinant(self, name: str = "det") -> Tensor:
-        return solvers.det(self._to_dense())
+        return determinants.det(self._to_dense())
 
     def log_abs_determinant(self, name: str = "log_abs_det") -> Tensor:
-        return solvers.slogdet(self._to_dense())[1]
+        return determinants.slogdet(self._to_dense())[1]
 
     def diag_part(self, name: str = "diag_part") -> Tensor:
         return diagonals.diag_part(self._to_dense())

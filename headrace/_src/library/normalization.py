@@ -181,6 +181,9 @@ def l2_normalize(
     axis = arguments.either("axis", axis, "dim", dim)
     with op_scope(name, "l2_normalize", x) as scope:
         x = convert(x, name="x")
+        if x.dtype is dtypes.float16:
+            wide_epsilon = casts.cast(epsilon, dtypes.float32)
+            return casts.in_float32(l2_normalize, x, axis, wide_epsilon, name=scope)
         squares = unary.square(unary.abs(x) if x.dtype.is_complex else x)
         total = binary.maximum(reductions.reduce_sum(squares, axis, keepdims=True), epsilon)
         return binary.multiply(x, casts.cast(unary.rsqrt(total), x.dtype), name=scope)

@@ -49,8 +49,13 @@ def _floor_divide(x: Array, y: Array) -> Array:
 
 
 def _power(x: Array, y: Array) -> Array:
-    if _is_integer(y):
+    if _is_integer(y) and x.size:
         primitives.require(y >= 0, lambda: "integers to negative integer powers are not allowed")
+    elif isinstance(x, np.ndarray) and isinstance(y, np.ndarray) and x.dtype.kind == "f":
+        # NumPy may take a square root in place of this power, and they differ at -0 and -inf.
+        has_half = y.item() == 0.5 if y.size == 1 else (y == 0.5).any()
+        if has_half and np.signbit(x).any():
+            x = np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x)
     return np.power(x, y)
 
 
@@ -129,10 +134,10 @@ truncatemod = families.binary(
 )
 pow: Function = families.binary("Pow", _power, _power_gradient, dtypes.SIGNED | dtypes.INEXACT)
 maximum = families.binary(
-    "Maximum", np.maximum, lambda g, x, y, z: _routed(g, x >= y), dtypes.REALS
+    "Maximum", np.maximum, lambda g, x, y, z: _routed(g, x >= y), dtypes.REALS, chooses=True
 )
 minimum = families.binary(
-    "Minimum", np.minimum, lambda g, x, y, z: _routed(g, x <= y), dtypes.REALS
+    "Minimum", np.minimum, lambda g, x, y, z: _routed(g, x <= y), dtypes.REALS, chooses=True
 )
 squared_difference = families.binary(
     "SquaredDifference",
@@ -167,7 +172,7 @@ xlogy = families.binary(
 )
 xlog1py = families.binary(
     "Xlog1py",
-    lambda x, y: np.where(x == 0, 0, x * np.log1p(y)),
+    lambda x, y: np.where(x == 0, 0, x * unary.log_of_one_more(y)),
     lambda g, x, y, z: _scaled_log_gradient(g, x, unary.log1p(y), 1 + y),
     dtypes.INEXACT,
 )

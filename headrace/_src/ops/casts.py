@@ -68,6 +68,13 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
         return x if x.dtype is dtype else apply(CAST, x, name=scope, DstT=dtype)
 
 
+def in_float32(
+    function: Callable[..., Any], x: Any, *arguments: Any, name: str | None = None
+) -> Any:
+    """`function` of float16 numbers, whose squares, sums and counts would overflow on the way."""
+    return cast(function(cast(x, dtypes.float32), *arguments), dtypes.float16, name)
+
+
 def _caster(dtype: DType, default_name: str) -> Callable[..., Tensor]:
     def function(x: Any, name: str | None = default_name) -> Tensor:
         return cast(x, dtype, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
@@ -25,9 +26,10 @@ def unary(
 ) -> Callable[..., Tensor]:
     """Defines an elementwise op and returns its function. `gradient` takes (grad, x, y)."""
 
-    def differentiate(op: Operation, grad: Tensor) -> Tensor:
+    def differentiate(op: Operation, grad: Tensor, is_masked: bool = False) -> Tensor:
         assert gradient is not None
-        return gradient(grad, op.inputs[0], op.outputs[0])
+        for_x = gradient(grad, op.inputs[0], op.outputs[0])
+        return _keeping_zeros(grad, for_x) if is_masked else for_x
 
     definition = define(
         OpDef(
@@ -38,6 +40,7 @@ def unary(
             differentiate if gradient else no_gradient,
             accepts=accepts,
             compiles=compiles,
+            masked_gradient=partial(differentiate, is_masked=True) if gradient else None,
         )
     )
 
@@ -60,16 +63,20 @@ def binary(
     arguments: tuple[str, str] = ("x", "y"),
     default_name: str | None = None,
     compiles: bool = True,
+    chooses: bool = False,
 ) -> Callable[..., Tensor]:
     """Defines an elementwise op that broadcasts, and returns its function.
 
     `gradient` takes (grad, x, y, z) and gives a pair with z's shape, which is summed down here.
     """
 
-    def differentiate(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    def differentiate(op: Operation, grad: Tensor, is_masked: bool = False) -> list[Tensor | None]:
         assert gradient is not None
         x, y = op.inputs
         for_x, for_y = gradient(grad, x, y, op.outputs[0])
+        if is_masked:
+            for_x = _keeping_zeros(grad, for_x) if op.needs_gradient(0) else None
+            for_y = _keeping_zeros(grad, for_y) if op.needs_gradient(1) else None
         return [
             None if for_x is None else unbroadcast(for_x, x, [] if x is y else [y.spec.shape]),
             None if for_y is None else unbroadcast(for_y, y, [] if x is y else [x.spec.shape]),
@@ -84,9 +91,24 @@ def binary(
             differentiate if gradient else no_gradient,
             accepts=accepts,
             compiles=compiles,
+            chooses=chooses,
+            masked_gradient=partial(differentiate, is_masked=True)
+            if gradient and not chooses
+            else None,
         )
     )
     return binary_function(definition, default_name)
+
+
+def _keeping_zeros(grad: Tensor, product: Any) -> Any:
+    """`grad` times a slope, but 0 and not NaN where `grad` is 0 and the slope is not finite.
+
+    Other zeros are left as they are, so that higher derivatives pass through them.
+    """
+    if product is None or product is grad or not grad.dtype.is_floating:
+        return product
+    is_spoiled = apply("LogicalAnd", apply("Equal", grad, 0), apply("IsNan", product))
+    return apply("SelectV2", is_spoiled, 0, product)
 
 
 def binary_function(definition: OpDef, default_name: str | None = None) -> Callable[..., Tensor]:

@@ -67,8 +67,7 @@ def _batch_rows(indices: Array, batch: int, length: int) -> Array:
 def take(params: Array, indices: Array, axis: int, batch_dims: int) -> Array:
     """For kernels: what `gather` computes."""
     at, batch = _axes(params.ndim, indices.ndim, axis, batch_dims)
-    if params.size or 0 not in params.shape[:at] + params.shape[at + 1 :]:
-        primitives.require_in_range(indices, params.shape[at])
+    _require_in_range(indices, params.shape, at)
     if batch == 0:
         return primitives.gather(params, indices, at)
     table = np.moveaxis(params, at, batch)
@@ -77,12 +76,18 @@ def take(params: Array, indices: Array, axis: int, batch_dims: int) -> Array:
     return np.moveaxis(rows, range(indices.ndim, indices.ndim + at - batch), range(batch, at))
 
 
+def _require_in_range(indices: Array, dims: Sequence[int], axis: int) -> None:
+    """Any index will do if what it picks is empty."""
+    if 0 not in (*dims[:axis], *dims[axis + 1 :]):
+        primitives.require_in_range(indices, dims[axis])
+
+
 def _gather_grad(
     grad: Array, indices: Array, axis: np.ndarray, shape: np.ndarray, batch_dims: int
 ) -> Array:
     dims = shape.tolist()
     at, batch = _axes(len(dims), indices.ndim, axis.item(), batch_dims)
-    primitives.require_in_range(indices, dims[at])
+    _require_in_range(indices, dims, at)
     lead, rest = [*dims[:batch], dims[at]], dims[batch:at] + dims[at + 1 :]
     rows = np.moveaxis(grad, range(batch, at), range(indices.ndim, indices.ndim + at - batch))
     table = filling.zeros_array((math.prod(lead), *rest), grad.dtype)

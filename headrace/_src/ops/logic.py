@@ -111,10 +111,20 @@ def _select_v2_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
 
 _CHOICE = "condition: bool, t: T, e: T"
 SELECT: OpDef = define(
-    OpDef("Select", _CHOICE, _infer_select, _select, _select_gradient, accepts=_VALUES)
+    OpDef(
+        "Select", _CHOICE, _infer_select, _select, _select_gradient, accepts=_VALUES, chooses=True
+    )
 )
 SELECT_V2 = define(
-    OpDef("SelectV2", _CHOICE, _infer_select_v2, np.where, _select_v2_gradient, accepts=_VALUES)
+    OpDef(
+        "SelectV2",
+        _CHOICE,
+        _infer_select_v2,
+        np.where,
+        _select_v2_gradient,
+        accepts=_VALUES,
+        chooses=True,
+    )
 )
 WHERE = define(
     OpDef(

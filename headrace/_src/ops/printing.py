@@ -180,9 +180,9 @@ def _emit(stream: Any, line: str, end: str, confined: bool = False) -> None:
             confinement.check(path)
         with open(path, "a", encoding="utf-8") as file:
             file.write(line + end)
-    else:
-        getattr(sys, stream).write(line + end)
-        getattr(sys, stream).flush()
+    elif (standard := getattr(sys, stream)) is not None:  # A program with no console has none.
+        standard.write(line + end)
+        standard.flush()
 
 
 def _pass_on(

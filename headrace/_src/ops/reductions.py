@@ -200,9 +200,12 @@ def reduce_logsumexp(
     """`log(reduce_sum(exp(input_tensor)))`, without overflow or underflow."""
     with op_scope(name, "ReduceLogSumExp", input_tensor) as scope:
         x = convert(input_tensor, name="input")
+        if x.dtype is dtypes.float16:
+            return casts.in_float32(reduce_logsumexp, x, axis, keepdims, name=scope)
         greatest = reduce_max(x, axis, keepdims=True)
         shift = sources.stop_gradient(logic.where(unary.is_finite(greatest), greatest, 0))
-        rest = unary.log(reduce_sum(unary.exp(x - shift), axis, keepdims))
+        total = reduce_sum(unary.exp(x - shift), axis, keepdims)
+        rest = unary.log(_flat_at_zero(total))  # A row that is all -inf gets no gradient.
         return binary.add(rest, reduce_sum(shift, axis, keepdims), scope)
 
 
@@ -215,6 +218,8 @@ def reduce_variance(
         x = convert(input_tensor, name="input")
         if x.dtype not in dtypes.INEXACT:
             raise TypeError(f"A variance needs floats or complex numbers, not {x.dtype.name}.")
+        if x.dtype is dtypes.float16:
+            return casts.in_float32(reduce_variance, x, axis, keepdims)
         squares = binary.squared_difference(x, reduce_mean(x, axis, keepdims=True))
         return reduce_mean(casts.real(squares), axis, keepdims)
 
@@ -224,13 +229,18 @@ def reduce_std(
 ) -> Tensor:
     """The square root of `reduce_variance`. Where that is 0, so is the gradient."""
     with op_scope(name, "reduce_std", input_tensor):
+        if getattr(input_tensor, "dtype", None) == dtypes.float16:
+            return casts.in_float32(reduce_std, input_tensor, axis, keepdims)
         return root_of_squares(reduce_variance(input_tensor, axis, keepdims))
 
 
 def root_of_squares(total: Tensor, name: str | None = None) -> Tensor:
     """`sqrt`, with a gradient of 0 at 0, where an infinite slope would meet the squares' 0."""
-    is_zero = logic.equal(total, 0)
-    return unary.sqrt(logic.where(is_zero, 0, total), name)
+    return unary.sqrt(_flat_at_zero(total), name)
+
+
+def _flat_at_zero(x: Tensor) -> Tensor:
+    return logic.where(logic.equal(x, 0), 0, x)
 
 
 def count_nonzero(

@@ -143,6 +143,8 @@ def unsorted_segment_mean(
 ) -> Tensor:
     """The mean of the rows with each id, or zero if there are none."""
     with op_scope(name, "UnsortedSegmentMean", data, segment_ids, num_segments):
+        if getattr(data, "dtype", None) == dtypes.float16:
+            return casts.in_float32(unsorted_segment_mean, data, segment_ids, num_segments)
         sums = unsorted_segment_sum(data, segment_ids, num_segments)
         return sums / row_counts(sums, segment_ids, num_segments)
 
@@ -152,6 +154,8 @@ def unsorted_segment_sqrt_n(
 ) -> Tensor:
     """The sum of the rows with each id, over the square root of their number."""
     with op_scope(name, "UnsortedSegmentSqrtN", data, segment_ids, num_segments):
+        if getattr(data, "dtype", None) == dtypes.float16:
+            return casts.in_float32(unsorted_segment_sqrt_n, data, segment_ids, num_segments)
         sums = unsorted_segment_sum(data, segment_ids, num_segments)
         return sums / unary.sqrt(row_counts(sums, segment_ids, num_segments))
 

@@ -141,7 +141,9 @@ def _cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     if logits.shape != labels.shape:
         logits = np.broadcast_to(logits, np.broadcast_shapes(logits.shape, labels.shape))
     shifted, powers, totals = _exponentials(logits)
-    return primitives.total(labels * (np.log(totals) - shifted), [1]), powers / totals - labels
+    is_masked = (shifted == -np.inf) & (labels == 0)
+    terms = np.where(is_masked, 0, labels * (np.log(totals) - shifted))
+    return primitives.total(terms, [1]), powers / totals - labels
 
 
 def _infer_sparse_cross_entropy(logits: Spec, labels: Spec) -> list[Spec]:

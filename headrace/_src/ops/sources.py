@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import conversion, dtypes, shapes
+from headrace._src.core import conversion, dtypes, shapes, tracebacks
 from headrace._src.core.tensor_shape import as_shape
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, constant_of, convert, is_tensor
@@ -100,7 +100,11 @@ def _constant_array(value: Any, dtype: Any) -> np.ndarray:
             raise TypeError(f"Cannot make a constant from {value!r}, which has no value yet.")
         if dtype not in (None, value.dtype):
             raise TypeError(f"Expected {dtypes.as_dtype(dtype).name}, but got {value!r}.")
-    array = conversion.to_array(value, None if dtype is None else dtypes.as_dtype(dtype))
+    try:
+        array = conversion.to_array(value, None if dtype is None else dtypes.as_dtype(dtype))
+    except (TypeError, ValueError) as error:
+        tracebacks.hide_library_frames(error)
+        raise
     return np.array(array, order="C")
 
 

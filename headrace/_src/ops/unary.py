@@ -49,6 +49,15 @@ def _sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
+def log_of_one_more(x: Array) -> Array:
+    """The kernel of `log1p`. NumPy's adds 1 to a complex number, and so loses a small real part."""
+    result = np.log1p(x)
+    if x.dtype.kind != "c":
+        return result
+    real = np.log1p(x.real * (2 + x.real) + x.imag * x.imag) / 2
+    return np.where(np.abs(x) < 0.5, real + 1j * result.imag, result)
+
+
 def _softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
@@ -90,7 +99,7 @@ _rsqrt_grad: Function = _from_result(
 exp: Function = _analytic("Exp", np.exp, lambda g, x, y: g * y)
 expm1 = _analytic("Expm1", np.expm1, lambda g, x, y: g * exp(x))
 log: Function = _analytic("Log", np.log, lambda g, x, y: g / x)
-log1p: Function = _analytic("Log1p", np.log1p, lambda g, x, y: g / (1 + x))
+log1p: Function = _analytic("Log1p", log_of_one_more, lambda g, x, y: g / (1 + x))
 
 sin: Function = _analytic("Sin", np.sin, lambda g, x, y: g * cos(x))
 cos: Function = _analytic("Cos", np.cos, lambda g, x, y: -g * sin(x))

@@ -62,7 +62,8 @@ class Sliding(NamedTuple):
         if length is None or (size is None and self.padding != "SAME"):
             return None
         sweep = self.sweep(axis, length, size or 1)
-        if self.padding != "SAME" and sweep.before + length + sweep.after < sweep.span:
+        # A window of 1 fits an empty axis, such as a batch of no images.
+        if self.padding != "SAME" and max(sweep.before + length + sweep.after, 1) < sweep.span:
             raise ValueError(
                 f"a window of {sweep.span} does not fit axis {axis}, which has length {length}"
             )

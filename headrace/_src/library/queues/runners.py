@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.core import errors
+from headrace._src.core import errors, waiting
 from headrace._src.formats.queues import QueueRunnerDef
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.defaults import executing_eagerly, get_default_session
@@ -84,23 +84,28 @@ class QueueRunner:
                 return []
             self._unfinished[sess] = len(self.enqueue_ops)
             self.exceptions_raised = []
+        stop = waiting.Cancellation()
         jobs: list[tuple[Callable[..., None], Any]] = [(self._fill, op) for op in self.enqueue_ops]
         jobs += [(self._cancel_on_stop, self.cancel_op)] if coord else []
         threads = []
         for job, op in jobs:
             name = f"QueueRunnerThread-{self.name}-{getattr(op, 'name', '')}"
-            threads.append(threading.Thread(None, job, name, (sess, op, coord), daemon=daemon))
+            threads.append(
+                threading.Thread(None, job, name, (sess, op, coord, stop), daemon=daemon)
+            )
             if coord:
                 coord.register_thread(threads[-1])
         for thread in threads if start else ():
             thread.start()
         return threads
 
-    def _fill(self, sess: Any, op: Any, coord: Coordinator | None) -> None:
+    def _fill(
+        self, sess: Any, op: Any, coord: Coordinator | None, stop: waiting.Cancellation
+    ) -> None:
         has_ended = False
         try:
             try:
-                self._repeat(sess, op, coord)
+                waiting.call_limited(self._repeat, sess, op, coord, cancellation=stop)
             except self.queue_closed_exception_types:
                 has_ended = True
             finally:
@@ -131,9 +136,12 @@ class QueueRunner:
         elif not coord.should_stop():
             coord.request_stop(error)
 
-    def _cancel_on_stop(self, sess: Any, cancel_op: Any, coord: Coordinator) -> None:
+    def _cancel_on_stop(
+        self, sess: Any, cancel_op: Any, coord: Coordinator, stop: waiting.Cancellation
+    ) -> None:
         coord.wait_for_stop()
         self._close(sess, cancel_op, coord._failure)
+        stop.cancel("The Coordinator has stopped.")  # A thread may be waiting on another queue.
 
     def _close(self, sess: Any, op: Any, failure: Any, raises: bool = False) -> None:
         """Whoever then finds the queue empty is told of `failure`."""

@@ -126,7 +126,8 @@ def _best_paths(sequence: np.ndarray, width: int, count: int) -> list[tuple[Labe
 
 
 def _infer_beam(logits: Spec, lengths: Spec, beam_width: int, top_paths: int, **attrs: Any) -> Any:
-    if not 1 <= top_paths <= (most := min(beam_width, _MAX_PATHS)):
+    most = min(beam_width, _MAX_PATHS)
+    if not 1 <= top_paths <= most:
         raise ValueError(f"top_paths is {top_paths}, but must be from 1 to {most}")
     return _infer(logits, lengths, top_paths)
 

@@ -75,7 +75,14 @@ def resample(x: Array, rows: Taps, columns: Taps) -> Array:
             x = result
         else:
             x = _weighted_sum(x, taps, 1) if axis == 1 else _along_width(_weighted_sum, x, taps)
+        x = _zero_where_unweighted(x, taps, axis)
     return x
+
+
+def _zero_where_unweighted(x: Array, taps: Taps, axis: int) -> Array:
+    """A result that no pixel makes up is 0, even if its spare taps point at a NaN."""
+    is_weighted = taps.weights.any(1).reshape(-1, *[1] * (3 - axis))
+    return x if is_weighted.all() else np.where(is_weighted, x, 0)
 
 
 def interpolate(x: Array, rows: Taps, columns: Taps) -> Array:

@@ -124,7 +124,15 @@ def _binary_example(text: bytes) -> bytes:
     try:
         return json_format.Parse(text, Example()).SerializeToString(deterministic=True)
     except (json_format.ParseError, TypeError) as cause:
-        raise ValueError(f"a string is not an Example in JSON: {cause!s:.300}") from None
+        first: BaseException = cause
+        while first.__cause__:
+            first = first.__cause__
+        problem = f"{cause!s:.300}"
+        if isinstance(first, TypeError):  # Protobuf passes on Python's own words for that.
+            problem = problem.partition(str(first)[:20])[0] + "a value is of the wrong kind"
+        elif isinstance(first, RecursionError) or "int_max_str_digits" in str(first):
+            problem = "it is too deep, or has too long a number"
+        raise ValueError(f"a string is not an Example in JSON: {problem}") from None
 
 
 def serialize_array(x: np.ndarray) -> np.ndarray:
@@ -150,7 +158,10 @@ def parse_array(serialized: np.ndarray, out_type: DType) -> np.ndarray:
     if proto.dtype != out_type.as_datatype_enum:
         actual = tensors.dtype_name(proto.dtype)
         raise ValueError(f"out_type is {out_type.name}, but the tensor is {actual}")
-    return np.asarray(tensors.to_array(proto), order="C")
+    array = tensors.to_array(proto)
+    if array.nbytes > tensors.MAX_PADDING_BYTES and not any(array.strides):
+        raise ValueError(f"a tensor of shape {list(array.shape)} lists at most one element")
+    return np.asarray(array, order="C")
 
 
 DECODE_RAW = _define("DecodeRaw", "bytes: string", _infer_raw, _decode_raw, little_endian=True)

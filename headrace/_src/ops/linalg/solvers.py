@@ -1,9 +1,9 @@
-"""Inverses, determinants, square systems and least squares."""
+"""Inverses, square systems and least squares."""
 
 from __future__ import annotations
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +14,10 @@ from headrace._src.graph.registry import Spec
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import casts, filling, joining, shaping
 from headrace._src.ops.linalg import matrices, triangular
-from headrace._src.ops.linalg.matrices import adjoint_of, as_column, lapack_op
+from headrace._src.ops.linalg.matrices import adjoint_of, lapack_op
 from headrace._src.ops.matmul import adjoint as adjoint_tensor, matmul
 
 NOT_INVERTIBLE = "Input is not invertible"
-
-
-class LogMatrixDeterminant(NamedTuple):
-    sign: Any
-    log_abs_determinant: Any
 
 
 def _solve(matrix: np.ndarray, rhs: np.ndarray, adjoint: bool) -> np.ndarray:
@@ -80,50 +75,6 @@ SOLVE = lapack_op(
 def solve(matrix: Any, rhs: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The x for which `matrix @ x == rhs`. The batch shapes must be equal."""
     return apply(SOLVE, matrix, rhs, name=name, adjoint=bool(adjoint))
-
-
-def _infer_determinant(x: Spec) -> Spec:
-    return Spec(x.dtype, matrices.square_parts(x)[0])
-
-
-def _through_logarithm(op: Operation, grad: Tensor) -> Tensor:
-    """The gradient of the input, from that of the determinant's complex logarithm."""
-    return as_column(as_column(grad)) * inv(op.inputs[0], adjoint=True)
-
-
-def _slogdet_gradient(op: Operation, for_sign: Tensor | None, for_log: Tensor | None) -> Tensor:
-    sign, log = op.outputs
-    grad = matrices.real_part(matrices.or_zeros(for_log, log))
-    if for_sign is not None and sign.dtype.is_complex:
-        turn = casts.conj(sign) * for_sign
-        grad += turn - matrices.real_part(turn)
-    return _through_logarithm(op, grad)
-
-
-DETERMINANT = lapack_op(
-    "MatrixDeterminant",
-    "input: T",
-    _infer_determinant,
-    np.linalg.det,
-    lambda op, grad: _through_logarithm(op, grad * casts.conj(op.outputs[0])),
-)
-LOG_DETERMINANT = lapack_op(
-    "LogMatrixDeterminant",
-    "input: T",
-    lambda x: [_infer_determinant(x)] * 2,
-    np.linalg.slogdet,
-    _slogdet_gradient,
-)
-
-
-def det(input: Any, name: str | None = None) -> Tensor:
-    """The determinant of each matrix."""
-    return apply(DETERMINANT, input, name=name)
-
-
-def slogdet(input: Any, name: str | None = None) -> LogMatrixDeterminant:
-    """The sign of each determinant, and the logarithm of its size."""
-    return LogMatrixDeterminant(*apply(LOG_DETERMINANT, input, name=name))
 
 
 def _infer_least_squares(matrix: Spec, rhs: Spec, regularizer: Spec, fast: bool) -> Spec:

@@ -25,8 +25,10 @@ def back_substitute(upper: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         return rhs / upper
     if size <= _BLOCK:
         # NumPy has no triangular solver, but its general one swaps no rows of such a matrix.
+        # It multiplies by the zeros, though, which would spread a NaN to every unknown.
         with contextlib.suppress(np.linalg.LinAlgError):
-            return np.linalg.solve(np.triu(upper), rhs)
+            if np.isfinite(solution := np.linalg.solve(np.triu(upper), rhs)).all():
+                return solution
     half = size // 2
     last = back_substitute(upper[..., half:, half:], rhs[..., half:, :])
     rest = rhs[..., :half, :] - upper[..., :half, half:] @ last

@@ -16,12 +16,25 @@ WHOLE_LINE = -2
 LINE_NUMBER = -1
 
 
+def read_lines(path: files.Path, wanted: int = 0) -> list[bytes]:
+    """However an editor has saved them. Empty ones at the end count only towards `wanted`."""
+    data = files.read(path)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and b"\0" in data:
+        raise ValueError(f"{files.as_path(path)} is in UTF-16. Save it as UTF-8")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    ending = b"\n" if b"\n" in data else b"\r"
+    lines = [line.removesuffix(b"\r") for line in data.removesuffix(ending).split(ending) if data]
+    while len(lines) > max(wanted, 0) and not lines[-1]:
+        lines.pop()
+    return lines
+
+
 class Vocabulary:
     """The first `size` lines of a file, or all of them if that is -1."""
 
     def __init__(self, path: files.Path, size: int, delimiter: str, offset: int) -> None:
         self._path, self._delimiter, self._offset = files.as_path(path), delimiter.encode(), offset
-        lines = self._split(files.read(path))
+        lines = read_lines(path)
         if len(lines) < size:
             raise ValueError(f"vocab_size is {size}, but {self._path} has {len(lines)} lines")
         if not lines:
@@ -29,16 +42,6 @@ class Vocabulary:
         self._lines = lines if size < 0 else lines[:size]
         if b"" in self._lines:
             raise self._fault(self._lines.index(b""), "it is empty")
-
-    def _split(self, data: bytes) -> list[bytes]:
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and b"\0" in data:
-            raise ValueError(f"{self._path} is in UTF-16. Save it as UTF-8")
-        data = data.removeprefix(codecs.BOM_UTF8)
-        ending = b"\n" if b"\n" in data else b"\r"
-        lines = [line.removesuffix(b"\r") for line in data.split(ending)]
-        while lines and not lines[-1]:
-            lines.pop()
-        return lines
 
     def column(self, index: int, dtype: DType) -> np.ndarray:
         """One field of every line, the whole lines, or their numbers."""
@@ -59,7 +62,8 @@ class Vocabulary:
             if len(row) <= index:
                 delimiter = self._delimiter.decode()
                 problem = f"it needs {index + 1} fields split by {delimiter!r}, but has {len(row)}"
-                raise self._fault(number, problem)
+                line = self._lines[number].decode(errors="replace")
+                raise self._fault(number, f"{problem}: {line!r:.80}")
         return [row[index] for row in rows]
 
     def _numbers(self, fields: list[bytes], parse: Callable[..., Any], dtype: DType) -> np.ndarray:

@@ -45,7 +45,7 @@ def _scaled_i(order: int, x: np.ndarray) -> np.ndarray:
     for k in range(1, 48):
         term = term * size**2 / (4 * k * (k + order))
         total = total + term
-    far = _hankel(order, -size) / np.sqrt(2 * math.pi * size)
+    far = _hankel(order, -size) / np.sqrt(size) / math.sqrt(2 * math.pi)
     return np.sign(x) ** order * np.where(size < _FAR, total * np.exp(-size), far)
 
 
@@ -58,7 +58,7 @@ def _scaled_k(order: int, x: np.ndarray) -> np.ndarray:
         return np.exp(-2 * x * np.sinh(t / 2) ** 2) * np.cosh(order * t)
 
     middle = integral(integrand, np.arccosh(1 + _NEGLIGIBLE / x), 128)
-    far = _hankel(order, x) * np.sqrt(math.pi / (2 * x))
+    far = _hankel(order, x) * math.sqrt(math.pi / 2) / np.sqrt(x)
     return np.select(
         [x < _NEAR, x < _FAR], [_k_near_zero(order, x) * np.exp(np.abs(x)), middle], far
     )
@@ -67,7 +67,7 @@ def _scaled_k(order: int, x: np.ndarray) -> np.ndarray:
 def _wave(order: int, x: np.ndarray) -> np.ndarray:
     """J + iY, far from 0."""
     phase = np.exp(1j * x) * np.exp(-0.25j * math.pi * (2 * order + 1))
-    return _hankel(order, -1j * x) * phase * np.sqrt(2 / (math.pi * x))
+    return _hankel(order, -1j * x) * phase * math.sqrt(2 / math.pi) / np.sqrt(x)
 
 
 def _j(order: int, x: np.ndarray) -> np.ndarray:
@@ -86,7 +86,8 @@ def _y(order: int, x: np.ndarray) -> np.ndarray:
 
 
 def _i(order: int, x: np.ndarray) -> np.ndarray:
-    return _scaled_i(order, x) * np.exp(np.abs(x))
+    half = np.exp(np.abs(x) / 2)  # The whole exponential overflows before the result does.
+    return np.where(np.isinf(x), np.sign(x) ** order, _scaled_i(order, x)) * half * half
 
 
 def _k(order: int, x: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from headrace._src.export.onnx_import.table import map_all, maps
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import contractions, matmul, shaping
-from headrace._src.ops.linalg import solvers
+from headrace._src.ops.linalg import determinants
 
-map_all(Einsum=lambda *xs, equation: contractions.einsum(equation, *xs), Det=solvers.det)
+map_all(Einsum=lambda *xs, equation: contractions.einsum(equation, *xs), Det=determinants.det)
 
 
 @maps("MatMul")
