@@ -29,6 +29,6 @@ __getattr__, __dir__ = _namespaces.hooks(
     load_checkpoint="saving.checkpoints.reading",
     load_variable="saving.checkpoints.reading",
     checkpoints_iterator="saving.checkpoints.latest",
-    get_checkpoint_state="saving.checkpoints.state",
+    get_checkpoint_state="saving.checkpoints.latest",
     latest_checkpoint="saving.checkpoints.latest",
 )

@@ -14,11 +14,12 @@ import os
 import sys
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from typing import Any
 
 import numpy as np
 
+from headrace._src.core import threads
 from headrace._src.formats import files
 
 LARGE_BYTES = 1 << 27
@@ -34,17 +35,15 @@ def synced_writer(path: str, least_size: int) -> Iterator[Any]:
         if least_size < LARGE_BYTES or files.is_remote(path) or sys.platform != "linux":
             yield file
         else:
-            with ThreadPoolExecutor(_BUFFERS) as pool:
-                writer = _DirectWriter(file.name, file.fileno(), least_size, pool)
-                with contextlib.closing(writer):
-                    yield writer
-                    writer.finish()
+            with contextlib.closing(_DirectWriter(file.name, file.fileno(), least_size)) as writer:
+                yield writer
+                writer.finish()
     files.sync(path)
 
 
 class _DirectWriter:
-    def __init__(self, path: str, cached: int, least_size: int, pool: ThreadPoolExecutor) -> None:
-        self._cached, self._pool = cached, pool
+    def __init__(self, path: str, cached: int, least_size: int) -> None:
+        self._cached = cached
         os.ftruncate(cached, least_size)  # Writes that make a file longer would take turns.
         self._free = list(_aligned_buffers())
         self._busy: deque[Future[np.ndarray]] = deque()
@@ -67,10 +66,7 @@ class _DirectWriter:
                 self._send()
 
     def _send(self) -> None:
-        try:
-            self._busy.append(self._pool.submit(self._store, self._buffer, self._start))
-        except RuntimeError:  # No thread starts while Python is exiting.
-            self._free.append(self._store(self._buffer, self._start))
+        self._busy.append(threads.start(self._store, self._buffer, self._start))
         self._buffer = self._free.pop() if self._free else self._busy.popleft().result()
         self._start, self._used = self.tell(), 0
 
@@ -95,7 +91,7 @@ class _DirectWriter:
         self._store_cached(self._buffer[: self._used], self._start)
 
     def close(self) -> None:
-        self._pool.shutdown()
+        wait(self._busy)
         os.close(self._direct)
 
 

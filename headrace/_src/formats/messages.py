@@ -11,15 +11,19 @@ from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
 
+from headrace._src.core import locks
 from headrace._src.formats import proto_parser
 
 _POOL = descriptor_pool.DescriptorPool()
+_lock = locks.new_lock()
+"""Two threads may be importing modules that need the same file."""
 
 
 def load(filename: str, module_name: str) -> dict[str, Any]:
     """The message classes of one file, by name. Pickles will look for them in `module_name`."""
-    descriptors = _file_descriptor(filename).message_types_by_name
-    return {name: _message_class(item, module_name) for name, item in descriptors.items()}
+    with _lock:
+        descriptors = _file_descriptor(filename).message_types_by_name
+        return {name: _message_class(item, module_name) for name, item in descriptors.items()}
 
 
 @functools.cache

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import text_format
 
-from headrace._src.core import errors
-from headrace._src.formats import files, messages
+from headrace._src.formats import files, message_files, messages
 
 _CLASSES = messages.load("projector.proto", __name__)
 
@@ -27,10 +26,9 @@ _ESCAPES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
 def read_config(logdir: str) -> Any:
     """The folder's config, which is empty if there is none."""
     path = os.path.join(logdir, _CONFIG_NAME)
-    try:
-        return text_format.Parse(files.read(path) if files.exists(path) else "", ProjectorConfig())
-    except (text_format.ParseError, UnicodeDecodeError) as error:
-        raise errors.DataLossError(None, None, f"{path} is damaged: {error}") from None
+    data = files.read(path) if files.exists(path) else b""
+    with message_files.blaming(path, "is damaged", text_format.ParseError, ValueError):
+        return text_format.Parse(message_files.decode_text(data), ProjectorConfig())
 
 
 def write_config(logdir: str, config: Any) -> None:

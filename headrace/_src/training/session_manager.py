@@ -118,7 +118,7 @@ class SessionManager:
                 return False
         get_logger().info("Restoring parameters from %s", found)
         saver.restore(session, found)
-        if listing := folder and state.get_checkpoint_state(folder):
+        if listing := folder and state.read_listing(folder):
             saver.recover_last_checkpoints(listing.all_model_checkpoint_paths)
         return True
 

@@ -20,11 +20,14 @@ from headrace._src.core import errors
 from headrace._src.formats import files
 from headrace._src.formats.checkpoints import bundle_index
 from headrace._src.formats.checkpoints.bundle_index import data_path, index_path
+from headrace._src.formats.folder_locks import taking_turns_in
 
 _SHARD = re.compile(r"\.data-\d{5}-of-\d{5}")
 _TEMPORARY = re.compile(rf"(\.index|{_SHARD.pattern})(\.tmp[0-9a-f]+)+")
 _ABANDONED_SECONDS = 600
 """A temporary file that is younger may belong to another process that is saving."""
+_LOCK_SECONDS = 5
+"""A lock that is held for longer is not another saver's, but one such as `flock FOLDER` takes."""
 
 
 def staging(prefix: str) -> contextlib.AbstractContextManager[str]:
@@ -49,9 +52,14 @@ def _temporary(path: str) -> Iterator[str]:
 
 def publish(prefix: str, data_files: Sequence[str], entries: dict[bytes, Any]) -> None:
     """Makes `prefix` the checkpoint that has these entries, and these synced files for shards."""
+    files.makedirs(os.path.dirname(prefix))
+    with taking_turns_in(os.path.dirname(prefix), _LOCK_SECONDS):
+        _replace(prefix, data_files, entries)
+
+
+def _replace(prefix: str, data_files: Sequence[str], entries: dict[bytes, Any]) -> None:
     count = len(data_files)
     names = [data_path(prefix, shard, count) for shard in range(count)]
-    files.makedirs(os.path.dirname(prefix))
     if _may_use(prefix, names):
         with _replacing_index(prefix, count + 1, entries):
             for shard, path in enumerate(data_files):
@@ -59,7 +67,7 @@ def publish(prefix: str, data_files: Sequence[str], entries: dict[bytes, Any]) -
     with _replacing_index(prefix, count, entries):
         for path, name in zip(data_files, names, strict=True):
             files.rename(path, name)
-    for path in set(_files_of(prefix, _SHARD)) - set(names):
+    for path in set(data_files_of(prefix)) - set(names):
         files.remove(path, missing_ok=True)
 
 
@@ -105,7 +113,7 @@ def _sync_folder(prefix: str) -> None:
 def delete(prefix: str) -> None:
     """The index goes first, so that no checkpoint is left that lacks its data."""
     files.remove(index_path(prefix), missing_ok=True)
-    for path in _files_of(prefix, _SHARD) + _files_of(prefix, _TEMPORARY):
+    for path in data_files_of(prefix) + _files_of(prefix, _TEMPORARY):
         files.remove(path, missing_ok=True)
 
 
@@ -115,6 +123,10 @@ def is_same(first: str, second: str) -> bool:
         return first == second
     paths = {os.path.realpath(index_path(x.removeprefix("file://"))) for x in (first, second)}
     return len(paths) == 1
+
+
+def data_files_of(prefix: str) -> list[str]:
+    return _files_of(prefix, _SHARD)
 
 
 def _files_of(prefix: str, suffix: re.Pattern[str]) -> list[str]:

@@ -23,6 +23,11 @@ def leading_files(path: str) -> list[str]:
     return [index_path(path)] if files.exists(index_path(path)) else _single_files(path)
 
 
+def files_of(path: str) -> list[str]:
+    """Those that are there, of the checkpoint at `path`."""
+    return leading_files(path) + bundle_files.data_files_of(path)
+
+
 def open_reader(path: str) -> Reader:
     found = leading_files(path)
     if found == [index_path(path)]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -118,7 +119,7 @@ class Reader(abc.ABC):
     def find(self, name: str) -> Stored:
         if name not in self.tensors:
             raise errors.NotFoundError(
-                None, None, f"Key {name} not found in checkpoint {self.path}"
+                None, None, f"Key {name:.1000} not found in checkpoint {self.path}"
             )
         return self.tensors[name]
 
@@ -127,12 +128,16 @@ class Reader(abc.ABC):
         try:
             return _QUANTIZED.get(number) or tensors.to_dtype(number)
         except ValueError as error:
-            raise errors.UnimplementedError(None, None, f"Cannot read {name}: {error}.") from None
+            raise errors.UnimplementedError(
+                None, None, f"Cannot read {name:.1000}: {error}."
+            ) from None
 
     def shape_as(self, name: str, dtype: DType, part: Slice | None = None) -> Shape:
         """The shape of what `read` would give, which must be of `dtype`."""
         if self.dtype(name) is not dtype:
-            problem = f"{name} is {self.dtype(name).name} in {self.path}, and not {dtype.name}."
+            problem = (
+                f"{name:.1000} is {self.dtype(name).name} in {self.path}, and not {dtype.name}."
+            )
             raise errors.InvalidArgumentError(None, None, problem)
         return self._wanted(name, part).shape
 
@@ -159,10 +164,19 @@ class Reader(abc.ABC):
         for piece in self._pieces(name, self._wanted(name, part)):
             self._read_piece(name, piece, None)
 
+    def verify_all(self) -> None:
+        """Raises if any stored piece is damaged. Those of a dtype that we lack are left out."""
+        for name, stored in self.tensors.items():
+            with contextlib.suppress(errors.UnimplementedError):
+                if self.dtype(name).is_numpy_compatible:
+                    self._check_sizes(name, stored.pieces)
+                    for piece in stored.pieces:
+                        self._read_piece(name, piece, None)
+
     def _wanted(self, name: str, part: Slice | None) -> Slice:
         shape = self.find(name).shape
         if part is not None and part.whole_shape != shape:
-            problem = f"{name} has shape {list(shape)}, and not {list(part.whole_shape)}."
+            problem = f"{name:.1000} has shape {list(shape)}, and not {list(part.whole_shape)}."
             raise errors.InvalidArgumentError(None, None, problem)
         return part or slices.whole(shape)
 
@@ -170,7 +184,7 @@ class Reader(abc.ABC):
         """Those that make up `wanted`, once it is known that the files can hold them."""
         stored = self.find(name)
         if not self.dtype(name).is_numpy_compatible:
-            problem = f"Cannot read {name}, which is a {self.dtype(name).name} tensor."
+            problem = f"Cannot read {name:.1000}, which is a {self.dtype(name).name} tensor."
             raise errors.UnimplementedError(None, None, problem)
         counts = [math.prod(piece.part.shared_with(wanted).shape) for piece in stored.pieces]
         if sum(counts) != math.prod(wanted.shape):

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
-from headrace._src.core import dtypes, text
+from headrace._src.core import dtypes, text, tracebacks
 from headrace._src.formats import files
 from headrace._src.formats.checkpoints import locations
 from headrace._src.formats.checkpoints.stored import Reader
@@ -21,7 +21,7 @@ from headrace._src.graph.default_graph import executing_eagerly_outside_function
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.scopes import control_dependencies, init_scope
 from headrace._src.ops import sources
-from headrace._src.saving.checkpoints import containers, object_graph, state
+from headrace._src.saving.checkpoints import containers, object_graph, soundness, state
 from headrace._src.saving.checkpoints.object_graph import Node
 from headrace._src.saving.checkpoints.restoration import Restoration
 from headrace._src.saving.checkpoints.status import LoadStatus, session_or_default
@@ -130,7 +130,9 @@ class _Checkpoint(tracking.AutoTrackable):
         return made[key]
 
     def _write(self, prefix: Any, session: Any = None) -> Any:
-        prefix = prefix if is_tensor(prefix) else files.as_path(prefix)
+        if not is_tensor(prefix):
+            prefix = files.as_path(prefix)
+            soundness.set_aside_if_damaged(prefix)
         nodes = self._nodes()
         if not (executing_eagerly() or get_default_graph().building_function):
             layout = tuple((id(x.value), x.path, *x.children.items()) for x in nodes)
@@ -161,12 +163,13 @@ class _Checkpoint(tracking.AutoTrackable):
         if save_path is None:
             return LoadStatus(None, self._nodes)
         path = files.as_path(save_path.numpy() if is_tensor(save_path) else save_path)
-        reader = locations.open_reader(path)
-        graph = object_graph.read(reader)
-        with_slots = options is None or not options.experimental_skip_slot_variables
-        restoration = Restoration(reader, graph or _by_names(self._nodes(), reader), with_slots)
-        restoration.optional = () if graph else (_COUNTER,)
-        restoration.restore(self._top(), self._children)
+        with tracebacks.hiding:
+            reader = locations.open_reader(path)
+            graph = object_graph.read(reader)
+            with_slots = options is None or not options.experimental_skip_slot_variables
+            restoration = Restoration(reader, graph or _by_names(self._nodes(), reader), with_slots)
+            restoration.optional = () if graph else (_COUNTER,)
+            restoration.restore(self._top(), self._children)
         return LoadStatus(restoration, self._nodes)
 
     def _restore(self, save_path: Any, options: CheckpointOptions | None) -> LoadStatus:

@@ -70,6 +70,8 @@ def children(value: Any, save_type: str = "checkpoint") -> dict[str, Any]:
     if isinstance(value, dict):
         pairs = [(key, item) for key, item in value.items() if isinstance(key, str)]
         return {name: item for name, item in pairs if can_track(item)}
+    if not isinstance(value, (list, tuple)):
+        return {}  # A SavedModel's root may be a function.
     fields = zip(getattr(value, "_fields", ()), value, strict=False)
     return {str(name): item for name, item in (*fields, *enumerate(value)) if can_track(item)}
 

@@ -1,4 +1,4 @@
-"""Finding a folder's newest complete checkpoint, and waiting for the next."""
+"""Finding a folder's newest sound checkpoint, and waiting for the next."""
 
 from __future__ import annotations
 
@@ -8,23 +8,40 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from headrace._src.core import errors
 from headrace._src.formats import files
 from headrace._src.formats.checkpoints import locations
 from headrace._src.frontend.logs import get_logger
-from headrace._src.saving.checkpoints import state
+from headrace._src.saving.checkpoints import soundness, state
 
 
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
     """The prefix of the checkpoint that was last saved in a folder, or None.
 
-    One that has a file missing or cut short is passed over for an earlier one, with a warning.
+    One that is incomplete or damaged is passed over for an earlier one, with a warning.
     """
-    listing = state.get_checkpoint_state(checkpoint_dir, latest_filename)
-    return None if listing is None else newest_complete(listing)
+    return _listing_and_newest(checkpoint_dir, latest_filename)[1]
 
 
-def newest_complete(listing: Any) -> str | None:
+def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
+    """A folder's CheckpointState, or None. It names the checkpoint that a restart can use."""
+    listing, newest = _listing_and_newest(checkpoint_dir, latest_filename)
+    if newest is not None:
+        listing.model_checkpoint_path = newest
+    return listing
+
+
+def _listing_and_newest(folder: Any, filename: str | None) -> tuple[Any, str | None]:
+    def look(fault_in: Callable[[str], str | None]) -> tuple[Any, str | None]:
+        listing = state.read_listing(folder, filename)
+        return listing, None if listing is None else _newest_sound(listing, fault_in)
+
+    try:
+        return look(soundness.fault_in)
+    except soundness.ChangedError:  # Another reading might be overtaken by the next save too.
+        return look(soundness.gap_in)
+
+
+def _newest_sound(listing: Any, fault_in: Callable[[str], str | None]) -> str | None:
     """The first sound one of a CheckpointState's. With none, any damaged latest one is given.
 
     Restoring that fails, where None would let a program start afresh and save over what is left.
@@ -33,13 +50,10 @@ def newest_complete(listing: Any) -> str | None:
     for path in _candidates(listing):
         if path in skipped:
             continue
-        try:
-            locations.check_complete(path)
-        except (errors.NotFoundError, errors.DataLossError) as error:
-            get_logger().warning("The checkpoint %s is not complete: %s", path, error.message)
-            skipped.add(path)
-        else:
+        if (fault := fault_in(path)) is None:
             return path
+        get_logger().warning("The checkpoint %s is incomplete or damaged: %s", path, fault)
+        skipped.add(path)
     latest = listing.model_checkpoint_path
     return latest if locations.leading_files(latest) else None
 

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._src.backends.cpu.cores import usable_cores
-from headrace._src.core import confinement, dtypes, shapes
+from headrace._src.core import confinement, dtypes, shapes, threads
 from headrace._src.formats.checkpoints.slices import Slice
 from headrace._src.formats.checkpoints.stored import Reader
 from headrace._src.graph import cells
@@ -90,10 +89,10 @@ def loading(reader: Reader, targets: Sequence[Target]) -> Iterator[None]:
 
 def _run_all(step: Callable[[_Transfer], None], transfers: Sequence[_Transfer]) -> None:
     is_served = confinement.sealed.seal is not None  # If so, requests need half of the cores.
-    threads = min(max(usable_cores() // 2, 1), _THREADS) if is_served else _THREADS
-    with ThreadPoolExecutor(threads) as pool:
-        shared = pool.map(step, [x for x in transfers if x.size >= _SHARED_BYTES])
+    count = min(max(usable_cores() // 2, 1), _THREADS) if is_served else _THREADS
+    large = [x for x in transfers if x.size >= _SHARED_BYTES]
+    untaken = iter(large)
+    with threads.meanwhile([lambda: list(map(step, untaken))] * min(count, len(large))):
         for transfer in transfers:
             if transfer.size < _SHARED_BYTES:
                 step(transfer)
-        list(shared)

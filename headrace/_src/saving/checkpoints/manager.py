@@ -11,7 +11,7 @@ from headrace._src.formats import files
 from headrace._src.formats.checkpoints import bundle_files
 from headrace._src.graph.building import is_tensor
 from headrace._src.graph.defaults import executing_eagerly
-from headrace._src.saving.checkpoints import latest, state
+from headrace._src.saving.checkpoints import latest, soundness, state
 from headrace._src.saving.checkpoints.checkpoint import CheckpointOptions, run_callbacks
 from headrace._src.saving.checkpoints.status import session_or_default
 
@@ -58,12 +58,12 @@ class CheckpointManager:
         self._last_preserved = time.time() - 1
         self._saved_at: dict[str, float] = {}
         """The checkpoints that may yet be deleted, oldest first."""
-        if (earlier := state.get_checkpoint_state(directory)) is not None:
+        if (earlier := latest.get_checkpoint_state(directory)) is not None:
             self._take_over(earlier)
 
     def _take_over(self, earlier: Any) -> None:
         now = time.time()
-        self.latest_checkpoint = latest.newest_complete(earlier) or earlier.model_checkpoint_path
+        self.latest_checkpoint = earlier.model_checkpoint_path
         self._last_preserved = min(earlier.last_preserved_timestamp, now)
         paths, times = earlier.all_model_checkpoint_paths, earlier.all_model_checkpoint_timestamps
         own_folder = os.path.join(os.path.abspath(self._folder), "")
@@ -117,6 +117,7 @@ class CheckpointManager:
         state.write_state(self._folder, listing, relative=True)
         self.latest_checkpoint, self._saved_at, self._last_preserved = path, dict(kept), preserved
         for oldest in doomed:
+            soundness.set_aside_if_damaged(oldest)
             bundle_files.delete(oldest)
 
     def restore_or_initialize(self) -> str | None:

@@ -91,10 +91,6 @@ class Restoration:
         """Restores what can be reached from `root`, and leaves word for what comes later."""
         self._restore([_Match(0, root)], children)
 
-    def restore_nodes(self, objects: Mapping[int, Any]) -> None:
-        """Restores objects that were made for the nodes of these numbers."""
-        self._restore(_Match(*item) for item in objects.items())
-
     def _restore_late(self, number: int, place: Place | None, value: Any) -> None:
         self._restore([_Match(number, value, place)], is_late=True)
 

@@ -89,6 +89,8 @@ def restore_ops(
 def _entries(saveable: Saveable) -> Iterator[tuple[str, str, dtypes.DType]]:
     handle = saveable.handle
     current = saveable.tensors() if handle is None else {VARIABLE_VALUE: _content(handle)}
+    if not saveable.keys.keys() <= current.keys():
+        raise _of_another_kind(saveable)
     for name, key in saveable.keys.items():
         yield key, saveable.slice_spec, current[name].dtype
 
@@ -102,7 +104,7 @@ def _restore(saveable: Saveable, values: Mapping[str, Tensor], reshape: bool) ->
         saveable.owner._initializer = lambda shape, dtype: values[VARIABLE_VALUE]
         return grouping.group()
     if (handle := saveable.handle) is None:
-        done = nest.flatten(saveable.owner._restore_from_tensors(dict(values)))
+        done = nest.flatten(_restore_own(saveable, values))
         return grouping.group(*[x for x in done if x is not None])
     value, shape = values[VARIABLE_VALUE], _content(handle).shape
     if reshape:
@@ -111,6 +113,20 @@ def _restore(saveable: Saveable, values: Mapping[str, Tensor], reshape: bool) ->
         value = sources.identity(value)
     assigned = assignments.ASSIGN(handle, value, validate_shape=shapes.is_known(shape))
     return getattr(assigned, "op", assigned)
+
+
+def _restore_own(saveable: Saveable, values: Mapping[str, Tensor]) -> Any:
+    try:
+        return saveable.owner._restore_from_tensors(dict(values))
+    except KeyError as error:
+        if error.args and error.args[0] in saveable.tensors().keys() - values.keys():
+            raise _of_another_kind(saveable) from None
+        raise
+
+
+def _of_another_kind(saveable: Saveable) -> ValueError:
+    needs = f"A {type(saveable.owner).__name__} has the tensors {sorted(saveable.tensors())}"
+    return ValueError(f"{needs}, but the checkpoint has {dict(saveable.keys)!s:.500} for it.")
 
 
 def _is_unborn(owner: Any) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from headrace._src.core import confinement, errors
+from headrace._src.core import confinement, errors, tracebacks
 from headrace._src.formats import files
 from headrace._src.formats.checkpoints import locations
 from headrace._src.formats.checkpoints.stored import Reader
@@ -24,6 +24,7 @@ from headrace._src.saving.checkpoints import (
     saveables,
     saver_graph,
     session_restore,
+    soundness,
     state,
 )
 from headrace._src.saving.exporting import sizes
@@ -160,6 +161,7 @@ class Saver:
 
     def _write(self, sess: Any, prefix: str) -> str:
         saver_def: Any = self.saver_def
+        soundness.set_aside_if_damaged(prefix)
         if self._is_eager:
             path = saver_graph.save(prefix, self._items, saver_def.sharded, saver_def.version)
             return files.as_path(path.numpy())
@@ -183,6 +185,7 @@ class Saver:
                 self._preserved_until += period
                 continue
             try:
+                soundness.set_aside_if_damaged(oldest)
                 state.remove_checkpoint(oldest, saver_def.version, suffix)
             except errors.OpError as error:
                 get_logger().warning("Could not delete an old checkpoint: %s", error)
@@ -200,12 +203,13 @@ class Saver:
         path = files.as_path(save_path)
         if not state.checkpoint_exists(path):
             raise ValueError(f"The passed save_path is not a valid checkpoint: {path}")
-        if self._is_eager:
-            self._restore_now(locations.open_reader(path))
-            return
-        op = sess.graph.as_graph_element(self.saver_def.restore_op_name)
-        filename = sess.graph.as_graph_element(self.saver_def.filename_tensor_name)
-        session_restore.run_restore(sess, [getattr(op, "op", op)], filename, path, object_keys)
+        with tracebacks.hiding:
+            if self._is_eager:
+                self._restore_now(locations.open_reader(path))
+                return
+            op = sess.graph.as_graph_element(self.saver_def.restore_op_name)
+            filename = sess.graph.as_graph_element(self.saver_def.filename_tensor_name)
+            session_restore.run_restore(sess, [getattr(op, "op", op)], filename, path, object_keys)
 
     def _restore_now(self, reader: Reader) -> None:
         renamed = object_keys(reader)

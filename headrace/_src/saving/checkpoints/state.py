@@ -99,7 +99,7 @@ def update_checkpoint_state(
     write_state(save_dir, state, latest_filename)
 
 
-def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
+def read_listing(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
     """A folder's CheckpointState, with paths that can be opened, or None if it has none.
 
     In place of a damaged one, it lists the numbered checkpoints in the folder, with a warning.
@@ -148,7 +148,8 @@ def _located(path: str, folder: str) -> str:
     listed = path if files.is_remote(path) else os.path.join(folder, path)
     is_absolute = listed == path or re.match(r"[A-Za-z]:[\\/]", path)
     beside = os.path.join(folder, re.split(r"[\\/]", path)[-1])
-    if not is_absolute or os.path.abspath(beside) == os.path.abspath(listed):
+    is_from_windows = "\\" in path and not locations.leading_files(listed)
+    if not (is_absolute or is_from_windows) or os.path.abspath(beside) == os.path.abspath(listed):
         return listed
     return beside if locations.leading_files(beside) else listed
 

@@ -20,6 +20,7 @@ from headrace._src.graph.tensor import Tensor
 from headrace._src.library import slots
 from headrace._src.library.partitioned_variables import parts_in
 from headrace._src.ops import assignments, filling, gathering, joining
+from headrace._src.ops.lookup.vocabulary import read_lines
 from headrace._src.saving.checkpoints import reading, saveables, saver, saver_graph
 
 
@@ -162,7 +163,7 @@ def _remapped(reader: Reader, key: str, variable: Variable, info: VocabInfo) -> 
 
 
 def _words(path: Any, count: int) -> list[bytes]:
-    words = files.read(path).splitlines()
+    words = read_lines(path, count)
     if count > len(words):
         raise ValueError(f"{files.as_path(path)} has {len(words)} words, and not {count}.")
     return words if count < 0 else words[:count]

@@ -8,12 +8,12 @@ Then each link is replaced by its file. Any reader can load every state on the w
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 from collections.abc import Iterator
 
 from headrace._src.core import errors
 from headrace._src.formats import files
+from headrace._src.formats.folder_locks import taking_turns_in
 from headrace._src.saving.saved_models import constants, folders
 
 _WORK = ".saving"
@@ -31,7 +31,7 @@ def replacing(folder: str) -> Iterator[str]:
     folder = folder.removeprefix("file://") or "."
     files.makedirs(folder)
     staged = os.path.join(folder, _WORK, "new")
-    with files.translating_errors(folder), _locked(folder):
+    with files.translating_errors(folder), taking_turns_in(folder):
         _settle(folder)
         try:
             files.makedirs(staged)
@@ -45,19 +45,6 @@ def replacing(folder: str) -> Iterator[str]:
             with contextlib.suppress(OSError, errors.OpError):
                 _settle(folder)
             raise
-
-
-@contextlib.contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    """Makes saves to one folder take turns."""
-    with contextlib.ExitStack() as stack:
-        # Remote stores and some mounts have no locks, and Windows has no fcntl.
-        with contextlib.suppress(OSError, ImportError):
-            fcntl = importlib.import_module("fcntl")
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
 
 
 def _entries(folder: str) -> list[str]:
