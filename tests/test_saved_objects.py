@@ -183,3 +183,9 @@ def test_public_model(name, tmp_path):
                 np.testing.assert_allclose(found, expected, 5e-5, 5e-5 * np.abs(expected).max())
             else:
                 np.testing.assert_array_equal(found, expected)
+
+
+def test_a_function_that_is_the_root_is_its_only_descendant(eager, tmp_path):
+    tf.saved_model.save(tf.function(lambda x: x * 2, [tf.TensorSpec([])]), tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+    assert tf.train.TrackableView(loaded).descendants() == [loaded]

@@ -166,7 +166,7 @@ def test_it_is_live_at_once_and_ready_only_when_predictions_work(tmp_path):
     whole = sample_models.save_half_plus(tmp_path / "whole")
     (tmp_path / "m").mkdir()
     with serving(tmp_path / "m", QUICK_POLLS, waits=False) as server:
-        assert server.ask("/readyz") == (503, {"ready": False})
+        assert server.ask("/readyz") == server.ask("/healthz") == (503, {"ready": False})
         whole.rename(tmp_path / "m/1")
         eventually(lambda: server.status("/readyz") == 200)
         assert offset(server) == 2

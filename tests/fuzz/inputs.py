@@ -10,10 +10,13 @@ import zlib
 from unittest import mock
 
 import numpy as np
+from google.protobuf import json_format
 
 import headrace as tf
 from headrace._src.backends.cpu.records import _loaded as native_scanner
 from headrace._src.formats import compression, example_columns, example_scan, records
+from headrace._src.formats.framework import TensorProto
+from headrace._src.formats.queues import ReaderBaseState
 from headrace._src.ops.images.codecs import common
 from headrace._src.tf1.datasets import mnist
 from tests import image_files, record_cases, test_stored_versions
@@ -138,6 +141,7 @@ def saved_dataset(pattern):
     def seeds(folder):
         rows = {"x": [[1.0], [2.0]], "s": ["a", "bc"], "b": [True, False]}
         rows["r"] = tf.ragged.constant([[1], [2, 3]])
+        rows["t"] = tf.SparseTensor([[0, 1], [1, 0]], [1, 2], [2, 2])
         Dataset.from_tensor_slices(rows).save(str(folder))
         return [next(folder.glob(pattern)).read_bytes()]
 
@@ -186,6 +190,28 @@ def decode_strings(data, folder):
     tf.strings.unicode_decode_with_offsets([data], "UTF-8")
     tf.strings.unicode_transcode(data, "UTF-16-BE", "UTF-8")
     tf.strings.to_number(data.split(), [tf.float32, tf.int64][len(data) % 2])
+
+
+def sparse_strings(folder):
+    tensor = tf.SparseTensor([[0, 1], [1, 2]], [1.5, 2.0], [2, 3])
+    return [mutation.framed(tf.io.serialize_sparse(tensor).numpy())]
+
+
+def read_sparse(data, folder):
+    tf.io.deserialize_many_sparse([[*mutation.unframed(data), b"", b"", b""][:3]] * 2, tf.float32)
+
+
+def restore_reader(data, folder):
+    with tf.Graph().as_default(), v1.Session() as session:
+        reader, names = v1.IdentityReader(), v1.FIFOQueue(1, tf.string)
+        session.run([reader.restore_state(data), names.enqueue("a")])
+        session.run(reader.read(names))
+        session.run([reader.serialize_state(), reader.num_records_produced()])
+
+
+def merge_summaries(data, folder):
+    with tf.Graph().as_default(), v1.Session() as session:
+        session.run(v1.summary.merge([data, v1.summary.scalar("other", 1.0)]))
 
 
 def given(*seeds):
@@ -243,5 +269,27 @@ TARGETS = {
         INVALID,
     ),
     "idx": Target(given(IDX), read_idx, (ValueError,), mutation.gzipped(mutation.damaged)),
+    "base64": Target(given(b"YWJj_-8="), lambda data, _: tf.io.decode_base64(data), INVALID),
+    "json_example": Target(
+        given(json_format.MessageToJson(tf.train.Example.FromString(EXAMPLE)).encode()),
+        lambda data, _: tf.io.decode_json_example(data),
+        INVALID,
+        mutation.json_text,
+    ),
+    "sparse_strings": Target(
+        sparse_strings, read_sparse, INVALID, mutation.records(mutation.message(TensorProto))
+    ),
+    "reader_state": Target(
+        given(b"\x08\2\x10\1\x18\1\x22\1a"),
+        restore_reader,
+        INVALID,
+        mutation.message(ReaderBaseState),
+    ),
+    "summaries": Target(
+        given(v1.Summary(value=[{"tag": "a", "histo": {"bucket": [1]}}]).SerializeToString()),
+        merge_summaries,
+        INVALID,
+        mutation.message(v1.Summary),
+    ),
     "strings": Target(given(b"1 -20", b"1.5e3 -inf 0x1p3"), decode_strings, INVALID),
 }

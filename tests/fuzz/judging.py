@@ -72,9 +72,15 @@ def accepts(target, data, folder, cpu_seconds=0):
                 confinement.call_sealed(confinement.Seal(str(folder)), target.read, data, folder)
     except Exception as error:
         if kind := _fault_of(error, (*target.refusals, errors.PermissionDeniedError)):
-            raise Finding(kind, traceback.extract_tb(error.__traceback__), str(error)) from error
+            raise Finding(kind, _origin(error), str(error)) from error
         return False
     return True
+
+
+def _origin(error):
+    """Its frames and those of its causes, or all the faults that one line rewords would be one."""
+    cause = error.__cause__ or error.__context__
+    return traceback.extract_tb(error.__traceback__) + (_origin(cause) if cause else [])
 
 
 def _fault_of(error, refusals):

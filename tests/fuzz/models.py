@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 import headrace as tf
 from headrace._src.cli.inspection import report
+from headrace._src.export import sources
 from headrace._src.formats import message_files, tensors
 from headrace._src.formats.checkpoints import (
     bundle_index,
@@ -119,9 +120,7 @@ def tensor_protos(folder):
 def read_tensor(data, folder):
     dtype = tf.float32
     with contextlib.suppress(DecodeError, ValueError):
-        dtype = tensors.to_dtype((proto := TensorProto.FromString(data)).dtype)
-        if tensors.to_array(proto).size > 1 << 20:  # Filling that is the job, and no fault.
-            return
+        dtype = tensors.to_dtype(TensorProto.FromString(data).dtype)
     tf.io.parse_tensor(data, dtype)
 
 
@@ -198,10 +197,14 @@ def import_meta_graph(data, folder):
 
 
 def session_models(folder):
-    graph, x, y = small_graph()
-    with v1.Session(graph=graph) as session:
+    with v1.Session(graph=tf.Graph()) as session:
+        x, words = v1.placeholder(tf.string, [None], "x"), tf.constant(put(folder / "words", b"a"))
+        v1.add_to_collection(v1.GraphKeys.ASSET_FILEPATHS, words)
+        lines = tf.lookup.TextFileInitializer(words, tf.string, -2, tf.int64, -1)
+        y = tf.lookup.StaticHashTable(lines, -1).lookup(x) + v1.Variable(1, dtype=tf.int64)
         session.run(v1.global_variables_initializer())
-        v1.saved_model.simple_save(session, str(folder / "0"), {"x": x}, {"y": y})
+        ends = {"x": x}, {"y": y}
+        v1.saved_model.simple_save(session, str(folder / "0"), *ends, v1.tables_initializer())
     yield numbered(folder, 0)
     shutil.copytree(FILES / "graphs/references/export", folder / "1")
     yield numbered(folder, 1)
@@ -219,7 +222,17 @@ def numbered(folder, number):
 
 
 def mutate_model(rng, data):
-    return mutation.message(SavedModel)(rng, data[:-1]) + data[-1:]
+    """The graph is most of the file, and has targets of its own, so half the time it is spared."""
+    mutate = mutation.message(SavedModel)
+    with contextlib.suppress(DecodeError, IndexError):
+        if rng.random() < 0.5:
+            model = SavedModel.FromString(data[:-1])
+            graph_def = model.meta_graphs[0].graph_def.SerializeToString()
+            model.meta_graphs[0].ClearField("graph_def")
+            model.ParseFromString(mutate(rng, model.SerializeToString()))
+            model.meta_graphs[0].graph_def.ParseFromString(graph_def)
+            return model.SerializeToString() + data[-1:]
+    return mutate(rng, data[:-1]) + data[-1:]
 
 
 def model_folder(data, folder):
@@ -320,6 +333,12 @@ TARGETS = {
     ),
     "object_model": Target(
         object_models, load_objects, (*BAD_MODEL, AssertionError, NotImplementedError), mutate_model
+    ),
+    "export_source": Target(
+        session_models,
+        lambda data, folder: sources.open_model(model_folder(data, folder)),
+        BAD_MODEL,
+        mutate_model,
     ),
     "inspect": Target(inspected_files, inspect_file, BAD_MODEL, mutate_inspected),
     "inspect_model": Target(

@@ -16,6 +16,7 @@ SLOW_TARGETS = {
     "meta_graph",
     "session_model",
     "object_model",
+    "export_source",
     "inspect_model",
 }
 

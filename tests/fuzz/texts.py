@@ -15,6 +15,7 @@ from headrace import serving
 from headrace._src.cli.check import command as check
 from headrace._src.contrib.training import hparams
 from headrace._src.formats import serving_apis as apis, serving_config
+from headrace._src.formats.hparams import HParamDef
 from headrace._src.ops.strings import re2
 from headrace._src.serving import config, request_values, warmup
 from headrace._src.serving.protocols import (
@@ -25,7 +26,7 @@ from headrace._src.serving.protocols import (
     routes,
 )
 from tests.fuzz import mutation
-from tests.fuzz.inputs import given
+from tests.fuzz.inputs import EXAMPLE, given
 from tests.fuzz.judging import Target, put
 from tests.serving import sample_models
 from tests.serving.endpoints import predict_request
@@ -82,6 +83,27 @@ def read_grpc_request(data, folder):
 def predict_requests(folder):
     yield predict_request("m", x=np.float32([1, 2])).SerializeToString()
     yield predict_request("m", x=[b"a"], y=True).SerializeToString()
+
+
+def example_requests(folder):
+    examples = {"examples": [tf.train.Example.FromString(EXAMPLE)] * 2}
+    shared = examples | {"context": examples["examples"][0]}
+    for inputs in {"example_list": examples}, {"example_list_with_context": shared}:
+        yield apis.ClassificationRequest(input=inputs).SerializeToString()
+
+
+def read_grpc_examples(data, folder):
+    with contextlib.suppress(DecodeError):
+        request_values.read_examples(apis.ClassificationRequest.FromString(data).input)
+
+
+def some_hparams():
+    return hparams.HParams(a=1, b=[2.5], c=True, d="x")
+
+
+def read_hparams_proto(data, folder):
+    with contextlib.suppress(DecodeError):
+        hparams.HParams(HParamDef.FromString(data)).to_json()
 
 
 class Api:
@@ -146,7 +168,10 @@ TARGETS = {
     ),
     "einsum": Target(given(b"abc,cde->abde", b"...ii,j...,kkk"), as_text(einsum), (ValueError,)),
     "regex": Target(
-        given(rb"(?i)^(?P<a>[^\d[:alpha:]x-z]+?|\pL{2,3})\x{41}\Q.\E(?s:.)\b$"),
+        given(
+            rb"^(?:a|(?P<b>[c-e\d]{2,3}?))*\x41\Q.\E\101\b$",
+            rb"(?i)^(?P<a>[^\d[:alpha:]x-z]+?|\pL{2,3})\x{41}\Q.\E(?s:.)\b$",
+        ),
         lambda data, _: re2.compile(data),
         (ValueError,),
     ),
@@ -154,6 +179,23 @@ TARGETS = {
         given(b"a=1,b=[2,3.5],c[0]=true,d=x"),
         as_text(lambda text: hparams.parse_values(text, HYPERPARAMETERS)),
         (ValueError,),
+    ),
+    "hparams_json": Target(
+        given(b'{"a":2,"b":[1,0.5],"c":false,"d":"y"}'),
+        as_text(lambda text: some_hparams().parse_json(text)),
+        (ValueError, KeyError),
+        mutate_json,
+    ),
+    "hparams_proto": Target(
+        lambda _: [some_hparams().to_proto().SerializeToString()],
+        read_hparams_proto,
+        (ValueError,),
+        mutation.message(HParamDef),
+    ),
+    "regex_rewrite": Target(
+        given(rb"<\0\1\\>"),
+        as_text(lambda text: tf.strings.regex_replace("abc", "(b)", text)),
+        (*INVALID, ValueError),
     ),
     "tf_config": Target(given(TF_CONFIG), as_text(read_tf_config), (ValueError,), mutate_json),
     "check_script": Target(given(SCRIPT.encode()), checker("a.py"), ()),
@@ -170,6 +212,9 @@ TARGETS = {
     ),
     "grpc_request": Target(
         predict_requests, read_grpc_request, INVALID, mutation.message(apis.PredictRequest)
+    ),
+    "grpc_examples": Target(
+        example_requests, read_grpc_examples, INVALID, mutation.message(apis.ClassificationRequest)
     ),
     "http": Target(given(*HTTP), read_http, ()),
     "server_config": Target(

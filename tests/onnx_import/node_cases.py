@@ -26,7 +26,7 @@ def _array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def _with_constant_integers(model, inputs):
+def with_constant_integers(model, inputs):
     """The cases feed what real models have as constants, such as axes."""
     changed = onnx.ModelProto.FromString(model.SerializeToString())
     for declared, value in list(zip(model.graph.input, inputs, strict=True))[1:]:
@@ -44,7 +44,7 @@ def check(case):
     except NotImplementedError as error:
         if not re.search("depend|rank", str(error)):
             raise
-        module = tf.onnx.load(_with_constant_integers(case.model, inputs))
+        module = tf.onnx.load(with_constant_integers(case.model, inputs))
         verdict = "passed with constants"
     fed = dict(zip((x.name for x in case.model.graph.input), inputs, strict=True))
     results = module(*(fed[name] for name in module.input_names))

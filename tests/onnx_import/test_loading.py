@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import headrace as tf
+from headrace._src.export.model import ops_between
 from tests.onnx_import.models import check, model_of
 from tests.serving.endpoints import config_text, core_of, in_process
 
@@ -190,3 +191,17 @@ def test_the_server_takes_any_batch(tmp_path):
         for rows in (X, X[:1]):
             _, reply = server.ask("/v1/models/layers:predict", {"inputs": {"x": rows.tolist()}})
             np.testing.assert_allclose(reply["outputs"], module(rows)["y"], 1e-5)
+
+
+def test_images_keep_their_channels_last_between_convolutions():
+    nodes = """
+        a = Conv (x, w)  b = BatchNormalization (a, s, s, s, s)  c = HardSwish (b)
+        d = Pad (c, pads)  e = Conv <group=3> (d, each)  f = Add (e, a)  g = Concat <axis=1> (f, a)
+        y = MaxPool <kernel_shape=[2, 2]> (g)
+    """
+    weights = {"w": (3, 2, 1, 1), "each": (3, 1, 3, 3), "s": np.float32([1, 2, 3])}
+    model = model_of("float[N,2,H,W] x", nodes, pads=np.int64([0, 0, 1, 1] * 2), **weights)
+    check(model)
+    graph = vars(tf.onnx.load(model))["__call__"].get_concrete_function().graph
+    moved = [op for op in ops_between([], graph.outputs) if op.type == "Transpose"]
+    assert sum(op.outputs[0].shape[0] is None for op in moved) == 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import ipaddress
 import json
@@ -11,13 +12,16 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from headrace._src.core import errors, settings, waiting
+from google.protobuf.message import DecodeError
+
+from headrace._src.core import errors, settings, text, waiting
+from headrace._src.formats.config import ConfigProto
 from headrace._src.frontend.logs import get_logger
 
 Status = dict[str, Any]
 
-LOOK, WAKE = b"headrace look\n", b"headrace wake\n"
-"""The two questions. The second also asks the task to get ready for messages."""
+LOOK, WAKE, FILLED = b"headrace look\n", b"headrace wake\n", b"headrace full\n"
+"""The questions. WAKE readies the task for messages, and FILLED adds `is_filled` to its status."""
 _LONGEST_ANSWER = 1 << 24
 _ANSWER_SECONDS = 3
 _POLL_SECONDS = 0.05
@@ -62,14 +66,14 @@ def listen(address: str, everywhere: bool) -> socket.socket:
         raise errors.UnknownError(None, None, problem) from None
 
 
-def serve(listener: socket.socket, status: Callable[[bool], Status]) -> None:
-    """Answers in the background. `status` is told whether the task is to wake."""
+def serve(listener: socket.socket, status: Callable[[bytes], Status]) -> None:
+    """Answers in the background. `status` is given the question."""
 
     def answer(connection: socket.socket) -> None:
         with contextlib.suppress(OSError), connection, connection.makefile("rb") as file:
             connection.settimeout(_ANSWER_SECONDS)
-            if (question := file.readline(len(LOOK))) in (LOOK, WAKE):
-                connection.sendall(json.dumps(status(question == WAKE)).encode() + b"\n")
+            if (question := file.readline(len(LOOK))) in (LOOK, WAKE, FILLED):
+                connection.sendall(json.dumps(status(question)).encode() + b"\n")
 
     def accept() -> None:
         while listener.fileno() >= 0:
@@ -86,9 +90,27 @@ def ask(address: str, question: bytes) -> Status | None:
             connection.sendall(question)
             with connection.makefile("rb") as file:
                 status = json.loads(file.readline(_LONGEST_ANSWER))
-    except (OSError, ValueError):
+        return status if _is_status(status) else None
+    except (OSError, ValueError, RecursionError, DecodeError):
         return None
-    return status if isinstance(status, dict) and "task" in status else None
+
+
+def _is_status(answer: Any) -> bool:
+    """Some other program may have the port."""
+    match answer:
+        case {
+            "task": str(),
+            "addresses": dict(addresses),
+            "config": str(config),
+            "cpus": int(),
+            "ray": None | [str(), bool()],
+            "is_electing": bool(),
+            "actor": None | str(),
+            "fault": None | str(),
+        }:
+            ConfigProto.FromString(base64.b64decode(config))
+            return all(type(x) is str for x in addresses.values())
+    return False
 
 
 class Wait:
@@ -108,13 +130,17 @@ class Wait:
 
 def wait_for(address: str, name: str, awake: bool) -> Status:
     """A task's status once it answers, and if `awake`, once it has an actor."""
+    if split(address)[1] == 0:
+        problem = f"Cannot reach {name} at {address}: only a task's own port can be left as 0."
+        raise errors.InvalidArgumentError(None, None, problem)
     start, wait = time.monotonic(), Wait()
     while True:
         status = ask(address, WAKE if awake else LOOK)
         if status and not (awake and status["actor"] is None):
             return status
         if status and status["fault"]:
-            raise errors.UnavailableError(None, None, f"{name} cannot start: {status['fault']}")
+            problem = f"{name} cannot start: {text.shortened(status['fault'])}"
+            raise errors.UnavailableError(None, None, problem)
         what = f"{name} at {address}, which {'is joining Ray' if status else 'does not answer'}"
         wait.note(what, time.monotonic() - start)
         waiting.check_limits()

@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from headrace._src.core import devices, errors, locks
+from headrace._src.core import devices, errors, locks, namespaces
 from headrace._src.distribute import ray_cluster, rendezvous
 from headrace._src.distribute.cluster_spec import ClusterSpec, addresses_of
 from headrace._src.distribute.ray_cluster import Location
@@ -117,6 +117,7 @@ class Server:
             "fault": None,
         }
         self._task: Task | None = None
+        self._actor: Any = None
         self._is_in_actor = self._is_started = False
         self._lock = locks.new_lock()
         self._wanted, self._failed = threading.Event(), threading.Event()
@@ -154,11 +155,13 @@ class Server:
                 self._task = Task(self._name)
             return self._task
 
-    def _describe(self, wake: bool) -> rendezvous.Status:
-        if wake:
+    def _describe(self, question: bytes) -> rendezvous.Status:
+        if question == rendezvous.WAKE:
             self._wanted.set()
         config = base64.b64encode(self._config.SerializeToString()).decode()
         facts = {"task": self._name, "addresses": self._addresses, "config": config}
+        if question == rendezvous.FILLED and (actor := self._actor) is not None:
+            facts["is_filled"] = namespaces.deferred("distribute.actors:is_filled")(actor)
         return {**self._status, **facts, "cpus": cpu_count(self._config)}
 
     def _live(self) -> None:
@@ -171,11 +174,11 @@ class Server:
             while self._wanted.wait():
                 with self._lock:
                     self._is_in_actor = self._task is None
-                self._status["actor"], actor = actors.start(
+                self._status["actor"], self._actor = actors.start(
                     self._name, self._task, len(self._addresses)
                 )
-                actors.attend(actor, self._task)
-                self._status["actor"] = None
+                actors.attend(self._actor, self._task)
+                self._status["actor"] = self._actor = None
                 self._wanted.clear()
         except Exception as error:
             self._status["fault"] = str(error) or type(error).__name__

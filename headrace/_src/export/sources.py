@@ -144,7 +144,7 @@ def _tensor(graph: Graph, end: Any) -> Tensor:
     try:
         found: Any = graph.as_graph_element(name, allow_operation=False)
     except KeyError:
-        raise ExportError(f"The graph has no tensor {name!r}.") from None
+        raise ExportError(f"The graph has no tensor {name!r:.1000}.") from None
     return found
 
 
@@ -160,6 +160,7 @@ def from_saved_model(
         meta = folders.find_meta_graph(
             saved, tags or (["serve"] if saved.meta_graphs[1:] else None)
         )
+        folders.init_op_name(meta)  # Loading would raise the same.
     except RuntimeError as error:
         raise ExportError(str(error)) from None
     session = Session(graph=Graph())

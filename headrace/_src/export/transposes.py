@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.export.model import Signature, constant
-from headrace._src.export.rewriting import as_results, like, rewrite
+from headrace._src.export.model import Signature, bodies, constant
+from headrace._src.export.rewriting import as_results, like, refined, rewrite
 from headrace._src.export.tables import OpTable
 from headrace._src.graph.building import apply
 from headrace._src.graph.operation import Operation
+from headrace._src.graph.registry import Effect
 from headrace._src.graph.tensor import Tensor
 
 Order = tuple[int, ...]
@@ -51,6 +53,22 @@ def _reshaped(x: Tensor, dims: Any, order: Any) -> Tensor | None:
 
 def _count(signature: Signature) -> int:
     return sum(op.type == "Transpose" for op in signature.all_ops())
+
+
+def sunk(made: Sequence[Operation]) -> dict[Tensor, Tensor]:
+    """For ops that were just added to a graph, equal outputs with the transposes after them."""
+    new: dict[Tensor, Tensor] = {}
+    if any(op.definition.effect is not Effect.PURE or bodies(op) for op in made):
+        return new  # They must not run twice.
+    for op in made:
+        inputs = [new.get(x, x) for x in op.inputs]
+        outputs = _sink(op, inputs)
+        if outputs is None and any(x in new for x in op.inputs):
+            outputs = like(op, inputs)
+        if outputs is not None:
+            pairs = zip(op.outputs, as_results(outputs), strict=True)
+            new |= {old: refined(x, old) for old, x in pairs}
+    return new
 
 
 def _sink(op: Operation, inputs: list[Tensor]) -> Any:

@@ -154,11 +154,14 @@ def _with_bound_inputs(meta: Any, input_map: Mapping[Any, Any]) -> tuple[Any, Ma
     renamed: dict[str, str] = {}
     graph_def = GraphDef()
     graph_def.CopyFrom(meta.graph_def)
-    for name in map(bytes.decode, meta.collection_def[UNBOUND_KEY].bytes_list.value):
+    for stored in meta.collection_def[UNBOUND_KEY].bytes_list.value:
+        name = stored.decode(errors="replace")
         if name.startswith("^"):
             continue
         if name.removesuffix(":0") not in given:
-            raise ValueError(f"The graph has an unbound input {name!r}. Give it in input_map.")
+            raise ValueError(
+                f"The graph has an unbound input {name!r:.1000}. Give it in input_map."
+            )
         tensor = convert(given.pop(name.removesuffix(":0")))
         renamed[name] = f"{UNBOUND_KEY}/{len(renamed)}"
         node = graph_def.node.add(name=renamed[name], op="Placeholder")

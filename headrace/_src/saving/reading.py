@@ -77,6 +77,8 @@ def make_same(
         named |= named_parameters(definition.kernel, len(definition.arguments) + hidden)[0]
     taken = named | definition.attrs.keys() | (required if takes_any else required - outputs)
     attrs = _chosen(signature, stored, taken)
+    if op_type == "Const" and stored["value"].tensor.dtype != stored["dtype"].type:
+        raise ValueError(f"its value is not of its dtype, {attrs['dtype'].name}")
     if confined and "confined" in definition.attrs:
         attrs["confined"] = True
     if definition.effect is Effect.VARIABLE and executing_eagerly():

@@ -80,9 +80,12 @@ class LookupTableLoader(Loader):
 def _entries(lines: str) -> dict[str, str]:
     entries: dict[str, str] = {}
     rows = csv.reader(io.StringIO(lines, newline=""), strict=True)
-    for row in filter(None, rows):
+    for row in rows:
+        if row == ["", ""] or not (len(row) == 2 or "".join(row).strip()):
+            continue  # A spreadsheet saves an empty row as its commas.
         if len(row) != 2:
-            raise ValueError(f"line {rows.line_num} has {len(row)} fields, not a key and a value")
+            problem = f"line {rows.line_num} has {len(row)} fields, not a key and a value"
+            raise ValueError(f"{problem} with a comma between: {row!r:.80}")
         if entries.setdefault(*row) != row[1]:
             raise ValueError(f"line {rows.line_num} gives {row[0]!r:.80} a second value")
     return entries

@@ -66,10 +66,13 @@ def _as_kind(name: str, kind: type, value: Any) -> Any:
     fits = issubclass(kind, bool) == isinstance(value, bool)
     families: list[Any] = [(str, bytes), numbers.Integral, numbers.Number]
     if not (fits and all(isinstance(value, x) for x in families if issubclass(kind, x))):
-        raise ValueError(f"The hyperparameter {name} is a {kind.__name__}: got {value!r}.")
+        raise ValueError(f"The hyperparameter {name} is a {kind.__name__}: got {value!r:.200}.")
     if kind is str and isinstance(value, bytes):
         return value.decode()
-    return value if isinstance(value, kind) else kind(value)
+    try:
+        return value if isinstance(value, kind) else kind(value)
+    except OverflowError:
+        raise ValueError(f"The hyperparameter {name} is too large for a {kind.__name__}.") from None
 
 
 class HParams:
@@ -90,15 +93,19 @@ class HParams:
             raise ValueError(f"The name {name} is taken, so no hyperparameter can have it.")
         is_list = isinstance(value, (list, tuple))
         if is_list and not value:
-            raise ValueError(f"The hyperparameter {name} is an empty list, and so has no type.")
+            raise ValueError(
+                f"The hyperparameter {name:.200} is an empty list, and so has no type."
+            )
         self._hparam_types[name] = type(value[0] if is_list else value), is_list
         setattr(self, name, value)
 
     def _checked(self, name: str, value: Any) -> Any:
+        if name not in self._hparam_types:
+            raise KeyError(f"There is no hyperparameter {name!s:.200}.")
         kind, is_list = self._hparam_types[name]
         if is_list != isinstance(value, list):
             needs = "a list" if is_list else "one value"
-            raise ValueError(f"The hyperparameter {name} takes {needs}, but got {value!r}.")
+            raise ValueError(f"The hyperparameter {name} takes {needs}, but got {value!r:.200}.")
         return [_as_kind(name, kind, x) for x in value] if is_list else _as_kind(name, kind, value)
 
     def set_hparam(self, name: str, value: Any) -> None:
@@ -124,7 +131,17 @@ class HParams:
 
     def parse_json(self, values_json: str) -> HParams:
         """Overrides some with a JSON object."""
-        return self.override_from_dict(json.loads(values_json))
+        try:
+            values = json.loads(values_json)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"The hyperparameters are not JSON: {error}.") from None
+        except (RecursionError, ValueError):
+            raise ValueError(
+                "The hyperparameters are too deep, or have too long a number."
+            ) from None
+        if not isinstance(values, dict):
+            raise ValueError(f"The hyperparameters must be a JSON object: got {values!r:.200}.")
+        return self.override_from_dict(values)
 
     def to_json(self, indent: Any = None, separators: Any = None, sort_keys: bool = False) -> str:
         return json.dumps(self.values(), indent=indent, separators=separators, sort_keys=sort_keys)
@@ -182,4 +199,12 @@ def _stored_values(proto: Any) -> dict[str, Any]:
             return list(map(plain, x.value))
         return x.decode() if isinstance(x, bytes) else x
 
-    return {name: plain(getattr(x, x.WhichOneof("kind"))) for name, x in proto.hparam.items()}
+    def value(name: str, x: Any) -> Any:
+        if (kind := x.WhichOneof("kind")) is None:
+            raise ValueError(f"The hyperparameter {name:.200} has no value.")
+        try:
+            return plain(getattr(x, kind))
+        except UnicodeDecodeError:
+            raise ValueError(f"The hyperparameter {name:.200} is not UTF-8 text.") from None
+
+    return {name: value(name, x) for name, x in proto.hparam.items()}

@@ -66,9 +66,12 @@ def definition_of(node: Node, inputs: Sequence[Declared | None]) -> Model:
         text = schema.get_function_with_opset_version(version)
     else:
         types = [onnx.helper.make_tensor_type_proto(*x) if x else onnx.TypeProto() for x in inputs]
-        text = schema.get_context_dependent_function_with_opset_version(
-            version, node.proto.SerializeToString(), [x.SerializeToString() for x in types]
-        )
+        try:
+            text = schema.get_context_dependent_function_with_opset_version(
+                version, node.proto.SerializeToString(), [x.SerializeToString() for x in types]
+            )
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            raise ValueError(str(error)) from None
     function = onnx.FunctionProto.FromString(text)
     if not function.node:
         raise NotImplementedError("ONNX has no definition of it for these inputs")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import onnx
 from onnx import numpy_helper
 
 from headrace._src.formats.growth import Growth
+
+_COUNT = re.compile(r"\d{1,20}")
 
 
 class Store:
@@ -78,7 +81,10 @@ def _external_bytes(tensor: Any, store: Store) -> bytes:
         store.files.add(path)
         store.growth.allow_for(size)
     offset, length = fields.get("offset", "0"), fields.get("length", "0")
-    if not (offset.isdecimal() and length.isdecimal() and int(offset) + int(length) <= size):
+    if (
+        not (_COUNT.fullmatch(offset) and _COUNT.fullmatch(length))
+        or int(offset) + int(length) > size
+    ):
         raise ValueError(f"{what}, whose {size} bytes do not include {length} from {offset}")
     with path.open("rb") as file:
         file.seek(int(offset))

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import errors
+from headrace._src.core import errors, nest
+from headrace._src.core.tracebacks import is_accident
+from headrace._src.export import transposes
 from headrace._src.export.onnx_import import reading, survey, values
 from headrace._src.export.onnx_import.structure import Declared, Graph, Model, Node
 from headrace._src.export.onnx_import.table import MAPPINGS
 from headrace._src.frontend.variables import Variable
 from headrace._src.graph import scopes
 from headrace._src.graph.building import convert
+from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.tensor import Tensor
 
 _FAULTS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, errors.OpError)
@@ -26,8 +30,12 @@ def legal_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_./-]", "_", name).strip("_/-") or "unnamed"
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
+def _channels_kept_last(build: Callable[[], Any]) -> Any:
+    """What `build` gives. An image's transposes to and from ONNX's layout then meet, and cancel."""
+    graph = get_default_graph()
+    start, results = graph.version, build()
+    new = transposes.sunk(graph.ops_since(start))
+    return nest.map_structure(lambda x: new.get(x, x) if isinstance(x, Tensor) else x, results)
 
 
 class Body:
@@ -47,8 +55,15 @@ class Body:
             except NotImplementedError as error:
                 raise NotImplementedError(f"in {node}, {error}") from None
             except _FAULTS as error:
-                raise ValueError(f"in {node}, {_first_line(error)}") from error
+                raise ValueError(f"in {node}, {self._problem(node, seen, error)}") from error
         return [self._data(name, seen) for name in self.graph.outputs]
+
+    def _problem(self, node: Node, seen: dict[str, Any], error: Exception) -> str:
+        if not is_accident(error):
+            return str(error).partition("\n")[0]
+        inputs = (seen.get(name, self._model.arrays.get(name)) for name in node.inputs)
+        found = ", ".join(str(getattr(x, "shape", "none")) for x in inputs)
+        return f"its attributes, or its inputs of shapes {found}, are not what ONNX requires"
 
     def keeps_going(self) -> bool:
         """For a Loop's body: whether its condition stays true once it is."""
@@ -87,7 +102,7 @@ class Body:
             if value is not None:
                 is_graph = isinstance(value, Graph)
                 attributes[name] = Body(self._model, value, seen) if is_graph else value
-        return mapping.function(*inputs, **attributes)
+        return _channels_kept_last(partial(mapping.function, *inputs, **attributes))
 
     def _defined(self, node: Node, seen: dict[str, Any]) -> tuple[Any, ...]:
         inputs = [self._data(name, seen) for name in node.inputs]

@@ -132,6 +132,11 @@ class Imported:
         if node is None or node not in self._builder.names:
             where = "is inside a loop" if node else "is not there"
             raise KeyError(f"{name!r} {where}.")
+        if colon:
+            try:
+                self._source.nodes.edge(name.removeprefix("^"))
+            except LookupError:
+                raise KeyError(f"{name!r} is not an output of its node.") from None
         return self._builder.names[node] + colon + output
 
     def element(self, name: str) -> Tensor | Operation:

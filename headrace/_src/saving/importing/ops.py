@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.core.tracebacks import is_accident
 from headrace._src.formats import tensors
 from headrace._src.formats.framework import AttrValue, NameAttrList
 from headrace._src.graph.building import make_op
@@ -149,6 +150,8 @@ class NodeBuilder:
         outputs = [Spec(translation.dtype_or_variant(x), None) for x in node.output_types()]
         why = str(error).partition("\n")[0].rstrip(".")
         why = why.partition("': ")[2] if f" op '{self._name}':" in why else why
+        if is_accident(error):
+            why = f"its inputs or attributes are not what its type takes ({why})"
         is_bad_input = type(error) is ValueError or (
             reading.is_known(node.op) and any(map(_is_opaque, inputs))
         )

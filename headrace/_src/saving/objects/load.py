@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from headrace._src.core import confinement, errors
+from headrace._src.core.tracebacks import is_accident
 from headrace._src.formats import files, message_files, tensors
 from headrace._src.formats.checkpoints import locations
 from headrace._src.formats.growth import Growth
@@ -83,7 +84,9 @@ class _Loader:
         with message_files.blaming(self._path, "has a malformed object graph", ValueError):
             try:
                 yield
-            except (AttributeError, LookupError, TypeError) as error:
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                if isinstance(error, ValueError) and not is_accident(error):
+                    raise
                 raise ValueError("a part of it is not of the kind that it must be") from error
 
     def load(self) -> Any:
@@ -106,8 +109,9 @@ class _Loader:
         for resource in resources:
             _attempt(resource, partial(getattr, resource, "resource_handle"))
         self._restore(numbers)
-        for resource in resources:
-            _attempt(resource, resource._initialize)
+        with message_files.blaming(self._path, "has a bad initializer", TypeError):
+            for resource in resources:
+                _attempt(resource, resource._initialize)
         if self._options.experimental_load_function_aliases:
             self._object(0).function_aliases = self._aliases()
         return self._object(0)

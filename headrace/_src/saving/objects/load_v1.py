@@ -70,10 +70,14 @@ def load(meta: Any, folder: str, options: LoadOptions) -> restored.LoadedObject:
     root.asset_paths = [Asset(folders.asset_path(folder, name)) for name in names]
     root.signatures = restored.SignatureMap(signatures)
     if not options.experimental_skip_checkpoint:
-        model.restore(folders.variables_prefix(folder), root.variables)
+        with message_files.blaming(path, "has a bad saver", TypeError):
+            model.restore(folders.variables_prefix(folder), root.variables)
     if initializer:
         initialize = partial(initializer, *root.asset_paths)
-        with model.after_restoring():
+        with (
+            model.after_restoring(),
+            message_files.blaming(path, "has a bad initializer", TypeError),
+        ):
             restored.run_with_tables(initialize())
         for table in root._tables[:1]:
             table.initialize = initialize

@@ -52,14 +52,14 @@ def find_meta_graph(saved_model: Any, tags: Iterable[str] | str | None) -> Any:
         if len(available) == 1:
             return saved_model.meta_graphs[0]
         raise ValueError(
-            f"The SavedModel has several MetaGraphs. Give the tags of one: {available}."
+            f"The SavedModel has several MetaGraphs. Give the tags of one: {available!s:.1000}."
         )
     wanted = sorted({tags} if isinstance(tags, str) else set(tags))
     for meta, own in zip(saved_model.meta_graphs, available, strict=True):
         if sorted(set(own)) == wanted:
             return meta
     raise RuntimeError(
-        f"The SavedModel has no MetaGraph with the tags {wanted}, but has {available}."
+        f"The SavedModel has no MetaGraph with the tags {wanted}, but has {available!s:.1000}."
     )
 
 

@@ -14,6 +14,12 @@ from headrace._src.ops.coordinates import take
 from headrace._src.saving.translation import reads
 
 
+def _ragged(values: Tensor, splits: list[Tensor]) -> RaggedTensor:
+    if not splits:
+        raise ValueError("it needs at least one row partition")
+    return RaggedTensor.from_nested_row_splits(values, splits)
+
+
 @reads("RaggedGather")
 def _gather(
     splits: list[Tensor],
@@ -23,13 +29,13 @@ def _gather(
     OUTPUT_RAGGED_RANK: int,  # noqa: N803
 ) -> list[Tensor]:
     indices = shaping.ensure_shape(indices, shapes.unknown(OUTPUT_RAGGED_RANK - len(splits) + 1))
-    found = indexing.gather(RaggedTensor.from_nested_row_splits(values, splits), indices, 0, 0)
+    found = indexing.gather(_ragged(values, splits), indices, 0, 0)
     return [*getattr(found, "nested_row_splits", ()), flat(found)]
 
 
 @reads("RaggedTensorToSparse")
 def _to_sparse(splits: list[Tensor], values: Tensor) -> list[Tensor]:
-    x = RaggedTensor.from_nested_row_splits(values, splits)
+    x = _ragged(values, splits)
     within = logic.where(filling.ones_like(values, dtypes.bool_))
     indices = joining.concat([take(dense.coordinates_of(x), within[:, 0]), within[:, 1:]], 1)
     indices.set_shape([shapes.size(values.spec.shape), None])
@@ -60,7 +66,7 @@ def _to_tensor(
     *,
     row_partition_types: Sequence[str],
 ) -> Tensor:
-    x = RaggedTensor.from_nested_row_splits(values, _nested_splits(tensors, row_partition_types))
+    x = _ragged(values, _nested_splits(tensors, row_partition_types))
     # A scalar -1 leaves every size to the values.
     return x.to_tensor(default, shape=None if shape.spec.rank == 0 else shape)
 

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlsplit
 import numpy as np
 
 from headrace._src.core import errors
+from headrace._src.core.text import shortened
 from headrace._src.serving.protocols.statuses import HTTP_STATUS
 
 _CODES = {status: code for code, status in reversed(HTTP_STATUS.items())} | {
@@ -22,6 +23,8 @@ _CODES = {status: code for code, status in reversed(HTTP_STATUS.items())} | {
     500: errors.INTERNAL,
 }
 _CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
+_MISFITS = AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError
+"""What taking a reply apart raises, if it is not JSON of the right form."""
 
 
 class Client:
@@ -54,15 +57,17 @@ class Client:
 
     def predict(self, inputs: Any, signature_name: str = "") -> Any:
         """Takes a tensor or a dict of them. Gives an array, or a dict if there are several."""
-        reply = self._call(":predict", {"signature_name": signature_name, "inputs": inputs})
-        return _arrays(reply["outputs"])
+        with self._call(":predict", {"signature_name": signature_name, "inputs": inputs}) as reply:
+            return _arrays(reply["outputs"])
 
     def stream(self, inputs: Any, signature_name: str = "") -> Iterator[Any]:
         """Like `predict`, but gives each result of a streaming signature as it comes."""
         with self._reply(":stream", {"signature_name": signature_name, "inputs": inputs}) as reply:
             for line in map(_parse, reply):
                 if "error" in line:
-                    raise errors.error_of(getattr(errors, line["error_code"]), line["error"])
+                    raise errors.error_of(
+                        getattr(errors, line["error_code"]), shortened(line["error"])
+                    )
                 yield _arrays(line["outputs"])
 
     def classify(
@@ -72,8 +77,8 @@ class Client:
         context: Mapping[str, Any] | None = None,
     ) -> list[list[tuple[str, float]]]:
         """The labels and scores of each example."""
-        results = self._call_with_examples(":classify", examples, signature_name, context)
-        return [[(label, score) for label, score in result] for result in results]
+        with self._call(":classify", _with_examples(examples, signature_name, context)) as reply:
+            return [[(label, score) for label, score in result] for result in reply["results"]]
 
     def regress(
         self,
@@ -81,15 +86,18 @@ class Client:
         signature_name: str = "",
         context: Mapping[str, Any] | None = None,
     ) -> np.ndarray:
-        return np.array(self._call_with_examples(":regress", examples, signature_name, context))
+        with self._call(":regress", _with_examples(examples, signature_name, context)) as reply:
+            return np.array(reply["results"])
 
     def status(self) -> dict[int, str]:
         """The state of each version."""
-        return {int(x["version"]): x["state"] for x in self._call("")["model_version_status"]}
+        with self._call("") as reply:
+            return {int(x["version"]): x["state"] for x in reply["model_version_status"]}
 
     def signatures(self) -> dict[str, Any]:
         """Each SignatureDef, as the server's JSON has it."""
-        return self._call("/metadata")["metadata"]["signature_def"]["signature_def"]
+        with self._call("/metadata") as reply:
+            return reply["metadata"]["signature_def"]["signature_def"]
 
     def close(self) -> None:
         while self._idle:
@@ -101,14 +109,10 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _call_with_examples(self, action: str, examples: Any, name: str, context: Any) -> Any:
-        shared = {} if context is None else {"context": context}
-        request = {"signature_name": name, "examples": examples, **shared}
-        return self._call(action, request)["results"]
-
-    def _call(self, action: str, request: Any = None) -> Any:
+    @contextmanager
+    def _call(self, action: str, request: Any = None) -> Iterator[Any]:
         with self._reply(action, request) as reply:
-            return _parse(reply.read())
+            yield _parse(reply.read())
 
     @contextmanager
     def _reply(self, action: str, request: Any) -> Iterator[http.client.HTTPResponse]:
@@ -120,7 +124,11 @@ class Client:
             with connection.getresponse() as reply:
                 if reply.status != 200:
                     raise _refusal(reply.status, reply.read())
-                yield reply
+                try:
+                    yield reply
+                except _MISFITS as error:
+                    problem = f"{self._url.netloc} answered, but not as a model server does."
+                    raise errors.UnknownError(None, None, problem) from error
             is_reusable = True
         except TimeoutError:
             problem = f"{self._url.netloc} did not answer within {self._timeout} s."
@@ -146,6 +154,11 @@ class Client:
                 if selector.select(0):  # The server has hung up. The next request reconnects.
                     connection.close()
         return connection
+
+
+def _with_examples(examples: Any, signature_name: str, context: Any) -> dict[str, Any]:
+    shared = {} if context is None else {"context": context}
+    return {"signature_name": signature_name, "examples": examples, **shared}
 
 
 def _plain(value: Any) -> Any:
@@ -175,6 +188,6 @@ def _arrays(outputs: Any) -> Any:
 def _refusal(status: int, body: bytes) -> errors.OpError:
     try:
         message = str(json.loads(body)["error"])
-    except (ValueError, KeyError, TypeError):  # A proxy's own page.
+    except _MISFITS:  # A proxy's own page.
         message = f"HTTP {status}: {body[:200].decode(errors='replace')}"
     return errors.error_of(_CODES.get(status, errors.UNKNOWN), message)

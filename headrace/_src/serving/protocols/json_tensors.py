@@ -92,9 +92,7 @@ def _read_into(values: np.ndarray, start: int, flat: bytes, dtype: DType, name: 
     """Gives the number of values in `flat`."""
     try:
         items = _items(b"[%b]" % flat, _ITEM_TYPES[dtype])
-        # This is quicker than NumPy is with a list, and it checks the range of integers.
-        layout, offset = f"{len(items)}{values.dtype.char}", start * values.itemsize
-        struct.pack_into(layout, values.data, offset, *items)
+        _store(values, start, items)
         return len(items)
     except (struct.error, OverflowError):
         raise _wrong_type(name, dtype, "a value is out of range") from None
@@ -102,6 +100,18 @@ def _read_into(values: np.ndarray, start: int, flat: bytes, dtype: DType, name: 
         raise _wrong_type(name, dtype, str(error).partition(" - at")[0]) from None
     except msgspec.DecodeError:  # An empty list among full ones left two commas side by side.
         raise _ragged(name) from None
+
+
+def _store(values: np.ndarray, start: int, items: list[Any]) -> None:
+    try:
+        # This is quicker than NumPy is with a list, and it checks the range of integers.
+        layout = f"{len(items)}{values.dtype.char}"
+        struct.pack_into(layout, values.data, start * values.itemsize, *items)
+    except OverflowError:  # Some Pythons refuse a float that would round to infinity.
+        if values.dtype.kind != "f":
+            raise
+        with np.errstate(over="ignore"):
+            values.flat[start : start + len(items)] = items
 
 
 def _items(text: bytes, kind: type) -> list[Any]:

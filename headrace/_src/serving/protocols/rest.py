@@ -130,7 +130,7 @@ class RestApi:
             return Reply(200, *page.content())
         if path == "/livez":
             return Reply(200, encode({"live": True}))
-        if path == "/readyz":
+        if path in ("/readyz", "/healthz", "/health"):
             is_ready = self._core.ready
             return Reply(200 if is_ready else 503, encode({"ready": is_ready}))
         if path.lower() in ("/v1/models", "/v1/models/"):

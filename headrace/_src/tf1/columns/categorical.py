@@ -13,6 +13,7 @@ import numpy as np
 import headrace.compat.v1 as tf
 from headrace._src.formats import files
 from headrace._src.ops.coordinates import provided
+from headrace._src.ops.lookup.vocabulary import read_lines
 from headrace._src.tf1.columns.base import CategoricalColumn, Features, check_positive, checked_key
 from headrace._src.tf1.columns.entries import Entries
 
@@ -187,8 +188,7 @@ def categorical_column_with_vocabulary_file_v1(
     if not vocabulary_file or (vocabulary_size is None and not files.exists(vocabulary_file)):
         raise ValueError(f"The vocabulary file of {key!r}, {vocabulary_file!r}, does not exist.")
     if vocabulary_size is None:
-        with files.opened(vocabulary_file) as file:
-            vocabulary_size = sum(1 for _ in file)
+        vocabulary_size = len(read_lines(vocabulary_file))
     settings = vocabulary_size, -1 if default_value is None else default_value, num_oov_buckets or 0
     path = files.as_path(vocabulary_file)
     return VocabularyFileCategoricalColumn(key, tf.as_dtype(dtype), *settings, path)
