@@ -14,12 +14,13 @@
 #
 # ARGS goes to the program behind the target, as in: make bench ARGS="mlp cnn --rounds 5"
 # TENSORFLOW_PYTHON names a Python that has TensorFlow. Without it, one is made in .venv-tensorflow.
+# TENSORFLOW_1_PYTHON names one that has TensorFlow 1.15. Without it, those comparisons are skipped.
 
 PYTHON ?= python3
 CUDA ?= cuda
 BIN := .venv/bin
 TENSORFLOW_VERSION := 2.22.0
-BENCH ?= compare $(if $(ARGS),,matmul graph_size overheads reports checkpoints records pipelines transport scaling serving exported quantized)
+BENCH ?= compare $(if $(ARGS),,matmul graph_size overheads reports late_worker checkpoints records pipelines transport scaling serving exported quantized)
 
 ifndef TENSORFLOW_PYTHON
 TENSORFLOW_PYTHON := $(CURDIR)/.venv-tensorflow/bin/python
@@ -89,6 +90,6 @@ $(BIN)/activate:
 
 .venv-tensorflow/installed-%: benchmarks/serving_requirements.txt
 	$(PYTHON) -m venv .venv-tensorflow
-	.venv-tensorflow/bin/python -m pip install --quiet --disable-pip-version-check "tensorflow==$*" -r $<
+	.venv-tensorflow/bin/python -m pip install --quiet --disable-pip-version-check "tensorflow==$*" tensorboard -r $<
 	.venv-tensorflow/bin/python -m pip install --quiet --disable-pip-version-check --no-deps tensorflow-serving-api
 	@touch $@

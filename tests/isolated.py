@@ -15,6 +15,7 @@ import sys
 import pytest
 
 from tests import outside
+from tests.processes import ROOT
 
 UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
@@ -31,12 +32,25 @@ def command(*pytest_arguments):
     return [*UNSHARE, sys.executable, "-m", "tests.isolated", *map(str, pytest_arguments)]
 
 
+def run(file, seconds):
+    """Runs a file of tests. If one hangs, the failure has its stack and all that was printed."""
+    require()
+    arguments = command(file, "--capture=no", "-o", f"faulthandler_timeout={seconds // 2}")
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    try:
+        done = subprocess.run(arguments, cwd=ROOT, timeout=seconds, **streams)
+    except subprocess.TimeoutExpired as error:
+        done = subprocess.CompletedProcess(arguments, "timed out", error.output or b"")
+    if done.returncode:
+        pytest.fail(f"{done.stdout.decode(errors='replace')}\nStatus: {done.returncode}", False)
+
+
 def run_as_first_process(pytest_arguments):
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH14x", b"lo", IFF_UP))
     os.environ["IN_OWN_NETWORK"] = "1"
-    arguments = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *pytest_arguments]
-    tests = os.posix_spawn(sys.executable, arguments, os.environ)
+    arguments = [sys.executable, "-u", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    tests = os.posix_spawn(sys.executable, [*arguments, *pytest_arguments], os.environ)
     while (ended := os.wait())[0] != tests:  # Orphans are this process's to reap.
         pass
     return os.waitstatus_to_exitcode(ended[1])

@@ -28,7 +28,8 @@ def no_given_cluster(monkeypatch):
 class Scripted:
     """A machine on which each look finds the next of `endings`."""
 
-    def __init__(self, *endings, host="here"):
+    def __init__(self, *endings, host="here", filled=()):
+        self.filled = list(filled)
         self.endings, self.host, self.ports = list(endings), host, iter(range(1, 99))
         self.started, self.running = [], {}
 
@@ -40,6 +41,9 @@ class Scripted:
         self.started.append(task)
         self.running[task] = settings
 
+    def is_filled(self, address):
+        return self.filled.pop(0) if self.filled else True
+
     def news(self):
         if isinstance(ended := self.endings.pop(0), Exception):
             raise ended
@@ -50,13 +54,20 @@ class Scripted:
         return []
 
 
-def restarted(tasks, *endings, limit=10):
-    machine = Scripted(*endings)
+def restarted(tasks, *endings, limit=10, filled=()):
+    machine = Scripted(*endings, filled=filled)
     try:
         Job(tasks, limit).run(lambda: Cluster(tasks, [machine], []))
     finally:
         assert (machine.running, machine.endings) == ({}, [])
     return machine.started[len(tasks) :]
+
+
+def test_a_chief_that_finishes_without_filling_a_new_server_is_started_again(capsys):
+    tasks, lost = [CHIEF, WORKER, PS], [{PS: KILLED}, {CHIEF: 0}, {}]
+    assert restarted(tasks, *lost, {WORKER: 0}, filled=[None, True]) == [PS]
+    assert restarted(tasks, *lost, {CHIEF: 0}, {WORKER: 0}, filled=[None, False]) == [PS, CHIEF]
+    assert "ps 0 has lost its variables. Restarting worker 0 (2 of" in capsys.readouterr().err
 
 
 def test_tasks_are_dealt_to_machines_and_told_of_each_other():

@@ -1,7 +1,5 @@
 """The tests on Ray that are too slow for `make test`, and TensorFlow's reading of a cut."""
 
-import subprocess
-
 import pytest
 
 from tests import isolated, test_cuts
@@ -13,11 +11,7 @@ FILES = sorted((ROOT / "tests" / "compat" / "on_ray").glob("test_*.py"))
 @pytest.mark.needs("ip")
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_in_a_network_of_its_own(file):
-    isolated.require()
-    done = subprocess.run(
-        isolated.command(file), cwd=ROOT, capture_output=True, text=True, timeout=1200
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    isolated.run(file, seconds=1200)
 
 
 def test_tensorflow_reads_a_cut(ask_tensorflow, tmp_path):

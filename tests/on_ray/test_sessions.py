@@ -1,12 +1,18 @@
 """This process is a worker, and other tasks have processes of their own."""
 
+import contextlib
+import functools
 import subprocess
+import threading
+import time
 
 import numpy as np
 import pytest
 
 import headrace.compat.v1 as tf
+from headrace._src.core import waiting
 from headrace._src.distribute import envelopes
+from headrace._src.training import cuts
 from headrace.extend import OpDef, Spec, register_op
 from tests import random_control_flow
 from tests.on_ray import tasks
@@ -222,3 +228,88 @@ def test_a_steady_step_is_one_message_and_still_reads_what_others_have_written(t
     del messages[:]
     assert [session.run([seen, step])[0] for _ in range(5)] == [39, 42, 45, 48, 51]
     assert len(messages) == 5
+
+
+def waiting_beside(other, device, in_a_loop=False):
+    """A step that waits for ever on `device`. What `other` makes meanwhile never comes here."""
+    with tf.device(device):
+        queue = tf.FIFOQueue(1, tf.int32, [()])
+
+    def take(total):
+        with tf.device(device):
+            total += queue.dequeue()
+        with tf.device("/job:worker/task:0"):
+            return total * 2
+
+    taken = tf.while_loop(lambda x: x < 9, take, [0]) if in_a_loop else take(0)
+    with tf.device(OTHER_PS):
+        made = other(taken)
+    with tf.device(PS):
+        return taken + made
+
+
+PATIENTLY = tf.RunOptions(timeout_in_ms=60_000)
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+@pytest.mark.parametrize("device", [PS, "/job:worker/task:0"])
+def test_an_error_on_one_task_ends_a_wait_on_another(target, device, in_a_loop):
+    step = waiting_beside(lambda _: tf.Variable(1, name="unset") * 2, device, in_a_loop)
+    with pytest.raises(tf.errors.FailedPreconditionError, match="unset"):
+        tf.Session(target).run(step, options=PATIENTLY)
+
+
+@contextlib.contextmanager
+def losing_the_other_server(servers):
+    """Gives what has it killed a second later. The block must end for that reason."""
+    killer = threading.Timer(1, tasks.kill, [servers[1][1]])
+    try:
+        with pytest.raises(tf.errors.UnavailableError, match="/job:ps/replica:0/task:1 has died"):
+            yield killer.start
+    finally:
+        killer.cancel()
+        tasks.kill(servers[1][1])
+        servers[1][1] = tasks.start(CLUSTER, "ps", 1)
+
+
+def test_a_wait_ends_when_a_task_that_is_needed_after_it_dies(target, servers):
+    step = waiting_beside(lambda taken: taken + tf.Variable(1), PS)
+    session = tf.Session(target)
+    session.run(tf.global_variables_initializer())
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        session.run(step, options=tf.RunOptions(timeout_in_ms=1000))
+    with losing_the_other_server(servers) as kill_soon:
+        kill_soon()
+        session.run(step, options=PATIENTLY)
+
+
+def chief_of_two(is_trained=True):
+    with tf.device(PS):
+        step, w = tf.train.get_or_create_global_step(), tf.Variable(1.0)
+    with tf.device(OTHER_PS):
+        scale = tf.Variable(2.0, trainable=is_trained)
+    with tf.device("/job:worker/task:0"):
+        optimizer = tf.train.SyncReplicasOptimizer(tf.train.GradientDescentOptimizer(0.1), 2)
+        train = optimizer.minimize(w * scale, step)
+    return train, [optimizer.make_session_run_hook(True)]
+
+
+@pytest.mark.parametrize("is_trained", [True, False])
+def test_a_chief_that_waits_for_a_gradient_notices_a_lost_server(target, servers, is_trained):
+    train, hooks = chief_of_two(is_trained)
+    session = tf.train.SingularMonitoredSession(hooks, master=target)
+    with losing_the_other_server(servers) as kill_soon, session:
+        kill_soon()
+        session.run(train, options=PATIENTLY)
+
+
+def test_a_chief_that_waits_for_its_workers_to_start_notices_a_lost_server(
+    target, servers, tmp_path
+):
+    hooks = [*chief_of_two()[1], tf.train.CheckpointSaverHook(tmp_path, save_steps=5)]
+    killer = tf.train.SessionRunHook()
+    hooks = [killer, *cuts.with_cuts(hooks, True, tmp_path)]
+    with losing_the_other_server(servers) as kill_soon:
+        killer.after_create_session = lambda *_: kill_soon()
+        create = functools.partial(tf.train.SingularMonitoredSession, hooks, master=target)
+        waiting.call_limited(create, deadline=time.monotonic() + 60)

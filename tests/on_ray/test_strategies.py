@@ -1,9 +1,11 @@
 """MultiWorkerMirroredStrategy, with a process for each worker."""
 
+import gc
 import json
 import os
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -72,6 +74,7 @@ def test_parameter_servers_and_a_worker_that_dies(eager, tmp_path):
         with strategy.scope():
             model = Model()
         optimizer = check_training(coordinator, model, lambda: tasks.kill(servers[-1]))
+        check_functions_are_freed(coordinator, model)
         check_files(model, tmp_path)
         check_restored_slots(optimizer, model.table.variables[1], tmp_path)
         check_errors(coordinator, model, lambda: tasks.kill(servers[0]))
@@ -116,6 +119,16 @@ def check_training(coordinator, model, kill_a_worker):
     ]
     np.testing.assert_allclose(model([3, 1]), [[3, 3], [1, 1]], atol=0.01)
     return optimizer
+
+
+def check_functions_are_freed(coordinator, model):
+    graphs = weakref.WeakSet()
+    for _ in range(4):
+        step = tf.function(lambda: model.steps + tf.random.uniform([], 1, 2, tf.int32))
+        assert coordinator.schedule(step).fetch() == model.steps.numpy() + 1
+        graphs.update(trace.graph for trace in step._traces_made())
+        gc.collect()
+    assert len(graphs) <= 2
 
 
 def check_restored_slots(optimizer, shard, folder):

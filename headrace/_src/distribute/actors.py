@@ -90,6 +90,8 @@ class TaskActor:
         if ahead is not None:
             sends[reply] = sends[reply], self._take_reading(ahead)
         packed = [envelopes.pack(x, window if n == reply else None) for n, x in enumerate(sends)]
+        if reply is None:
+            packed.append(None)  # The receipt: see Connection.runner.
         return packed[0] if len(packed) == 1 else packed
 
     def _take_reading(self, message: tuple[Any, ...]) -> read_ahead.Reading | None:
@@ -154,6 +156,13 @@ def start(task_name: str, own: Task | None, cluster_size: int) -> tuple[str, Any
     )
     ray.get(actor.__ray_ready__.remote())
     return name, actor
+
+
+def is_filled(actor: Any) -> bool | None:
+    """None if it does not answer at once."""
+    with contextlib.suppress(ray.exceptions.RayError):
+        return ray.get(actor.call.remote("is_filled"), timeout=1)
+    return None
 
 
 def attend(actor: Any, own: Task | None) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import ray
@@ -15,19 +15,18 @@ from headrace._src.distribute.pulse import Pulse
 from headrace._src.distribute.ray_cluster import NAMESPACE
 
 _PAUSE_SECONDS = 0.05
-"""How often a wait looks at its deadline, and at the step's other calls."""
+"""How often a wait looks at its limits."""
 
 _task_names: dict[str, str] = {}
 """By actor. A call can fail because of a task that it depends on, and not its own."""
 
 
 class Pending:
-    def __init__(self, reference: Any, task: str, pulses: frozenset[Pulse] = frozenset()) -> None:
-        """`pulses` are those of its task, and of the tasks whose values that waits for."""
-        self.reference, self._task, self.pulses = reference, task, pulses
+    def __init__(self, reference: Any, task: str, pulse: Pulse | None = None) -> None:
+        self.reference, self._task, self._pulse = reference, task, pulse
         self._waited = 0.0
 
-    def result(self, others: Sequence[Pending] = ()) -> Any:
+    def result(self) -> Any:
         with activity.span(activity.Kind.INPUT, self._task):
             while True:
                 try:
@@ -35,15 +34,16 @@ class Pending:
                 except ray.exceptions.GetTimeoutError:
                     waiting.check_limits()
                 self._waited += _PAUSE_SECONDS
-                for pulse in self.pulses:
-                    pulse.check(self._waited)
-                others = [other for other in others if not other._has_succeeded()]
+                if self._pulse is not None:
+                    self._pulse.check(self._waited)
 
-    def _has_succeeded(self) -> bool:
-        """Raises its error, if it has failed."""
+    def has_succeeded(self, waited: float) -> bool:
+        """Raises its error if it has failed, or if its task is frozen."""
         done, _ = ray.wait([self.reference], timeout=0)
         if done:
             self._get(None)
+        elif self._pulse is not None:
+            self._pulse.check(waited)
         return bool(done)
 
     def _get(self, timeout: float | None) -> Any:
@@ -63,8 +63,8 @@ class Sent(Pending):
     kept: read_ahead.KeptReading | None = None
     """What takes the reading that comes with the values, if one does."""
 
-    def result(self, others: Sequence[Pending] = ()) -> list[Any]:
-        values = envelopes.unpack(super().result(others))
+    def result(self) -> list[Any]:
+        values = envelopes.unpack(super().result())
         if self.loan is not None:
             self.loan[0].append(self.loan[1])
         if self.kept is not None:
@@ -99,7 +99,8 @@ class Connection:
         except ValueError:
             raise _lost(task) from None
         _task_names[self._actor._actor_id.hex()] = task
-        self._pulses = frozenset([Pulse(task, self._actor)])
+        actor = self._actor
+        self.pulse = Pulse(task, lambda: Pending(actor.call.remote("ping"), task))
         self._lease: Any = self._actor.hold.remote(client)
         self._actor.watch.remote(client, [self._lease])
         self._windows: list[envelopes.Window] | None = self._first_windows()
@@ -108,7 +109,7 @@ class Connection:
         """The task's own count of its calls, if this process can see that."""
 
     def _pending(self, reference: Any) -> Pending:
-        return Pending(reference, self._task, self._pulses)
+        return Pending(reference, self._task, self.pulse)
 
     def _find_call_count(self) -> Any:
         window = self._pending(self._actor.counter_window.remote()).result()
@@ -133,18 +134,19 @@ class Connection:
         """What starts a part, from a message and what it receives: lists of values, or Sents.
 
         With `ahead`, the reply also brings a reading, by that message or of the count alone.
+        A part with no reply gives a receipt after its sends. That is empty, so the client can learn
+        of a failure without fetching what is meant for other tasks.
         """
-        method = self._actor.run.options(num_returns=sends)
+        count = sends + (reply is None)
+        method = self._actor.run.options(num_returns=count)
 
         def start(message: tuple[Any, ...], received: list[Any], ahead: Any) -> list[Sent]:
             window = None if reply is None else self._take_window()
             address = None if window is None else window.address
             given = [None if type(x) is Sent else x for x in received]
             request = envelopes.pack((address, reply, message, given, ahead), address)
-            awaited = [x for x in received if type(x) is Sent]
-            made = method.remote(request, *(x.reference for x in awaited))
-            pulses = self._pulses.union(*(x.pulses for x in awaited)) if awaited else self._pulses
-            sent = [Sent(x, self._task, pulses) for x in (made if sends > 1 else [made])]
+            made = method.remote(request, *(x.reference for x in received if type(x) is Sent))
+            sent = [Sent(x, self._task, self.pulse) for x in (made if count > 1 else [made])]
             if reply is not None and window is not None:
                 sent[reply].loan = self._windows, window
             return sent

@@ -8,17 +8,22 @@ shared memory that the client lends to the task for the length of a call.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import mmap
 import os
 import pickle
+import sys
 import uuid
 import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
 
-HAS_WINDOWS = hasattr(os, "memfd_create")
+# Conda's Python is built for an old C library, and so lacks `os.memfd_create`.
+_LIBC: Any = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+HAS_WINDOWS = hasattr(_LIBC, "memfd_create")
+_CLOSE_ON_EXEC = 1
 _INLINE_BYTES = 48 << 10
 WINDOW_BYTES = 16 << 20
 _ALIGNMENT = 64
@@ -34,7 +39,8 @@ class Window:
 
     def __init__(self) -> None:
         name = f"headrace-{uuid.uuid4().hex}"
-        descriptor = os.memfd_create(name)
+        if (descriptor := _LIBC.memfd_create(name.encode(), _CLOSE_ON_EXEC)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         weakref.finalize(self, os.close, descriptor)
         os.ftruncate(descriptor, WINDOW_BYTES)
         self.address = Address(f"/proc/{os.getpid()}/fd/{descriptor}", name)

@@ -135,5 +135,8 @@ class LinkedPart:
         sent[self._part.reply].kept = kept
         return sent
 
+    def check_task(self, waited: float) -> None:
+        self._connection.pulse.check(waited)
+
     def cancel(self, step: Step) -> None:
         self._connection.tell("cancel", self._link.key, step)

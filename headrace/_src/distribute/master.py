@@ -10,7 +10,7 @@ import functools
 import itertools
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -27,6 +27,7 @@ from headrace._src.distribute.split_plan import LocalPart, Routes, SplitPlan
 from headrace._src.distribute.task import Registration, Task
 from headrace._src.frontend import hardware
 from headrace._src.graph.cells import Cell
+from headrace._src.graph.graph import Graph
 from headrace._src.graph.operation import Operation
 from headrace._src.graph.sharing import shared_name
 from headrace._src.graph.tensor import Tensor
@@ -68,6 +69,7 @@ class Master:
         self._placer = Placer(self.devices, client, config.log_device_placement)
         self.placed = self._placer.placed
         self._private_keys: dict[Operation, int] = {}
+        self._key_numbers = itertools.count()
         self._bound: dict[Operation, Hashable] = {}
         self._copies: dict[tuple[Operation, str], Operation] = {}
         self._lock = locks.new_lock()
@@ -105,6 +107,14 @@ class Master:
                 self._bound[variable] = cell
                 self._session.bind(cell)
 
+    def forget(self, graphs: Container[Graph]) -> None:
+        """Lets go of these graphs' ops. The plans that have been made go on working."""
+        with self._lock:
+            for table in (self.placed, self._private_keys, self._bound):
+                for op in [op for op in table if op.graph in graphs]:
+                    del table[op]
+            self._copies = {key: x for key, x in self._copies.items() if x.graph not in graphs}
+
     def holding(self, plan: SplitPlan) -> AbstractContextManager[None]:
         """A block in which no update is partly made to the variables that `plan` reads."""
         return self.holding_at({part.device for part in plan.parts if part.schedule.states})
@@ -128,7 +138,7 @@ class Master:
                 placed |= self._copy_variables(schedule, owners, instruction, device)
         reads.gather_in_place(schedule, placed)
         reads.read_once(schedule, placed)
-        parts = partitioning.cut(schedule, placed, driven)
+        parts = partitioning.cut(schedule, placed, driven, self._task.name)
         away = {part for part in parts if devices.task_of(part.device) != self._task.name}
         routes = Routes(schedule, parts, away)
         remote = {part: self._remote(schedule, owners, part, routes) for part in away}
@@ -166,7 +176,7 @@ class Master:
         for variable, slot in placer.copied_states(loop, owners).items():
             if (source := self._placer.state_device(variable)) != device:
                 twin = self._copies.setdefault((variable, device), copy.copy(variable))
-                self._private_keys.setdefault(twin, len(self._private_keys))
+                self._private_keys.setdefault(twin, next(self._key_numbers))
                 read, write = reads.give_copy(schedule, loop, slot, twin)
                 owners[write.inputs[0]] = twin
                 placed |= {read: source, write: device}
@@ -182,7 +192,7 @@ class Master:
             return self._bound[op]
         name = None if op in self._private_keys else shared_name(op, across_sessions=True)
         if name is None:
-            return self._private_keys.setdefault(op, len(self._private_keys))
+            return self._private_keys.setdefault(op, next(self._key_numbers))
         return tuple(name) if self._isolated else name
 
     def _remote(self, whole: Schedule, owners: Owners, part: Part, routes: Routes) -> LinkedPart:

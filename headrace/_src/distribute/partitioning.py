@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from headrace._src.compiler.instruction import Instruction, Schedule
 from headrace._src.compiler.staging import edges_of
+from headrace._src.core import devices
 
 
 @dataclass(eq=False)
@@ -27,16 +28,24 @@ class Part:
 
 
 def cut(
-    schedule: Schedule, placed: Mapping[Instruction, str], alone: Collection[Instruction]
+    schedule: Schedule,
+    placed: Mapping[Instruction, str],
+    alone: Collection[Instruction],
+    own_task: str,
 ) -> list[Part]:
-    """The parts, in an order that they can run in. Each of `alone` is a part to itself."""
+    """The parts, in an order that they can run in. Each of `alone` is a part to itself.
+
+    The client runs its own parts to their end, so other tasks' parts of that level start first.
+    """
     before = {i: [source for source, _ in edges] for i, edges in edges_of(schedule)}
     places = {i: i if i in alone else placed[i] for i in before}
     levels = _levels(before, places)
     groups: dict[tuple[int, object], list[Instruction]] = defaultdict(list)
     for instruction in schedule.instructions:
         groups[levels[instruction], places[instruction]].append(instruction)
-    ordered = [groups[key] for key in sorted(groups, key=lambda key: key[0])]
+    ordered = sorted(
+        groups.values(), key=lambda x: (levels[x[0]], devices.task_of(placed[x[0]]) == own_task)
+    )
     parts = [Part(placed[x[0]], _restricted(schedule, x), x[0] in alone) for x in ordered]
     _connect(schedule, parts, before)
     return parts

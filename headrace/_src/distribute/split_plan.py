@@ -22,14 +22,51 @@ from headrace._src.runtime.plan import Plan
 LocalPart = Callable[[Mapping[int, Any], float | None], Mapping[int, Any]]
 """From the values that a part receives to those that it sends, by slot."""
 
+_LOOK_SECONDS = 0.05
+
 _steps = itertools.count()
 
 
 class Pending(Protocol):
     """What a remote part will send."""
 
-    def result(self, others: Sequence[Any]) -> list[Any]:
-        """Waits, and gives up if one of `others` fails meanwhile."""
+    def result(self) -> list[Any]: ...
+
+    def has_succeeded(self, waited: float) -> bool:
+        """Raises its error, if it has failed."""
+
+
+class Calls(waiting.Cancellation):
+    """A step's calls to other tasks. Once one has failed or must, the step's waits end.
+
+    Ray passes a failure on only when all of a call's arguments have come, and one may never come.
+    """
+
+    def __init__(self, parts: Mapping[Part, RemotePart]) -> None:
+        super().__init__()
+        self.unstarted = dict(parts)
+        self.pending: dict[tuple[Part | None, Part | None], Any] = {}
+        """What has been sent and not yet taken, by its route."""
+        self.watched: dict[Part, Pending] = {}
+        self.failure: errors.OpError | None = None
+        self._start = self._looked_at = time.monotonic()
+
+    def check(self) -> None:
+        if self.failure is None and (now := time.monotonic()) - self._looked_at >= _LOOK_SECONDS:
+            self._looked_at = now
+            try:
+                self._look(now - self._start)
+            except errors.OpError as error:
+                self.failure = error
+                self.cancel("Another part of the step has failed.")
+        super().check()
+
+    def _look(self, waited: float) -> None:
+        for part, call in list(self.watched.items()):
+            if call.has_succeeded(waited):
+                self.watched.pop(part, None)
+        for remote in self.unstarted.values():
+            remote.check_task(waited)
 
 
 class RemotePart(Protocol):
@@ -41,7 +78,13 @@ class RemotePart(Protocol):
     def start(
         self, step: Step, timeout: float | None, granted: Any, received: list[Any]
     ) -> list[Any]:
-        """Gives the sends. Each, like each of `received`, is a list of values or a Pending."""
+        """Gives the sends. Each, like each of `received`, is a list of values or a Pending.
+
+        If none is to the client, one more Pending may follow, which only tells of a failure.
+        """
+
+    def check_task(self, waited: float) -> None:
+        """Raises UnavailableError if its task has died or is frozen."""
 
     def cancel(self, step: Step) -> None: ...
 
@@ -109,20 +152,26 @@ class SplitPlan(Plan):
             raise errors.AbortedError(None, None, "The session's cluster has been reset.")
         for remote in self._remote.values():
             remote.prepare()
-        step = next(_steps), holding.thread.update
-        pending: dict[tuple[Part | None, Part | None], Pending] = {}
+        step, calls = (next(_steps), holding.thread.update), Calls(self._remote)
         try:
-            for part in self.parts:
-                if part in self._remote:
-                    self._start(part, step, values, pending, deadline)
-                else:
-                    self._collect([(source, None) for source in part.sources], values, pending)
-                    self._run_here(part, values, deadline)
-            self._collect(list(pending), values, pending)
-        except BaseException:
+            waiting.call_limited(self._run_parts, step, values, calls, deadline, cancellation=calls)
+        except BaseException as error:
             for remote in self._remote.values():
                 remote.cancel(step)
+            if calls.failure is not None and isinstance(error, errors.OpError):
+                raise calls.failure from None
             raise
+
+    def _run_parts(
+        self, step: Step, values: dict[int, Any], calls: Calls, deadline: float | None
+    ) -> None:
+        for part in self.parts:
+            if part in self._remote:
+                self._start(part, step, values, calls, deadline)
+            else:
+                self._collect([(source, None) for source in part.sources], values, calls)
+                self._run_here(part, values, deadline)
+        self._collect(list(calls.pending), values, calls)
 
     def _run_here(self, part: Part, values: dict[int, Any], deadline: float | None) -> None:
         received = {slot: values[slot] for slots in part.sources.values() for slot in slots}
@@ -131,24 +180,28 @@ class SplitPlan(Plan):
         values.update(self._local[part](received, deadline))
 
     def _start(
-        self, part: Part, step: Step, values: dict[int, Any], pending: Any, deadline: float | None
+        self, part: Part, step: Step, values: dict[int, Any], calls: Calls, deadline: float | None
     ) -> None:
         sources, targets = self._ends[part]
         received = [
             [values[slot] for slot in self._routes[None, part]]
             if x is None
-            else pending.pop((x, part))
+            else calls.pending.pop((x, part))
             for x in sources
         ]
         timeout = None if deadline is None else deadline - time.monotonic()
-        sent = self._remote[part].start(step, timeout, confinement.granted(), received)
-        pending.update(zip([(part, target) for target in targets], sent, strict=True))
+        sent = calls.unstarted.pop(part).start(step, timeout, confinement.granted(), received)
+        routes = [(part, target) for target in targets]
+        calls.pending.update(zip(routes, sent[: len(routes)], strict=True))
+        if type(sign := calls.pending.get((part, None), sent[-1])) is not list:
+            calls.watched[part] = sign
 
-    def _collect(self, routes: list[Any], values: dict[int, Any], pending: Any) -> None:
+    def _collect(self, routes: list[Any], values: dict[int, Any], calls: Calls) -> None:
         for route in routes:
-            if route in pending:
-                if type(arrived := pending.pop(route)) is not list:
-                    arrived = arrived.result([x for x in pending.values() if type(x) is not list])
+            if route in calls.pending:
+                calls.watched.pop(route[0], None)
+                if type(arrived := calls.pending.pop(route)) is not list:
+                    arrived = arrived.result()
                 values.update(zip(self._routes[route], arrived, strict=True))
 
     def __str__(self) -> str:

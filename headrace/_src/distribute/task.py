@@ -165,6 +165,11 @@ class Task:
     def ping(self) -> None:
         """Its answer shows that the task is not frozen."""
 
+    def is_filled(self) -> bool:
+        """Whether any of its variables has a value."""
+        with self.lock:
+            return any(cell.layout is not None for cell in self.shared.values())
+
     def at_gate(self, method: str, *arguments: Any) -> Any:
         return getattr(self.gate, method)(*arguments)
 

@@ -34,7 +34,7 @@ from headrace._src.training.hooks import (
 from headrace._src.training.periods import PacedHook
 from headrace._src.training.private_state import PrivateState
 from headrace._src.training.steering_hooks import StopAtStepHook
-from headrace._src.training.sync_replicas import SyncHook, SyncReplicasOptimizer
+from headrace._src.training.sync_replicas import SyncHook, SyncReplicasOptimizer, watch_servers
 
 
 def with_cuts(hooks: Sequence[Any], is_chief: bool, folder: Any) -> list[SessionRunHook]:
@@ -148,7 +148,8 @@ class _ChiefHook(_WorkerHook):
     def _add_ops(self, handle: Any, worker: str) -> None:
         super()._add_ops(handle, worker)
         self._roll = [sources.placeholder(dtypes.string, (None,)) for _ in range(2)]
-        self._call_roll = apply(cuts.CALL_ROLL, handle, *self._roll)
+        call = apply(cuts.CALL_ROLL, handle, *self._roll)
+        self._call_roll = [call, *watch_servers(call, [self._optimizer._global_step])]
         self._request, self._gather = apply(cuts.REQUEST, handle), apply(cuts.GATHER, handle)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
@@ -236,7 +237,20 @@ def _read_states(path: str) -> dict[bytes, bytes]:
     if not files.exists(path):
         return {}
     try:
-        return dict(stored.loads(files.read(path)).tolist())
-    except (errors.DataLossError, AttributeError, TypeError, ValueError):
-        problem = f"{path} is damaged. Delete it to restore only the checkpoint's variables."
-        raise errors.DataLossError(None, None, problem) from None
+        states = dict(stored.loads(files.read(path)).tolist())
+        if all(type(name) is type(x) is bytes and _is_state(x) for name, x in states.items()):
+            return states
+    except (errors.DataLossError, *stored.FAULTS):
+        pass
+    problem = f"{path} is damaged. Delete it to restore only the checkpoint's variables."
+    raise errors.DataLossError(None, None, problem)
+
+
+def _is_state(data: bytes) -> bool:
+    """Whether it has the form that a worker hands in. One that stopped mid-step has none."""
+    if not data:
+        return True
+    state = stored.loads(data)
+    steps = [step for _, (position, last) in state["hooks"] for step in (position, last)]
+    has_arrays = all(type(x) is np.ndarray for x in state["session"].values())
+    return has_arrays and all(x is None or type(x) is int for x in steps)

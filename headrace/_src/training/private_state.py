@@ -64,6 +64,8 @@ class PrivateState:
 
     def _restore(self, op: Operation, cell: Cell, value: np.ndarray) -> None:
         if _is_iterator(op):
+            if value.shape or type(value.item()) is not bytes:
+                raise errors.InvalidArgumentError(None, op, "It was not an iterator then.")
             if op.definition is resources.ONE_SHOT:
                 self._session.run(op)
             if cell.read().item().is_started:

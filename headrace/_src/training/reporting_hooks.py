@@ -56,6 +56,9 @@ class LoggingTensorHook(PacedHook):
         is_due = self._timer and self._timer.should_trigger_for_step(self._position)
         return SessionRunArgs(self._fetches) if is_due else None
 
+    def _resume_pace(self, position: int | None, last_triggered: int | None) -> None:
+        super()._resume_pace(position or 0, last_triggered)
+
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if run_values.results is not None:
             self._log(run_values.results)

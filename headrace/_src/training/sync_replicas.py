@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from headrace._src.core import dtypes, errors
+from headrace._src.core import devices, dtypes, errors
 from headrace._src.frontend import variable_functions
 from headrace._src.frontend.variables import Variable, VariableV1
 from headrace._src.graph.building import apply, convert, graph_of, op_scope
@@ -24,6 +24,7 @@ from headrace._src.library.queues.runners import QueueRunner, refuse_eager
 from headrace._src.ops import grouping, sources
 from headrace._src.ops.replicas import accumulators, barrier
 from headrace._src.ops.resources import new_resource
+from headrace._src.ops.variables import is_variable_initialized
 from headrace._src.training.hooks import SessionRunHook
 
 
@@ -128,7 +129,7 @@ class SyncReplicasOptimizer(Optimizer):
         """No weight changes until the gradients of a whole round are all in."""
         step, tokens = self._global_step, max(self._required, self._replicas)
         with colocate_with(step):
-            round_ = apply(barrier.COLLECT, self._barrier, as_int64(step))
+            round_ = self._collected = apply(barrier.COLLECT, self._barrier, as_int64(step))
         with control_dependencies([round_]):
             means = [(self._take(accumulator, var), var) for accumulator, var in self._accumulators]
         with graph_of().device(None), graph_of().device(step.device):
@@ -222,6 +223,17 @@ def _parts(grad: Any) -> list[Tensor]:
     return [convert(grad)]
 
 
+def watch_servers(wait: Operation, but_those_of: Iterable[Variable]) -> list[Operation]:
+    """Ops that follow `wait` on each task with variables, so that losing one ends the wait.
+
+    A worker that loses a server waits for the chief to fill it, so the chief must learn of it too.
+    """
+    variables = {devices.task_of(x.device): x for x in variable_functions.global_variables()}
+    needed = {"", *(devices.task_of(x.device) for x in but_those_of)}
+    with control_dependencies([wait]):
+        return [is_variable_initialized(x).op for at, x in variables.items() if at not in needed]
+
+
 class _ChiefRunner(QueueRunner):
     def _store_in(self, sess: Any) -> None:
         """The barrier is no queue, and has no elements to fail with."""
@@ -230,13 +242,17 @@ class _ChiefRunner(QueueRunner):
 class SyncHook(SessionRunHook):
     def __init__(self, optimizer: SyncReplicasOptimizer, is_chief: bool, num_tokens: int) -> None:
         self.optimizer, self._is_chief, self._num_tokens = optimizer, is_chief, num_tokens
+        self._watches: list[Operation] = []
 
     def begin(self) -> None:
-        self.optimizer._check_applied("the session is made")
-        self.optimizer._check_tokens(self._num_tokens)
-        if not self._is_chief:
-            handle, worker = self.optimizer._barrier, self.optimizer._worker
-            self._leave = apply(barrier.LEAVE, handle, worker=worker)
+        optimizer = self.optimizer
+        optimizer._check_applied("the session is made")
+        optimizer._check_tokens(self._num_tokens)
+        if self._is_chief:
+            updated = [optimizer._global_step, *(var for _, var in optimizer._accumulators)]
+            self._watches = watch_servers(optimizer._collected.op, updated)
+        else:
+            self._leave = apply(barrier.LEAVE, optimizer._barrier, worker=optimizer._worker)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         optimizer = self.optimizer
@@ -245,7 +261,8 @@ class SyncHook(SessionRunHook):
             return
         session.run(optimizer.chief_init_op)
         # Unless `end` comes first, a stop means that the chief will be back, so the workers wait.
-        runner = _ChiefRunner(optimizer._barrier.op, [optimizer._sync_op], *[optimizer._abort] * 2)
+        update = [optimizer._sync_op, *self._watches]
+        runner = _ChiefRunner(optimizer._barrier.op, [update], *[optimizer._abort] * 2)
         runner.create_threads(session, coord, daemon=True, start=True)
 
     def end(self, session: Any) -> None:

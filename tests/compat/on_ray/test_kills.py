@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -21,6 +22,20 @@ def test_two_kills_at_the_first_step_and_one_at_the_last(last, left_alone, tmp_p
         return lambda: [os.kill(jobs.pid_of(*victim), signal.SIGKILL) for victim in victims]
 
     jobs.train(tmp_path, [(0, killer(("ps", 0), ("worker", 1))), (jobs.STEPS - 1, killer(last))])
+    assert jobs.weights(tmp_path) == left_alone
+
+
+@pytest.mark.parametrize("ahead", [0, 1], ids=["chief", "worker"])
+@pytest.mark.parametrize("server", [0, 1])
+def test_a_server_is_killed_between_two_workers_gradients(ahead, server, left_alone, tmp_path):
+    def kill():
+        behind = jobs.pid_of("worker", 1 - ahead)
+        os.kill(behind, signal.SIGSTOP)
+        time.sleep(1)
+        os.kill(jobs.pid_of("ps", server), signal.SIGKILL)
+        os.kill(behind, signal.SIGCONT)
+
+    assert jobs.train(tmp_path, [(17, kill)]).count("Restarting") == 1
     assert jobs.weights(tmp_path) == left_alone
 
 
@@ -75,3 +90,41 @@ def test_mirrored_workers_are_restarted_together(tmp_path):
     assert launcher.returncode == 0, output
     assert "worker 1 was killed by SIGKILL. Restarting worker 0, worker 1 (1 of" in output
     assert output.count("| total 45\n") == 2
+
+
+LEAVING_EARLY = """
+    import json, os, sys, time
+    import tensorflow.compat.v1 as tf
+    config, folder = json.loads(os.environ["TF_CONFIG"]), sys.argv[1]
+    server = tf.train.Server(config["cluster"], *config["task"].values())
+    if config["task"]["type"] == "ps":
+        server.join()
+    tf.disable_v2_behavior()
+    with tf.device("/job:ps"):
+        step = tf.train.get_or_create_global_step()
+    count, is_chief = step.assign_add(1), config["task"]["index"] == 0
+
+    def wait_for_the_kill():
+        while not os.path.exists(folder + "/killed"):
+            time.sleep(0.05)
+
+    if not is_chief:
+        wait_for_the_kill()
+    with tf.train.MonitoredTrainingSession(server.target, is_chief, folder) as session:
+        session.run(count)
+    print("done")
+    wait_for_the_kill()
+"""
+
+
+def test_a_server_is_killed_after_the_chiefs_session_and_before_its_exit(tmp_path):
+    write_files(tmp_path, {"early.py": LEAVING_EARLY})
+    with jobs.launch("--workers", 2, "--ps", 1, tmp_path / "early.py", tmp_path) as launcher:
+        assert "worker 0 | done\n" in launcher.stdout
+        os.kill(jobs.pid_of("ps", 0), signal.SIGKILL)
+        assert any("Restarting ps 0" in line for line in launcher.stdout)
+        (tmp_path / "killed").touch()
+        output = launcher.stdout.read()
+    assert launcher.returncode == 0, output
+    assert "ps 0 has lost its variables. Restarting worker 0" in output
+    assert "worker 1 | done" in output

@@ -38,6 +38,9 @@ class Cluster:
         peers = [x for x, machine in self._homes.items() if machine is home and x.job == task.job]
         return peers.index(task), len(peers)
 
+    def is_filled(self, server: TaskName) -> bool | None:
+        return self._homes[server].is_filled(self._jobs[server.job][server.number])
+
     def news(self) -> tuple[list[Line], dict[TaskName, int]]:
         news = [machine.news() for machine in self._machines]
         lines = [line for printed, _ in news for line in printed]

@@ -37,6 +37,8 @@ class Job:
         self._started_at: dict[TaskName, float] = {}
         self._finished: set[TaskName] = set()
         self._crashed_early: set[TaskName] = set()
+        self._new_servers: set[TaskName] = set()
+        """Those that were started again, and that the chief may not have filled."""
 
     def run(self, new_cluster: Callable[[], Cluster]) -> None:
         """Returns when the job has ended well. A lost machine takes its tasks' addresses along."""
@@ -57,6 +59,8 @@ class Job:
                 deaths = {task: status for task, status in ended.items() if status}
                 if deaths and not self._awaited <= self._finished:
                     self._recover(cluster, deaths)
+                if self._tasks[0] in self._finished and not self._awaited <= self._finished:
+                    self._have_servers_filled(cluster)
         finally:
             self._show(cluster.stop(self._tasks))
 
@@ -76,6 +80,15 @@ class Job:
         self._count_restart(what, ", ".join(map(str, tasks)), status)
         self._show(cluster.stop(tasks))
         self._start(cluster, tasks)
+        self._new_servers.update(task for task in tasks if task.job == "ps")
+
+    def _have_servers_filled(self, cluster: Cluster) -> None:
+        """A chief that was done with its session as a server died has finished none the wiser."""
+        answers = {server: cluster.is_filled(server) for server in sorted(self._new_servers)}
+        self._new_servers = {server for server, answer in answers.items() if answer is None}
+        if empty := [server for server, answer in answers.items() if answer is False]:
+            self._count_restart(f"{empty[0]} has lost its variables", str(self._tasks[0]), 1)
+            self._start(cluster, self._tasks[:1])
 
     def _judge(self, task: TaskName, status: int, what: str) -> None:
         if status in _KILLS:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from headrace._src.cli.launch.processes import TaskProcess, share_of_cores
+from headrace._src.distribute import rendezvous
 
 _GRACE_SECONDS = 5
 
@@ -59,6 +60,10 @@ class Machine:
             share_of_cores(*share),
             lambda stream, text: self._lines.put(Line(task, stream, text)),
         )
+
+    def is_filled(self, address: str) -> bool | None:
+        """Whether the server there has a variable with a value. None until it can say."""
+        return (rendezvous.ask(address, rendezvous.FILLED) or {}).get("is_filled")
 
     def news(self) -> tuple[list[Line], dict[TaskName, int]]:
         """What has been printed since the last time, and the statuses of tasks that have ended."""

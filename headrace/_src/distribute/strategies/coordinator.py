@@ -17,6 +17,7 @@ from headrace._src.distribute.strategies.parameter_server import ParameterServer
 from headrace._src.frontend import replication
 from headrace._src.frontend.concrete_function import ConcreteFunction
 from headrace._src.frontend.function import Function
+from headrace._src.frontend.function_calls import TracedGraph
 
 _EXIT_SECONDS = 5
 
@@ -60,7 +61,7 @@ class _Worker:
         self._extended, self._index, self.name = extended, index, extended._workers[index]
         self._address = extended._addresses[self.name]
         self._master: Master | None = None
-        self._runners: dict[ConcreteFunction, Any] = {}
+        self._runners: dict[TracedGraph, tuple[weakref.ref[ConcreteFunction], Any]] = {}
 
     def connect(self) -> bool:
         status = None if self._master else rendezvous.ask(self._address, rendezvous.WAKE)
@@ -77,10 +78,7 @@ class _Worker:
         concrete = call.concrete
         tensors = concrete._tensors_of(*_for_worker(self._index, call.arguments))
         try:
-            if concrete not in self._runners:
-                callee = concrete._callee
-                self._runners[concrete] = callee.runner(callee.results, self._master)
-            return concrete._pack(self._runners[concrete].run(tensors))
+            return concrete._pack(self._runner_of(concrete).run(tensors))
         except errors.UnavailableError as error:
             if f"{self.name} " not in error.message:
                 raise
@@ -88,6 +86,20 @@ class _Worker:
             if master is not None:
                 master.close()  # If the worker was only frozen, the servers refuse what it sends.
             raise WorkerLostError(self.name) from None
+
+    def _runner_of(self, concrete: ConcreteFunction) -> Any:
+        if concrete.graph not in self._runners:
+            self._drop_unused_runners()
+            runner = concrete._callee.runner(concrete._callee.results, self._master)
+            self._runners[concrete.graph] = weakref.ref(concrete), runner
+        return self._runners[concrete.graph][1]
+
+    def _drop_unused_runners(self) -> None:
+        assert self._master is not None
+        for graph, (function, _) in list(self._runners.items()):
+            if function() is None:
+                del self._runners[graph]
+                self._master.forget({op.graph for op in graph.nested_operations()})
 
 
 class ClusterCoordinator:
