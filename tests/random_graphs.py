@@ -38,6 +38,9 @@ class Moves:
             array = np.repeat(array[::-1], 2, axis=0)[::-2]
         elif self.rng.random() < 0.3:
             array = array.copy(order="F")
+        return self.holder(array)
+
+    def holder(self, array):
         holder = self.tf.placeholder(array.dtype, array.shape)
         self.feeds[holder] = array
         return holder

@@ -7,9 +7,11 @@ import pytest
 
 from headrace._src.backends.llvm import arithmetic
 from tests.graph_fuzz.comparing import Comparison
+from tests.graph_fuzz.graphs import FIRST_LONE_ROW, lone_rows
 from tests.processes import ROOT, output, python
 
 SEED_WITH_TANH = 291
+SEED_WITH_GRADIENT = 85
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses mprotect and fork")
 
 STRAYING = """
@@ -57,6 +59,13 @@ def test_guard_pages_catch_a_temporary_that_strays_by_one_element():
     assert list(map(int, signals)) == [0, 0, signal.SIGSEGV, signal.SIGSEGV]
 
 
+@pytest.mark.parametrize("mode", ["eager", "calls"])
+def test_a_tape_matches_the_graph(mode, eager):
+    comparison = Comparison(SEED_WITH_GRADIENT)
+    assert not list(comparison.against_tape(mode))
+    assert comparison.tally["steps that agree"] == len(comparison.graph.steps)
+
+
 def test_an_error_of_ten_parts_in_a_million_is_not_taken_for_rounding(monkeypatch):
     tanh, comparison = arithmetic._ON_FLOATS["tanh"], Comparison(SEED_WITH_TANH)
     assert not list(comparison.against_compiled("compiled"))
@@ -64,3 +73,13 @@ def test_an_error_of_ten_parts_in_a_million_is_not_taken_for_rounding(monkeypatc
         arithmetic._ON_FLOATS, "tanh", lambda fn, x: fn.binary("fmul", tanh(fn, x), 1.00001)
     )
     assert "differs" in next(comparison.against_compiled("compiled"))
+
+
+@on_linux
+def test_lone_rows_with_extreme_inputs_stay_in_their_buffers():
+    first = FIRST_LONE_ROW + 3 * len(lone_rows())
+    names = [row.name for row in lone_rows()]
+    seeds = first + names.index("crop_and_resize"), 6
+    done = python("-m", "tests.graph_fuzz", *seeds, "--modes", "guarded-ends", cwd=ROOT)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert Comparison(seeds[0]).graph.steps[0].label.startswith("varied_row extreme crop")

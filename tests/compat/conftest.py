@@ -20,6 +20,8 @@ def ask_tensorflow(tmp_path_factory, pytestconfig):
             capture_output=True,
             timeout=1200,
             cwd=pytestconfig.rootpath,
+            # On some CPUs it would use oneDNN's kernels, whose results are not those of its own.
+            env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0"},
         )
         assert done.returncode == 0, done.stderr.decode()[-4000:]
         return dict(zip(questions, pickle.loads(answers.read_bytes()), strict=True))

@@ -11,5 +11,6 @@ from tests.processes import ROOT, output, python
 def test_the_lstm_workload_agrees():
     env = dict(os.environ, BENCH_WARM_S="0", BENCH_TIMED_S="0")
     table = output(python(ROOT / "benchmarks" / "compare.py", "lstm", "--rounds", 1, env=env))
-    checks = {row.split()[1]: float(row.split()[-2]) for row in table.splitlines()[1:]}
+    rows = [row for row in table.splitlines() if row.startswith("lstm")]
+    checks = {row.split()[1]: float(row.split()[-2]) for row in rows}
     assert checks["headrace"] == pytest.approx(checks["tensorflow"], rel=1e-4)

@@ -57,14 +57,47 @@ ALONG_AN_AXIS = _by_dtype(
     ((*FLOATS, *INDICES), "sort argsort"),
     (FLOATS, "nn.softmax nn.log_softmax nn.l2_normalize"),
 )
+WIDENING = (
+    "reduce_logsumexp math.reduce_variance math.reduce_std nn.l2_normalize "
+    "math.unsorted_segment_mean"
+).split()
+"""Our functions that take float16 through float32. TensorFlow is made to do the same."""
+COMPLEX_UNARY = (
+    "negative square conj sign reciprocal sqrt rsqrt exp expm1 log log1p sin cos tan sinh cosh "
+    "tanh asin acos atan asinh acosh atanh sigmoid reduce_sum reduce_mean reduce_prod"
+)
+COMPLEX_BINARY = "add subtract multiply truediv pow div_no_nan"
+"""Without those whose gradients in TensorFlow disagree with finite differences."""
 ROW_FAMILIES = (
     "activations clipping control convolution diagonals elementwise filling gathering joining "
     "losses matmul morphology normalization pooling rearranging recurrent reductions searching "
     "segments shaping slicing softmax space_to_batch updates"
 ).split()
-"""Of the op table. The rest are not on real tensors, or have no one answer."""
+"""Of the op table. These take part in graphs."""
+LONE_FAMILIES = (
+    "array_types images labelling linalg neural_types quantization quantized ragged signal sorting "
+    "sparse sparse_types special"
+).split()
+"""These are tried a row at a time. The rest are not on real tensors, or have no one answer."""
+ROWS_WITHOUT = {
+    "usual": "^$",
+    # A slope with two sides, and signs that hang on a zero.
+    "tied": "rgb_to_hsv|^qr",
+    # A cast out of range, bounds that cross, negative colours, and TensorFlow's CTC underflows.
+    "stretched": "files|ClipByValue|rgb_to_hsv|^loss$|collapsed|unmerged|^padded$",
+    # These also rank a NaN, make an integer of it, or refuse it.
+    "extreme": "files|ClipByValue|suppression(_padded)?$|^qu?int|greedy|beam|threshold|sqrtm|expm"
+    "|^lu$",
+    # TensorFlow fails on these, leaves the result unwritten, or does not check a stated shape.
+    "empty": "^Reverse|Accumulate|patches|suppression_padded|maxima|fft_|_3d|dct|stft|mfccs"
+    "|lstsq_op",
+}
+"""By the way in which a lone row's inputs are varied, the rows that then have no one answer."""
+VARIATIONS = list(ROWS_WITHOUT)
 ROWS_LEFT_OUT = (
-    "dropout",  # It draws anew at each run.
+    # These draw anew at each run.
+    "dropout",
+    "seeded",
     # TensorFlow fails on the gradients of these.
     "int16_indices",
     "gather_nd_whole",
@@ -75,6 +108,6 @@ ROWS_LEFT_OUT = (
 )
 """By how their names start."""
 ROWS_WITHOUT_EXTREMES = re.compile(
-    "Apply|lstm|cast|max3d|weighted_logistic|average_norm|einsum_three|silu|swish"
+    "Apply|lstm|cast|max3d|weighted_logistic|average_norm|einsum_three|silu|swish|pool_dilated$"
 )
 """At extremes these have no one answer, or differ on purpose."""

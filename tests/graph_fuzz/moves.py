@@ -67,12 +67,28 @@ class WideMoves(Moves):
         share = self.pick([0, 2 / max(array.size, 4), 0.1, 0.6])
         return np.where(self.rng.random(array.shape) < share, extremes, array)
 
+    def varied(self, variation, array):
+        if variation == "empty":
+            return array[:0] if array.ndim else array
+        if array.dtype.name not in FLOATS or variation in ("usual", "extreme"):
+            return self.with_extremes(array)
+        if variation == "tied":
+            return np.rint(array * 2) / 2
+        return array * array.dtype.type(self.pick([-3, -1, 1e-4, 0.1, 4, 100]))
+
     def wrapped(self, x):
         return x
 
     def function(self, names):
         self.words.append(name := self.pick(names.split() if isinstance(names, str) else names))
-        return functools.reduce(getattr, name.split("."), self.tf)
+        function = functools.reduce(getattr, name.split("."), self.tf)
+        is_reference = not self.tf.__name__.startswith("headrace")
+        if is_reference and self.dtype == "float16" and name in catalog.WIDENING:
+            return functools.partial(self.in_float32, function)
+        return function
+
+    def in_float32(self, function, x, *arguments, **options):
+        return self.tf.cast(function(self.tf.cast(x, "float32"), *arguments, **options), x.dtype)
 
     def broadcasting(self, shape):
         """A tensor that broadcasts against `shape`, and may stretch it."""
@@ -125,7 +141,8 @@ class WideMoves(Moves):
                 abs(x) < 120, abs(x) if dtype[0] == "u" else x, self.tf.ones_like(x)
             )
         elif self.dtype in catalog.INTEGERS and "int" in dtype and self.chance(0.4):
-            return self.function("saturate_cast bitcast")(x, dtype)
+            # TensorFlow's saturate_cast to 64 bits is wrong even for small values.
+            return self.function("bitcast" if "64" in dtype else "saturate_cast bitcast")(x, dtype)
         return self.tf.cast(x, dtype)
 
     def op_reduce(self, x, shape):
@@ -281,6 +298,23 @@ class WideMoves(Moves):
         if len(shape) == 4 and self.dtype == "float32" and 0 not in shape:
             resize = self.function("image.resize_bilinear image.resize_nearest_neighbor")
             return resize(x, [self.pick([1, 2, 8, 16]) for _ in "hw"], half_pixel_centers=True)
+
+    def through_complex(self, x, shape):
+        """Its parts are kept moderate, since libraries differ on complex infinities."""
+        if self.dtype not in WIDE_FLOATS:
+            return None
+        tf = self.tf
+        parts = [x, *(self.like(shape) for _ in range(3))]
+        parts = [tf.where_v2(abs(part) < 5, part, tf.ones_like(part)) for part in parts]
+        z, other = tf.complex(*parts[:2]), tf.complex(*parts[2:])
+        if len(shape) >= 2 and self.chance(0.3):
+            z = tf.matmul(z, other, **{self.pick(["adjoint_a", "adjoint_b"]): True})
+        elif self.chance(0.6):
+            z = self.function(catalog.COMPLEX_BINARY)(z, other)
+        else:
+            z = self.function(catalog.COMPLEX_UNARY)(z)
+        z = self.function(catalog.COMPLEX_UNARY)(z) if self.chance(0.4) else z
+        return [tf.real(z), self.function("imag imag abs angle")(z)]
 
     def formula(self, shape):
         """A function of a tensor that keeps its shape and dtype, for a body."""

@@ -22,7 +22,7 @@ _PUSHES = np.array([-2.0, -1.0, 1.0, 2.0])
 EXACT = set(
     "Neg Abs Sign Floor Ceil Rint Round Select SelectV2 Cast ZerosLike OnesLike StopGradient "
     "ReadVariableOp AssignVariableOp Equal NotEqual Less LessEqual Greater GreaterEqual IsNan "
-    "IsInf IsFinite ArgMax ArgMin Unique FloorMod TruncateMod".split()
+    "IsInf IsFinite Complex ArgMax ArgMin Unique FloorMod TruncateMod".split()
 )
 CHOOSING = set(
     "Maximum Minimum Max Min Relu Relu6 ReluGrad Relu6Grad ClipByValue MaxPool TopKV2 "
@@ -31,13 +31,13 @@ CHOOSING = set(
 """These are exact, but may choose either of 0 and -0."""
 ROUNDED_ONCE = set(
     "Add AddV2 Sub Mul RealDiv Square Sqrt Rsqrt Reciprocal Exp Expm1 Log Log1p Sin Cos Tan Asin "
-    "Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Sigmoid".split()
+    "Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Sigmoid Pow".split()
 )
 """The rest may cancel within themselves, so their inputs are shaken too."""
 WHOLE = set("Add AddV2 Sub Mul Square AddN Sum MatMul BatchMatMulV2 UnsortedSegmentSum".split())
 """These are exact on small whole numbers."""
 FORMULAS_THAT_CANCEL = set(
-    "Elu Selu Lgamma Digamma LogSoftmax SoftmaxCrossEntropyWithLogits "
+    "Elu Selu Erfinv Lgamma Digamma LogSoftmax SoftmaxCrossEntropyWithLogits "
     "SparseSoftmaxCrossEntropyWithLogits".split()
 )
 SCATTERED_EXTREMES = {"ScatterMax", "ScatterMin", "ResourceScatterMax", "ResourceScatterMin"}
@@ -48,14 +48,23 @@ def is_float(x):
     return isinstance(x, (np.ndarray, np.generic)) and x.dtype.name in FLOATS
 
 
+def is_complex(x):
+    return isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind == "c"
+
+
 def _is_small_and_whole(x):
     return x.dtype.itemsize > 2 and bool(np.all((np.abs(x) < 128) & (x == np.rint(x))))
 
 
-def _floor(kind, y):
+def _floor(kind, y, inputs):
     """A magnitude in proportion to which the op may err, however small its result."""
     if kind in CONVOLUTIONS and np.isfinite(y).any():
         return 16 * np.abs(y[np.isfinite(y)].astype(np.float64)).mean()
+    if kind == "Cumsum" and y.dtype.itemsize == 2:  # TensorFlow rounds each running total.
+        largest = np.abs(y[np.isfinite(y)].astype(np.float64)).max(initial=0)
+        return largest * math.sqrt(y.shape[int(inputs[1])]) / 16
+    if kind == "Softmax" and y.dtype == np.float16:  # It may round its exponentials to subnormals.
+        return float(np.finfo(y.dtype).tiny)
     return float(kind in FORMULAS_THAT_CANCEL)
 
 
@@ -75,7 +84,20 @@ class Shaker:
             * _PUSHES[self.rng.integers(4, size=x.shape, dtype="u1")]
         )
         moved = wide * (1 + push) + (push * floor if floor else -0.0)
+        if self.seed % 4 < 2:  # In some runs the largest numbers get through a whole chain of ops.
+            moved = np.where(np.isfinite(wide), np.clip(moved, limits.min, limits.max), wide)
         return np.asarray(moved).astype(x.dtype)
+
+    def turned(self, x):
+        """A complex number's error is in proportion to its size, and may be in either part."""
+        if not is_complex(x) or self.seed == 0:  # One run stays on the poles, which are excused.
+            return x
+        real, imaginary = (
+            self.rng.choice(_PUSHES, (2, *x.shape)) * self.sign * np.finfo(x.dtype).eps
+        )
+        y = np.array(x * (1 + real + 1j * imaginary), x.dtype)
+        y.real, y.imag = self.either_zero(y.real), self.either_zero(y.imag)
+        return y
 
     def flushed(self, x):
         if self.sign > 0 or not is_float(x) or x.dtype == np.float16:
@@ -87,12 +109,19 @@ class Shaker:
         return np.where(x == 0, np.copysign(0.0, signs).astype(x.dtype), x)
 
     def spoiled(self, x, where):
+        if is_complex(x):
+            return np.asarray(self.spoiled(x.real, where) + 1j * self.spoiled(x.imag, where))
         others = [np.nan, 0.3, np.inf, -np.inf, 0, -0.7] if is_float(x) else [0, 100, 1, 2, 3, 7]
-        return np.where(where, np.array(others[self.seed % 6]).astype(x.dtype), x)
+        if self.seed < len(others):
+            return np.where(where, np.array(others[self.seed]).astype(x.dtype), x)
+        mixed = self.rng.normal(size=x.shape) if is_float(x) else self.rng.choice(others, x.shape)
+        return np.where(where, mixed.astype(x.dtype), x)
 
     def run(self, run, instruction, inputs):
         kind, floats = instruction.definition.name, [x for x in inputs if is_float(x)]
-        if instruction.definition.moves_data or not floats:
+        if not instruction.definition.moves_data and any(map(is_complex, inputs)):
+            results = list(map(self.turned, run(instruction, list(map(self.turned, inputs)))))
+        elif instruction.definition.moves_data or not floats:
             results = run(instruction, inputs)
         else:
             results = self.rounded(run, instruction, [self.flushed(x) for x in inputs], floats)
@@ -113,12 +142,15 @@ class Shaker:
             return [self.flushed(y) for y in run(instruction, inputs)]
         is_exact = kind in WHOLE and all(map(_is_small_and_whole, floats))
         if kind not in ROUNDED_ONCE and not is_exact:
-            inputs = [self.shaken(x) if is_float(x) else x for x in inputs]
+            kept = int(kind == "Polygamma")  # Its order must stay whole.
+            inputs[kept:] = [self.shaken(x) if is_float(x) else x for x in inputs[kept:]]
         results = list(run(instruction, inputs))
         for n, y in enumerate(results):
             if is_float(y) and not is_exact:
                 terms = max(x.size for x in floats) / max(y.size, 1)
-                y = self.flushed(self.shaken(y, max(1, math.sqrt(terms) / 3), _floor(kind, y)))
+                y = self.flushed(
+                    self.shaken(y, max(1, math.sqrt(terms) / 3), _floor(kind, y, inputs))
+                )
             results[n] = (
                 self.either_zero(y) if is_float(y) and kind not in ROUNDED_ONCE | EXACT else y
             )

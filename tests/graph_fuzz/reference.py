@@ -1,13 +1,17 @@
-"""Real TensorFlow, in a process of its own, since some graphs make it abort."""
+"""Real TensorFlow, in a process of its own, since some graphs make it abort or hang."""
 
 import importlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 
 from tests.graph_fuzz.graphs import FuzzedGraph
 from tests.processes import ROOT
+
+_PATIENCE = 30
+"""The seconds after which a graph ends the process."""
 
 
 class Reference:
@@ -15,7 +19,7 @@ class Reference:
         self._command, self._process = [python, "-m", __name__], None
 
     def answer(self, seed):
-        """A graph's outline and results, or None if TensorFlow died of it."""
+        """A graph's outline, turns and results, or None if TensorFlow died of it."""
         if self._process is None:
             pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
             self._process = subprocess.Popen(
@@ -47,8 +51,11 @@ def serve():
 
     send("ready")
     for line in sys.stdin:
+        signal.alarm(_PATIENCE)
         graph = FuzzedGraph(tf, int(line))
-        send((graph.outline(), graph.run()))
+        results = graph.run()
+        signal.alarm(0)
+        send((graph.outline(), graph.turns, results))
 
 
 if __name__ == "__main__":
