@@ -13,6 +13,8 @@ settings.behavior.eager = False  # Also for what is built as tests are collected
 if "REAL_GPU" not in os.environ:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 devices.may_have_gpus = lambda: False  # But in tests/gpu.
+# A shell has its background jobs ignore it, and the tests' children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -29,6 +31,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("sampled") and zlib.crc32(item.name.encode()) % 3:
             item.add_marker("slow")
+    # The longest go first, or one worker would end with them while the others stand idle.
+    items.sort(key=lambda item: item.path.name != "test_on_ray.py")
 
 
 def pytest_runtest_setup(item):
@@ -65,14 +69,12 @@ def eager(fresh_defaults):
 def ctrl_c():
     """Makes SIGINT raise KeyboardInterrupt in the test's own code.
 
-    A shell may have it ignored. And Python drops an exception that is raised in a finalizer, so the
-    signal must not come while earlier tests' garbage is being collected.
+    Python drops an exception that is raised in a finalizer, so the signal must not come while
+    earlier tests' garbage is being collected.
     """
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     gc.disable()
     yield
     gc.enable()
-    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture(params=["never", "always"])

@@ -1,16 +1,18 @@
 """The samples in the manual run, and print what their comments say."""
 
+import os
 import re
 
 import pytest
 
+from tests.manual import PAGES, blocks, expected_lines
 from tests.processes import ROOT, output, python
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAMPLES = {
     f"{page.name}-{number}": code
     for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+    for number, code in enumerate(blocks(page, "python"))
+    if not code.startswith("# train.py")  # A task of a cluster: see tests/on_ray/test_manual.py.
 }
 
 
@@ -25,9 +27,28 @@ def test_each_link_to_a_page_leads_somewhere():
     assert {(ROOT / to) for page, to in links if page.name == "README.md"} == set(PAGES[1:])
 
 
+def test_each_block_is_output_or_in_a_language_that_is_run():
+    languages = {x for page in PAGES for x in re.findall(r"```(.*)", page.read_text())[::2]}
+    assert languages == {"text", "python", "sh", "c", "js", "protobuf"}
+
+
+def printed_by(code, folder):
+    (folder / "sample.py").write_text(code)
+    return output(python(folder / "sample.py", env={**os.environ, "PYTHONPATH": str(ROOT)}))
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_sample_runs(name, tmp_path):
-    script = tmp_path / "sample.py"
-    script.write_text(SAMPLES[name])
-    expected = re.findall(r"^print\(.*\)  # (.*)$", SAMPLES[name], re.M)
-    assert output(python(script)).splitlines() == expected
+    assert printed_by(SAMPLES[name], tmp_path).splitlines() == expected_lines(SAMPLES[name])
+
+
+def test_the_new_op_passes_its_rows_tests(tmp_path):
+    checks = """
+import pytest
+from tests import test_ops
+tf.compat.v1.disable_eager_execution()
+tf.compat.v1.nn.hard_tanh = hard_tanh
+test_ops.test_gradients(row, "float64")
+test_ops.check_compiled(row, "float32", pytest.MonkeyPatch())
+"""
+    printed_by("".join(blocks(ROOT / "CONTRIBUTING.md", "python")) + checks, tmp_path)

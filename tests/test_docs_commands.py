@@ -1,11 +1,8 @@
 """The manual's samples for the shell, C and JavaScript run, in a folder with what they name."""
 
-import os
 import re
 import shlex
-import subprocess
-import sys
-from pathlib import Path
+import tomllib
 
 import numpy as np
 import pytest
@@ -13,15 +10,15 @@ import pytest
 import headrace as tf
 from tests import outside
 from tests.export import tfjs_package
+from tests.manual import PAGES, blocks, commands, run
 from tests.processes import ROOT, write_files
-from tests.test_docs import PAGES
 
-TESTED_ELSEWHERE = {
-    "installs": r"pip |npm |apt |python -m venv",
+NOT_RUN_HERE = {
+    "installs, as tests/compat/test_install.py does": r"pip |npm |apt ",
     "is a target of the Makefile": r"make |export \w+_PYTHON",
-    "is a server, with tests of its own": r"headrace serve|curl |tensorboard |python -m http",
-    "starts Ray, in tests/on_ray": r"headrace launch|RAY_ADDRESS|TF_CONFIG",
-    "trains for the browser's test": r"python examples/sketch",
+    "uses ports, in tests/on_ray": r"headrace (serve|launch)|curl |tensorboard |TF_CONFIG",
+    "needs a cluster, as in tests/compat/on_ray/test_machines.py": r"RAY_ADDRESS",
+    "is in tests/compat/test_sketch_page.py": r"python examples/sketch|python -m http",
     "needs Keras's source": r"python tools/keras_suite",
     "is a synopsis": r".*\[ARGS \.\.\.\]",
 }
@@ -36,14 +33,9 @@ FETCHING_FILES = """
 """
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-
-
-def commands(page):
-    joined = (re.sub(r"\\\n|\n(?= )", " ", block) for block in blocks(page, "sh"))
-    lines = (line for block in joined for line in block.splitlines() if line)
-    return [x for x in lines if not any(re.match(y, x) for y in TESTED_ELSEWHERE.values())]
+def local_commands(page):
+    elsewhere = "|".join(NOT_RUN_HERE.values())
+    return [command for command in commands(page) if not re.match(elsewhere, command)]
 
 
 @pytest.fixture
@@ -63,21 +55,24 @@ def folder(eager, tmp_path):
     return tmp_path
 
 
-def run(command, folder, **variables):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path, **variables}
-    done = subprocess.run(
-        command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, (command, done.stdout, done.stderr)
-    return done.stdout
+def test_the_extras_and_targets_that_are_named_exist():
+    text = "".join(page.read_text() for page in PAGES)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = ",".join(re.findall(r"[\"'](?:\.|headrace)\[([\w,]+)\]", text)).split(",")
+    assert set(extras) <= set(project["optional-dependencies"])
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
+    assert set(re.findall(r"(?:`|^)make ([\w-]+)(?=`|$| +[A-Z#])", text, re.M)) == set(targets)
+    benchmarks = {path.stem for path in (ROOT / "benchmarks").glob("*.py")}
+    assert set(re.findall(r"BENCH=(\w+)", text)) <= benchmarks
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [x for x in PAGES if commands(x)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if local_commands(x)], ids=lambda page: page.name
+)
 def test_a_pages_commands_run(page, folder):
     write_files(folder, {"main.c": "".join(blocks(page, "c"))})
-    for command in commands(page):
+    for command in local_commands(page):
         outside.require(*(name for word, name in PROGRAMS.items() if word in command))
         # Two samples may write one path, as a user would not.
         force = " --force" * command.startswith("headrace export")
