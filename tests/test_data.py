@@ -256,7 +256,7 @@ def test_prefetching_and_parallel_calls_overlap():
 
 
 def test_an_abandoned_iterator_frees_its_threads_files_and_generator(tmp_path):
-    write_records(tmp_path / "records", 60_000)
+    write_records(path := str(tmp_path / "records"), 100)
     closed, before = threading.Event(), set(threading.enumerate())
 
     def numbers():
@@ -265,9 +265,12 @@ def test_an_abandoned_iterator_frees_its_threads_files_and_generator(tmp_path):
         finally:
             closed.set()
 
-    records = tf.data.TFRecordDataset([tmp_path / "records"] * 2, num_parallel_reads=2).repeat()
+    # A thread ends with its input, so none of these has an end.
+    records = Dataset.range(2).interleave(
+        lambda _: tf.data.TFRecordDataset(path).repeat(), 2, num_parallel_calls=2
+    )
     iterator = iter(Dataset.zip(records, Dataset.from_generator(numbers, tf.int32)).prefetch(2))
-    next(iterator)
+    next(iterator), next(iterator)
     threads = set(threading.enumerate()) - before
     del iterator
     for thread in threads:
