@@ -63,6 +63,24 @@ def test_a_masked_logit_adds_nothing_to_cross_entropy(jit):
 
 
 @pytest.mark.parametrize(
+    ("loss", "labels", "expected", "slopes"),
+    [
+        (tf.nn.sigmoid_cross_entropy_with_logits, [0, 1, 1, 0], [0, np.inf, 0], [0, -1, 0]),
+        (
+            lambda labels, x: tf.nn.weighted_cross_entropy_with_logits(labels, x, 3),
+            *([0, 1, 1, 0], [0, np.inf, 0], [0, -3, 0]),
+        ),
+        (tf.nn.log_poisson_loss, [0, 2, 0, 0], [0, np.inf, np.inf], [0, -2, np.inf]),
+    ],
+)
+def test_a_certain_prediction_costs_nothing_if_it_is_right(loss, labels, expected, slopes, jit):
+    x = v1.placeholder_with_default([-np.inf, -np.inf, np.inf, -20], [4])
+    losses = loss(np.float32(labels), x)
+    found = v1.Session().run([losses, *tf.gradients(losses, x)])
+    np.testing.assert_allclose(found, [[*expected, np.exp(-20)], [*slopes, np.exp(-20)]], 1e-6)
+
+
+@pytest.mark.parametrize(
     ("function", "values", "expected"),
     [
         (tf.math.l2_normalize, [300, 400], [0.6, 0.8]),

@@ -106,6 +106,8 @@ def open_in_tensorflow(instruction, inputs, results):
     if kind == "SoftmaxCrossEntropyWithLogits":  # A label of 0 masks an infinite logarithm.
         is_far = x - x.max(-1, keepdims=True, initial=-np.inf) == -np.inf
         return (is_far & (floats[1] == 0)).any()
+    if kind == "MulNoNan" and "logistic_loss" in instruction.op.name:  # Likewise, in other terms.
+        return _holds(lambda x: _is_not_finite(x) | _is_largest(x), [*inputs, *results])
     if kind == "FloorMod":
         return (results[0] == 0) & (np.signbit(x) != np.signbit(floats[1]))
     if kind == "Polygamma" and x.dtype == np.float32:  # Its series is too short to get past 0.

@@ -32,14 +32,15 @@ def _alike(logits: Any, labels: Any, names: tuple[str, str] = ("logits", "labels
     return [logits, labels]
 
 
-def _softplus_parts(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Two terms that sum to `log(1 + exp(x))` and cannot overflow.
+def _softplus_parts(x: Tensor, negative: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:
+    """`negative * softplus(x) + positive * softplus(-x)` is the first, plus the second times
+    `negative + positive`. Neither overflows, and a weight of 0 cancels an infinite `x`.
 
     Both branch the same way at 0, where `maximum` and `abs` would give the wrong gradient.
     """
-    positive = x >= 0
-    large = logic.where(positive, x, filling.zeros([], x.dtype))
-    return large, unary.log1p(unary.exp(logic.where(positive, -x, x)))
+    is_above = x >= 0
+    large = binary.multiply_no_nan(x, logic.where(is_above, negative, -positive))
+    return large, unary.log1p(unary.exp(logic.where(is_above, -x, x)))
 
 
 def sigmoid_cross_entropy_with_logits(
@@ -48,8 +49,7 @@ def sigmoid_cross_entropy_with_logits(
     """The cross entropy of each `sigmoid(logits)` against its probability in `labels`."""
     with op_scope(name, "logistic_loss", logits, labels) as scope:
         logits, labels = _alike(logits, labels)
-        large, small = _softplus_parts(logits)
-        return binary.add(large - logits * labels, small, name=scope)
+        return binary.add(*_softplus_parts(logits, 1 - labels, labels), name=scope)
 
 
 def weighted_cross_entropy_with_logits(
@@ -58,9 +58,9 @@ def weighted_cross_entropy_with_logits(
     """`sigmoid_cross_entropy_with_logits`, with its positive term scaled by `pos_weight`."""
     with op_scope(name, "logistic_loss", logits, labels) as scope:
         logits, labels = _alike(logits, labels)
-        large, small = _softplus_parts(-logits)
-        weight = 1 + labels * (pos_weight - 1)
-        return binary.add((1 - labels) * logits, weight * (large + small), name=scope)
+        negative, positive = 1 - labels, labels * pos_weight
+        large, small = _softplus_parts(logits, negative, positive)
+        return binary.add(large, (negative + positive) * small, name=scope)
 
 
 def weighted_cross_entropy_with_logits_v1(
@@ -80,7 +80,7 @@ def log_poisson_loss(
     """The Poisson negative log likelihood. The full loss adds Stirling's `log(targets!)`."""
     with op_scope(name, "log_poisson_loss", log_input, targets):
         log_rate, counts = _alike(log_input, targets, ("log_input", "targets"))
-        loss = unary.exp(log_rate) - log_rate * counts
+        loss = unary.exp(log_rate) - binary.multiply_no_nan(log_rate, counts)
         if not compute_full_loss:
             return loss
         exact = (counts >= 0) & (counts <= 1)
