@@ -20,6 +20,11 @@ def commands(page):
     return [line for block in joined for line in block.splitlines() if line]
 
 
+def command(page, beginning):
+    (found,) = (x for x in commands(ROOT / "docs" / page) if x.startswith(beginning))
+    return found
+
+
 def expected_lines(code):
     return re.findall(r"^ *print\(.*\)  # (.*)$", code, re.M)
 
@@ -39,3 +44,11 @@ def finish(process):
 
 def run(command, folder, **variables):
     return finish(start(command, folder, **variables))
+
+
+def check_launch(command, folder, workers):
+    """Each worker of the classic script prints what its comment says."""
+    (script,) = (x for x in blocks(ROOT / "docs/distributed.md", "python") if "Server(" in x)
+    (folder / "train.py").write_text(script)
+    printed = re.findall(r"^worker \d \| (.*)", run(command, folder), re.M)
+    assert printed == expected_lines(script) * workers

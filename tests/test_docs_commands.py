@@ -17,7 +17,7 @@ NOT_RUN_HERE = {
     "installs, as tests/compat/test_install.py does": r"pip |npm |apt ",
     "is a target of the Makefile": r"make |export \w+_PYTHON",
     "uses ports, in tests/on_ray": r"headrace (serve|launch)|curl |tensorboard |TF_CONFIG",
-    "needs a cluster, as in tests/compat/on_ray/test_machines.py": r"RAY_ADDRESS",
+    "needs a cluster, in tests/compat/on_ray/test_machines.py": r"RAY_ADDRESS",
     "is in tests/compat/test_sketch_page.py": r"python examples/sketch|python -m http",
     "needs Keras's source": r"python tools/keras_suite",
     "is a synopsis": r".*\[ARGS \.\.\.\]",

@@ -2,11 +2,11 @@
 
 import contextlib
 import json
-import re
 import urllib.request
 
 import headrace as tf
 from tests import manual, outside
+from tests.manual import command
 from tests.on_ray import tasks
 from tests.processes import ROOT, write_files
 
@@ -15,11 +15,6 @@ SUMMING_WORKER = """
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     print(int(strategy.reduce("SUM", strategy.run(lambda: tf.constant(1)), axis=None)))
 """
-
-
-def command(page, start):
-    (found,) = (x for x in manual.commands(ROOT / "docs" / page) if x.startswith(start))
-    return found
 
 
 def get(address):
@@ -45,10 +40,7 @@ def save_model(folder):
 
 
 def test_the_classic_script_is_launched(tmp_path):
-    (script,) = (x for x in manual.blocks(ROOT / "docs/distributed.md", "python") if "Server(" in x)
-    write_files(tmp_path, {"train.py": script})
-    printed = manual.run(command("launching.md", "headrace launch"), tmp_path)
-    assert re.findall(r"^worker \d \| (.*)", printed, re.M) == manual.expected_lines(script) * 4
+    manual.check_launch(command("launching.md", "headrace launch"), tmp_path, workers=4)
 
 
 def test_two_workers_find_each_other(tmp_path):

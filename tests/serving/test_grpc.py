@@ -1,6 +1,7 @@
 """PredictionService, ModelService, health and TLS."""
 
 import json
+import re
 import subprocess
 import tempfile
 
@@ -13,6 +14,8 @@ import headrace as tf
 from headrace import serving
 from headrace._src.formats import serving_apis as apis, tensors
 from headrace._src.serving import config
+from tests import manual
+from tests.processes import ROOT
 from tests.serving import sample_models
 from tests.serving.endpoints import (
     config_text,
@@ -233,8 +236,9 @@ def test_tls_with_client_certificates(tmp_path):
     command += " -addext subjectAltName=IP:127.0.0.1 -keyout key -out cert"
     subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     key, cert = ((tmp_path / name).read_text() for name in ("key", "cert"))
-    fields = {"server_key": key, "server_cert": cert, "custom_ca": cert, "client_verify": True}
-    (tmp_path / "ssl").write_text("\n".join(f"{k}: {json.dumps(x)}" for k, x in fields.items()))
+    sample = manual.blocks(ROOT / "docs/serving.md", "protobuf")[-1]
+    filled = re.sub('"-----BEGIN (.).*', lambda x: json.dumps(key if x[1] == "P" else cert), sample)
+    (tmp_path / "ssl").write_text(filled)
     core, request = core_of({"echo": sample_models.echo()}), predict_request("echo", x=1.0)
     with in_process(core, ssl_config_file=str(tmp_path / "ssl")) as server:
         known = grpc.ssl_channel_credentials(cert.encode(), key.encode(), cert.encode())

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from tests import classic_job
+from tests import classic_job, manual
 from tests.compat.on_ray.machines import FAR, NEAR, far_machine, python
 from tests.on_ray import jobs, tasks
 
@@ -111,6 +111,14 @@ def given_cluster(far):
         with python(code, far.prefix, stdin=subprocess.PIPE) as node:
             assert node.stdout.readline()
             yield address
+
+
+def test_the_manuals_launch_on_a_given_cluster(far, tmp_path):
+    flags = manual.command("launching.md", "headrace launch").partition("train.py")[2]
+    sample = manual.command("launching.md", "RAY_ADDRESS").replace("ARGS", flags)
+    with given_cluster(far) as address:
+        sample = sample.replace("10.0.0.1:6379", address).replace("...", "$RAY_AUTH_TOKEN")
+        manual.check_launch(sample, tmp_path, workers=8)
 
 
 def test_a_launch_on_a_given_cluster_that_loses_a_task_and_then_a_node(far, left_alone, tmp_path):
