@@ -10,6 +10,7 @@ import headrace as tf
 import headrace.compat.v1 as v1
 from headrace._src.formats import files
 from headrace._src.formats.checkpoints.stored import Reader
+from headrace._src.saving.checkpoints import soundness
 
 pytestmark = pytest.mark.usefixtures("eager")
 
@@ -182,6 +183,21 @@ def test_a_save_may_overtake_the_search_for_the_latest(tmp_path, monkeypatch, ca
     verify = Reader.verify_all
     monkeypatch.setattr(Reader, "verify_all", verify_after_a_save)
     assert tf.train.latest_checkpoint(tmp_path) == f"{tmp_path}/ckpt-{number}"
+    assert not caplog.records
+
+
+def test_a_save_may_delete_what_the_list_named_a_moment_ago(tmp_path, monkeypatch, caplog):
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(v=tf.Variable(0)), tmp_path, 1)
+    manager.save()
+
+    def save_first(path):
+        monkeypatch.setattr(soundness, "fault_in", fault_in)
+        manager.save()
+        return fault_in(path)
+
+    fault_in = soundness.fault_in
+    monkeypatch.setattr(soundness, "fault_in", save_first)
+    assert tf.train.latest_checkpoint(tmp_path) == f"{tmp_path}/ckpt-2"
     assert not caplog.records
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import time
@@ -31,31 +32,38 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
 
 
 def _listing_and_newest(folder: Any, filename: str | None) -> tuple[Any, str | None]:
-    def look(fault_in: Callable[[str], str | None]) -> tuple[Any, str | None]:
-        listing = state.read_listing(folder, filename)
-        return listing, None if listing is None else _newest_sound(listing, fault_in)
+    """A fault counts only if the list still stands, since a saver deletes what it has replaced."""
+    fault_in: Callable[[str], str | None] = soundness.fault_in
+    while (listing := state.read_listing(folder, filename)) is not None:
+        with contextlib.suppress(soundness.ChangedError):
+            newest, faults = _newest_sound(listing, fault_in)
+            if not faults or state.read_listing(folder, filename) == listing:
+                for path, fault in faults.items():
+                    get_logger().warning(
+                        "The checkpoint %s is incomplete or damaged: %s", path, fault
+                    )
+                return listing, newest
+        fault_in = soundness.gap_in  # Another reading might be overtaken by the next save too.
+    return None, None
 
-    try:
-        return look(soundness.fault_in)
-    except soundness.ChangedError:  # Another reading might be overtaken by the next save too.
-        return look(soundness.gap_in)
 
+def _newest_sound(
+    listing: Any, fault_in: Callable[[str], str | None]
+) -> tuple[str | None, dict[str, str]]:
+    """The first sound one of a CheckpointState's, and the faults of those that were passed over.
 
-def _newest_sound(listing: Any, fault_in: Callable[[str], str | None]) -> str | None:
-    """The first sound one of a CheckpointState's. With none, any damaged latest one is given.
-
-    Restoring that fails, where None would let a program start afresh and save over what is left.
+    With none, any damaged latest one is given. Restoring that fails, where None would let a program
+    start afresh and save over what is left.
     """
-    skipped = set()
+    faults: dict[str, str] = {}
     for path in _candidates(listing):
-        if path in skipped:
+        if path in faults:
             continue
         if (fault := fault_in(path)) is None:
-            return path
-        get_logger().warning("The checkpoint %s is incomplete or damaged: %s", path, fault)
-        skipped.add(path)
+            return path, faults
+        faults[path] = fault
     latest = listing.model_checkpoint_path
-    return latest if locations.leading_files(latest) else None
+    return latest if locations.leading_files(latest) else None, faults
 
 
 def _candidates(listing: Any) -> Iterator[str]:
