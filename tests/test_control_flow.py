@@ -378,6 +378,14 @@ def test_a_timeout_stops_an_endless_loop(jit, spin):
     assert ran_natively(session) is (jit == "always")
 
 
+def test_closing_the_session_stops_an_endless_loop(jit, spin):
+    (loop, x), session = spin, tf.Session()
+    assert session.run(loop, {x: -1}) == -1
+    with pytest.raises((tf.errors.CancelledError, RuntimeError), match=r"closed"):
+        threading.Timer(0.1, session.close).start()
+        session.run(loop, {x: 1})
+
+
 def test_ctrl_c_stops_an_endless_loop(jit, spin, ctrl_c):
     (loop, x), session = spin, tf.Session()
     assert session.run(loop, {x: -1}) == -1

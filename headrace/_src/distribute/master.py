@@ -212,11 +212,12 @@ class Master:
             self._split(x.schedule, dict(placer.owners_in(x, instruction, owners))).compute
             for x in instruction.subroutines
         ]
-        run = control.run_while if instruction.repeats else control.run_case
+        closing = self._session.closing
 
         def drive(received: Mapping[int, Any], deadline: float | None) -> dict[int, Any]:
             known = {**part.schedule.constants, **received}
-            results = run(instruction, bodies, list(map(known.get, instruction.inputs)), deadline)
+            inputs = list(map(known.get, instruction.inputs))
+            results = control.run(instruction, bodies, inputs, deadline, closing)
             return dict(zip(instruction.outputs, results, strict=True))
 
         return drive

@@ -248,7 +248,7 @@ class Session:
         return defaults.sessions.pushed(self)
 
     def close(self) -> None:
-        """Frees the variables and the compiled code, and cancels the runs that are blocked."""
+        """Frees the variables and the compiled code, and cancels the runs that wait or loop."""
         if executor := self._executor:
             executor.close()
         self._executor = None

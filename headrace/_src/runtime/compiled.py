@@ -148,11 +148,12 @@ class CompiledStage(NativeStage):
         threads: int,
         arenas: Arenas,
         racing: Collection[Cell],
+        closing: waiting.Cancellation,
     ) -> None:
         """It takes no lock on the cells of `racing` while it runs, and never has them copied."""
         super().__init__(name, trace, slots, racing, _value, Cell.writable)
         program = trace.program
-        self._arenas = arenas
+        self._arenas, self._poll = arenas, lambda position: closing.check()
         make: type[Executable] = deferred("backends.cpu.executable:Executable")
         self._executable = make(program, threads or settings.behavior.threads)
         self._arena_bytes = self._executable.step.arena_bytes
@@ -197,7 +198,7 @@ class CompiledStage(NativeStage):
     ) -> None:
         arena = self._arenas.take(self._arena_bytes)
         arguments = (*inputs, *outputs, *self._constants, arena)
-        report = partial(self._report, arguments) if self._reports else None
+        report = partial(self._report, arguments) if self._reports else self._poll
         call = self._call_timed if activity.listeners else self._executable.run
         status = call(arguments, deadline, report)
         failure = self._failure(status, arguments) if status else None
@@ -227,6 +228,8 @@ class CompiledStage(NativeStage):
         return self._error_of(check, _values(check, step, arguments, thread))
 
     def _report(self, arguments: tuple[np.ndarray, ...], position: int) -> None:
+        if not position:
+            return self._poll(position)
         report, step = self._checks[position]
         report.explain(*_values(report, step, arguments))
 

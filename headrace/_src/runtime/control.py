@@ -6,14 +6,26 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.compiler.instruction import ControlInstruction
-from headrace._src.core import shapes
+from headrace._src.core import shapes, waiting
 from headrace._src.graph.list_values import TreeList
 
 Body = Callable[[list[Any], float | None], list[Any]]
 """`Plan.compute` for a subroutine."""
 
 
-def run_case(
+def run(
+    instruction: ControlInstruction,
+    bodies: Sequence[Body],
+    values: list[Any],
+    deadline: float | None,
+    closing: waiting.Cancellation,
+) -> list[Any]:
+    if instruction.repeats:
+        return _run_while(instruction, bodies, values, deadline, closing)
+    return _run_case(instruction, bodies, values, deadline)
+
+
+def _run_case(
     case: ControlInstruction, bodies: Sequence[Body], values: list[Any], deadline: float | None
 ) -> list[Any]:
     index = _scalar(case, values[0], "the branch's index")
@@ -27,8 +39,12 @@ def run_case(
     return outputs
 
 
-def run_while(
-    loop: ControlInstruction, bodies: Sequence[Body], values: list[Any], deadline: float | None
+def _run_while(
+    loop: ControlInstruction,
+    bodies: Sequence[Body],
+    values: list[Any],
+    deadline: float | None,
+    closing: waiting.Cancellation,
 ) -> list[Any]:
     (condition, body), (holds, iterate) = loop.subroutines, bodies
     count = body.result_count
@@ -36,6 +52,7 @@ def run_while(
     while _scalar(
         loop, holds([values[n] for n in condition.positions], deadline)[0], "the condition"
     ):
+        closing.check()
         results = iterate([values[position] for position in body.positions], deadline)
         values[:count] = results[:count]
         for position, item in body.with_histories(results):

@@ -124,8 +124,8 @@ class Interpreter:
         self, instruction: Instruction, inputs: list[Any], deadline: float | None
     ) -> list[Any]:
         if isinstance(instruction, ControlInstruction):
-            run = control.run_while if instruction.repeats else control.run_case
-            return run(instruction, self._bodies[instruction], inputs, deadline)
+            bodies = self._bodies[instruction]
+            return control.run(instruction, bodies, inputs, deadline, self._closing)
         if instruction.definition.waits:
             return waiting.call_limited(
                 _execute, instruction, inputs, deadline=deadline, cancellation=self._closing

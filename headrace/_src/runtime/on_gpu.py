@@ -12,7 +12,7 @@ import numpy as np
 from headrace._src.backends.cuda.executable import CheckFailedError, GpuExecutable
 from headrace._src.backends.cuda.gpu import Gpu
 from headrace._src.compiler.tracing import Trace
-from headrace._src.core import activity, devices, errors
+from headrace._src.core import activity, devices, errors, waiting
 from headrace._src.graph.cells import Cell
 from headrace._src.ir.nodes import Node
 from headrace._src.runtime.compiled import NativeStage
@@ -24,12 +24,20 @@ _LISTED_TENSORS = 8
 class GpuStage(NativeStage):
     """Its results stay on the GPU, and so do the variables that it uses."""
 
-    def __init__(self, name: str, trace: Trace, slots: list[Any], gpu: Gpu, number: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        trace: Trace,
+        slots: list[Any],
+        gpu: Gpu,
+        number: int,
+        closing: waiting.Cancellation,
+    ) -> None:
         to_read, to_write = (partial(x, gpu=gpu) for x in (Cell.shared_with, Cell.writable_on))
         super().__init__(name, trace, slots, (), to_read, to_write)
         self._gpu, self._device = gpu, devices.local_gpu(number)
         self._written = [cell for cell, take, _ in self._cells if take is to_write]
-        self._executable = GpuExecutable(trace.program, gpu)
+        self._executable = GpuExecutable(trace.program, gpu, closing)
 
     @property
     def constants(self) -> list[np.ndarray]:

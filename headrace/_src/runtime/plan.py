@@ -182,7 +182,7 @@ class Executor:
         return nullcontext()
 
     def close(self) -> None:
-        """Cancels the steps that are waiting."""
+        """Cancels the steps that are waiting or looping."""
         self._closing.cancel("The Session was closed.")
 
     def free(self) -> None:

@@ -304,11 +304,12 @@ class TieredRunner:
 
     def _compiled_stage(self, trace: tracing.Trace, slots: list[Any]) -> NativeStage:
         stage, environment, racing = self._stage, self._environment, self._racing(slots)
+        closing = environment.closing
         if stage.gpu is None or racing:
             threads, arenas = environment.threads, environment.arenas
-            return CompiledStage(stage.name, trace, slots, threads, arenas, racing)
+            return CompiledStage(stage.name, trace, slots, threads, arenas, racing, closing)
         make: Callable[..., NativeStage] = deferred("runtime.on_gpu:GpuStage")
-        return make(stage.name, trace, slots, environment.gpus.every[stage.gpu], stage.gpu)
+        return make(stage.name, trace, slots, environment.gpus.every[stage.gpu], stage.gpu, closing)
 
     def _racing(self, slots: list[Any]) -> set[Cell]:
         """The served variables that it only reads, or only gives lock-free updates.

@@ -65,9 +65,12 @@ class Executable:
         self,
         arguments: tuple[np.ndarray, ...],
         deadline: float | None = None,
-        report: Callable[[int], None] | None = None,
+        report: Callable[[int], None] = lambda position: None,
     ) -> int:
-        """Runs on contiguous arrays, as `step` lists them, and gives the driver's status."""
+        """Runs on contiguous arrays, as `step` lists them, and gives the driver's status.
+
+        `report` gets the position of each report that is due. Loops give it 0 now and then.
+        """
         try:
             pool = self._support.pools[self._threads]
         except KeyError:

@@ -36,28 +36,33 @@ entry:
   ret void
 }
 
-; Tells Python which report is due. It gives -1 if that raised, else 0.
+; Tells Python which report is due. It gives -1 if that or a signal's handler raised, else 0.
 define i64 @headrace_report(ptr %call, i64 %position) nounwind {
 entry:
   %function.at = getelementptr %Call, ptr %call, i64 0, i32 4
   %function = load ptr, ptr %function.at
   call void @enter_python(ptr %call)
+  %signals = call i32 @PyErr_CheckSignals()
+  %interrupted = icmp ne i32 %signals, 0
+  br i1 %interrupted, label %leave, label %tell
+tell:
   %result = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %function, ptr @one_integer, i64 %position)
   call void @Py_DecRef(ptr %result)
+  %failed = icmp eq ptr %result, null
+  br label %leave
+leave:
+  %raised = phi i1 [true, %entry], [%failed, %tell]
   call void @leave_python()
-  %raised = icmp eq ptr %result, null
   %status = sext i1 %raised to i64
   ret i64 %status
 }
 
-; Loops call this now and then. It gives -1 if a signal's handler raised, -2 past the deadline, else 0.
+; Loops call this now and then. It gives -1 if report 0 raised, -2 past the deadline, else 0.
 define i64 @headrace_poll(ptr %call) nounwind {
 entry:
   %time = alloca [2 x i64]
   %deadline.at = getelementptr %Call, ptr %call, i64 0, i32 2
-  call void @enter_python(ptr %call)
-  %signals = call i32 @PyErr_CheckSignals()
-  call void @leave_python()
+  %answer = call i64 @headrace_report(ptr %call, i64 0)
   call i32 @clock_gettime(i32 $monotonic_clock, ptr %time)
   %fraction.at = getelementptr i64, ptr %time, i64 1
   %seconds = load i64, ptr %time
@@ -67,7 +72,7 @@ entry:
   %deadline = load i64, ptr %deadline.at
   %late = icmp sgt i64 %now, %deadline
   %timing = select i1 %late, i64 -2, i64 0
-  %raised = icmp ne i32 %signals, 0
+  %raised = icmp ne i64 %answer, 0
   %status = select i1 %raised, i64 -1, i64 %timing
   ret i64 %status
 }

@@ -54,7 +54,10 @@ class GpuExecutable:
     back all that the host is likely to want.
     """
 
-    def __init__(self, program: Program, gpu: Gpu) -> None:
+    def __init__(
+        self, program: Program, gpu: Gpu, closing: waiting.Cancellation | None = None
+    ) -> None:
+        self._closing = closing or waiting.Cancellation()
         self.gpu, self._outputs = gpu, program.outputs
         self._may_round = bool(settings.behavior.tensor_float_32)
         with jit.lock:
@@ -171,6 +174,7 @@ class GpuExecutable:
         while self._selector(choice, call.arguments):
             if call.deadline is not None and time.monotonic() > call.deadline:
                 raise waiting.deadline_exceeded()
+            self._closing.check()
             yield choice.bodies[0]
 
     def _selector(self, choice: Choice, arguments: Arguments) -> int:
