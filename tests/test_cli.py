@@ -7,7 +7,7 @@ import zipapp
 
 import pytest
 
-from tests.processes import ROOT, headrace, output, python, write_files
+from tests.processes import ROOT, headrace, output, python, run_code, write_files
 
 DESCRIBE = """
     import __main__, sys
@@ -88,6 +88,18 @@ def test_children_see_the_alias_and_the_main_modules_classes(tmp_path, method):
     write_files(tmp_path, {"script.py": script})
     done = headrace("run", "script.py", method, cwd=tmp_path)
     assert output(done) == "headrace.compat.v1 1.15.5 False\nTrue\n"
+
+
+@pytest.mark.parametrize("first", ["", "import joblib"])
+def test_joblibs_workers_see_the_alias(first):
+    script = f"""
+        {first}
+        import headrace
+        headrace.install_as_tensorflow()
+        import joblib
+        print(joblib.Parallel(2)([joblib.delayed(eval)("__import__('tensorflow').__name__")]))
+    """
+    assert run_code(script) == "['headrace']\n"
 
 
 @pytest.mark.parametrize(

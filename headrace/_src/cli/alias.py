@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import importlib
-import multiprocessing.spawn
 import sys
 from typing import Any
 
-from headrace._src.cli import foreign_imports, old_names
+from headrace._src.cli import children, foreign_imports, old_names
 from headrace._src.core import module_aliases
 from headrace._src.frontend import behavior
 
@@ -35,7 +34,7 @@ def install_as_tensorflow(v1: bool = False) -> None:
     module_aliases.ALIASES["tensorflow"] = target
     foreign_imports.adapt()
     module_aliases.register()
-    _pass_on_to_children(v1)
+    children.adapt_imported()
 
 
 def _become_tensorflow_1() -> None:
@@ -43,23 +42,3 @@ def _become_tensorflow_1() -> None:
     old_names.restore()
     api: Any = importlib.import_module("headrace.compat.v1")
     api.__version__ = api.VERSION = api.version.VERSION = behavior.V1_VERSION
-
-
-class _InstallWhenUnpickled:
-    def __init__(self, v1: bool) -> None:
-        self._v1 = v1
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return install_as_tensorflow, (self._v1,)
-
-
-def _pass_on_to_children(v1: bool) -> None:
-    """A spawned child unpickles its preparation data before it imports the main module."""
-    prepare = multiprocessing.spawn.get_preparation_data
-
-    def prepare_with_alias(name: str) -> dict[str, Any]:
-        return {**prepare(name), "headrace": _InstallWhenUnpickled(v1)}
-
-    multiprocessing.spawn.get_preparation_data = prepare_with_alias
-    # A fork server gets no such data, so it must leave the main module to its children.
-    multiprocessing.set_forkserver_preload([])

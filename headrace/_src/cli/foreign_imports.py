@@ -1,4 +1,4 @@
-"""Adapting the import of Keras and of two of TensorBoard's modules to our `tensorflow`."""
+"""Adapting the import of Keras, and of modules of TensorBoard and joblib, to our `tensorflow`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
+from headrace._src.cli import children
 from headrace._src.core.namespaces import deferred
 from headrace._src.keras import importing
 
@@ -34,7 +35,13 @@ def _load_keras_callback(module: Any, execute: Execute) -> None:
         module.Callback = _MissingCallback
 
 
+def _load_spawner(module: ModuleType, execute: Execute) -> None:
+    execute(module)
+    children.adapt(module)
+
+
 _LOADS = {
+    **dict.fromkeys(children.SPAWNERS, _load_spawner),
     "keras": importing.load,
     "tensorboard.plugins.projector": _load_projector,
     "tensorboard.plugins.hparams._keras": _load_keras_callback,
