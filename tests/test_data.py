@@ -1,6 +1,7 @@
 """Datasets in eager mode: random pipelines against lists, errors, demand, threads and files."""
 
 import contextlib
+import functools
 import itertools
 import os
 import random
@@ -253,6 +254,14 @@ def test_prefetching_and_parallel_calls_overlap():
     assert next(iterator) == 0
     assert all(made.acquire(timeout=60) for _ in range(6))
     assert values(iterator) == [1, 2, 3, 4, 5]
+
+
+def test_a_loop_may_concatenate_thousands_of_datasets(tmp_path):
+    whole = functools.reduce(Dataset.concatenate, (Dataset.range(n, n + 1) for n in range(2000)))
+    first, second = iter(whole), iter(whole)
+    assert list(map(int, itertools.islice(first, 700))) == list(range(700))
+    tf.train.Checkpoint(it=second).read(tf.train.Checkpoint(it=first).write(tmp_path / "it"))
+    assert (len(whole), list(map(int, second))) == (2000, list(range(700, 2000)))
 
 
 def test_an_abandoned_iterator_frees_its_threads_files_and_generator(tmp_path):

@@ -74,6 +74,14 @@ def test_iterators_go_on_from_where_they_were(eager):
         assert [[x.numpy().tolist() for x in iterator] for iterator in iterators] == expected
 
 
+def test_nested_concatenations_go_on_from_each_place(eager):
+    a, b, c, d, e = (Dataset.range(n, n + 3) for n in range(0, 15, 3))
+    whole = a.concatenate(b).concatenate(c.concatenate(d)).concatenate(e)
+    iterators = [iter(whole) for _ in range(16)]
+    tf.train.Checkpoint(iterators=iterators).read(f"{FOLDERS[0]}/concatenated").assert_consumed()
+    assert [list(map(int, x)) for x in iterators] == [list(range(n, 15)) for n in range(16)]
+
+
 def test_a_cache_is_read_in_place_of_its_source(eager, tmp_path):
     for folder in FOLDERS:
         copy = shutil.copytree(folder, tmp_path / folder.name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -61,17 +61,51 @@ class _Chain(Cursor):
 
 @stage("ConcatenateDataset")
 class Concatenate(_Chain):
+    """One cursor serves nested ones too, since a loop may concatenate thousands of datasets."""
+
     def __init__(self, context: Context, input_dataset: Recipe, another_dataset: Recipe) -> None:
         super().__init__(context)
-        self._recipes = (input_dataset, another_dataset, None)
+        self._halves = input_dataset, another_dataset
+        self._recipes = [*_pieces(self._halves), None]
 
     @staticmethod
     def cardinality(input_dataset: Recipe, another_dataset: Recipe) -> int:
-        sizes = input_dataset.cardinality, another_dataset.cardinality
+        sizes = [x.cardinality for x in _pieces([input_dataset, another_dataset])]
         return INFINITE if INFINITE in sizes else UNKNOWN if UNKNOWN in sizes else sum(sizes)
 
     def _recipe(self) -> Recipe | None:
         return self._recipes[self._finished]
+
+    def state(self) -> State:
+        return super().state() | {"is_flat": True}
+
+    def restore(self, state: State) -> None:
+        super().restore(state if "is_flat" in state else _flattened(state, self._halves))
+
+
+def _halves_of(recipe: Recipe) -> Sequence[Recipe]:
+    names = ("input_dataset", "another_dataset") if recipe.kind is Concatenate else ()
+    return [recipe.arguments[name] for name in names]
+
+
+def _pieces(recipes: Sequence[Recipe]) -> Iterator[Recipe]:
+    pending = list(reversed(recipes))
+    while pending:
+        if halves := _halves_of(recipe := pending.pop()):
+            pending += reversed(halves)
+        else:
+            yield recipe
+
+
+def _flattened(state: State, halves: Sequence[Recipe]) -> State:
+    """Older files have a state for each of the nested concatenations."""
+    done, inner = state["finished"], state["input"]
+    before = len(list(_pieces(halves[:done])))
+    if inner is None or not (quarters := _halves_of(halves[done])):
+        return state | {"finished": before}
+    inner = _flattened(inner, quarters)
+    ready, finished = [*state["ready"], *inner["ready"]], before + inner["finished"]
+    return state | {"ready": ready, "finished": finished, "input": inner["input"]}
 
 
 @stage("RepeatDataset")
