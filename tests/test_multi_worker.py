@@ -1,6 +1,7 @@
 """MultiWorkerMirroredStrategy, with threads for workers. tests/on_ray has real processes."""
 
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("eager")
 class ThreadPeers:
     def __init__(self, meeting, count, index):
         self.meeting, self.count, self.index, self.rounds = meeting, count, index, -1
-        self.swap([None] * count)
+        self.seeds = random.Random(self.swap([index] * count)[0])
 
     def swap(self, messages):
         self.rounds += 1
@@ -118,6 +119,17 @@ def elements(make, policy=Policy.AUTO):
         return [x.numpy().tolist() for x in data]
 
     return program
+
+
+def test_an_unseeded_shuffle_gives_each_row_to_one_worker(on_workers):
+    def program(strategy):
+        data = strategy.experimental_distribute_dataset(
+            tf.data.Dataset.range(40).shuffle(40).batch(8)
+        )
+        return [np.concatenate(list(data)) for _ in range(2)]
+
+    first, second = np.concatenate(on_workers(2, program), 1).tolist()
+    assert first != second and sorted(first) == sorted(second) == list(range(40))
 
 
 def test_sharding_by_data_and_not_at_all(on_workers):

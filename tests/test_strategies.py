@@ -203,6 +203,22 @@ def test_an_iterator_resumes_from_a_checkpoint(strategy, tmp_path):
     assert list(map(each, second)) == [[[4, 5], [6]]]
 
 
+def test_a_replica_with_no_rows_leaves_batch_normalization_finite(strategy):
+    with strategy.scope():
+        scale = tf.Variable(2.0)
+
+    def slope(x):
+        with tf.GradientTape() as tape:
+            y = tf.nn.batch_normalization(x, *tf.nn.moments(x, [0]), None, scale, 1e-3)
+        return tape.gradient(y, scale)
+
+    (batch,) = strategy.experimental_distribute_dataset(
+        tf.data.Dataset.from_tensor_slices([3.0]).batch(2)
+    )
+    assert each(strategy.run(slope, [batch])) == [0, 0]
+    assert np.isnan(tf.nn.moments(tf.zeros([0]), [0])).all()
+
+
 def test_a_replica_that_has_run_out_gets_no_rows(strategy):
     def make(context):
         rows = tf.data.Dataset.range(1, 2).map(lambda x: (tf.range(x), [[x]]))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, shapes
+from headrace._src.frontend import replication
 from headrace._src.graph.building import convert, convert_all, op_scope
 from headrace._src.graph.tensor import Tensor
 from headrace._src.ops import (
     arguments,
     binary,
     casts,
+    logic,
     reductions,
     shaping,
     sources,
@@ -36,7 +38,16 @@ def moments(
             # Moving averages of the moments are named after these ops, in checkpoints too.
             mean = shaping.reshape(mean, shaping.shape(variance), "Squeeze")
             variance = sources.identity(variance, "Squeeze_1")
+        mean, variance = _zero_if_idle(mean, x), _zero_if_idle(variance, x)
         return casts.cast(mean, x.dtype), casts.cast(variance, x.dtype)
+
+
+def _zero_if_idle(moment: Tensor, x: Tensor) -> Tensor:
+    """A replica may be dealt no rows, and its NaN would reach the others' weights."""
+    replica = replication.current.mode.replica
+    if replica is None or replica.num_replicas_in_sync == 1 or shapes.size(x.spec.shape):
+        return moment
+    return logic.where(shaping.size(x) > 0, moment, 0)
 
 
 def moments_v1(

@@ -57,12 +57,19 @@ class _Words:
         self._block = self._block[:0]
 
 
-class _Seeds(Shared):
+class Seeds(Shared):
     """Gives each pass over a dataset its stream."""
 
     def __init__(self, seed: int, seed2: int, varies: bool) -> None:
         self._source, self._varies = _Words(philox.new_stream(seed, seed2)), varies
         self._lock = locks.new_lock()
+        self._is_seeded = bool(seed or seed2)
+
+    def set_default(self, seed: int) -> None:
+        """Takes `seed`, unless it has one."""
+        with self._lock:
+            if not self._is_seeded:
+                self._source, self._is_seeded = _Words(philox.new_stream(seed, 1)), True
 
     def next_words(self) -> _Words:
         with self._lock:
@@ -81,13 +88,13 @@ class _Seeds(Shared):
 class Random(Cursor):
     saved = ("_words",)
 
-    def __init__(self, seeds: _Seeds) -> None:
+    def __init__(self, seeds: Seeds) -> None:
         super().__init__()
         self._words = seeds.next_words()
 
     @staticmethod
     def prepare(seed: int, seed2: int, rerandomize_each_iteration: bool = False) -> Any:
-        return {"seeds": _Seeds(seed, seed2, rerandomize_each_iteration)}
+        return {"seeds": Seeds(seed, seed2, rerandomize_each_iteration)}
 
     cardinality = staticmethod(lambda: INFINITE)
 
@@ -152,7 +159,7 @@ class Shuffle(Stage):
     saved = ("_input", "_words", "_is_drained", "_most")
 
     def __init__(
-        self, context: Context, input_dataset: Recipe, buffer_size: int, seeds: _Seeds
+        self, context: Context, input_dataset: Recipe, buffer_size: int, seeds: Seeds
     ) -> None:
         super().__init__(context, input_dataset)
         self._size = ALL if buffer_size == UNKNOWN else buffer_size
@@ -169,7 +176,7 @@ class Shuffle(Stage):
     def prepare(buffer_size: int, seed: int, seed2: int, reshuffle_each_iteration: bool) -> Any:
         if buffer_size != UNKNOWN:
             require_positive(buffer_size=buffer_size)
-        return {"seeds": _Seeds(seed, seed2, reshuffle_each_iteration)}
+        return {"seeds": Seeds(seed, seed2, reshuffle_each_iteration)}
 
     cardinality = staticmethod(same_cardinality)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+import random
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -22,6 +23,8 @@ _SHARED_OUT_BYTES = 1 << 18
 class Workers(Protocol):
     count: int
     index: int
+    seeds: random.Random
+    """It gives each worker the same numbers."""
 
     def swap(self, messages: Sequence[Any]) -> list[Any]:
         """Sends each worker its message, and gives the one that each has sent to this."""

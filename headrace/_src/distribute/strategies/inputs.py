@@ -216,6 +216,7 @@ def of_global_batches(
     count, index = replicas.worker_count, replicas.worker_index
     own = _own_shard(dataset, count, index)
     if own is None:
+        sharding.shuffle_alike(dataset, replicas.workers.seeds)
         own_rows = dataset.map(lambda *x: batches.part(_element(dataset, x), index, count))
         return DistributedDataset(_Dealing(replicas, cuts=True), own_rows)
     may_run_dry = not _is_endless(own)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import random
+import secrets
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -57,6 +59,7 @@ class Peers:
             rendezvous.wait_for(address, name, awake=False)
         self._chief = Link.to(self._names[0], self._addresses[self._names[0]]).connection()
         self._is_near = self._share_memory()
+        self.seeds = random.Random(self.swap([secrets.randbits(64)] * self.count)[0])
         atexit.register(self._say_goodbye, os.getpid())  # Last, to run before the server's own.
 
     def swap(self, messages: Sequence[Any]) -> list[Any]:

@@ -1,7 +1,8 @@
-"""Giving each worker its own share of the files that a dataset reads."""
+"""Giving each worker its own share of the files that a dataset reads, or all the same order."""
 
 from __future__ import annotations
 
+import random
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from headrace._src.data.chunks import boxed
 from headrace._src.data.cursors import Recipe
 from headrace._src.data.datasets import Dataset
 from headrace._src.data.stages.files import FileCursor
+from headrace._src.data.stages.shuffling import Seeds
 from headrace._src.graph.eager_tensor import EagerTensor
 
 _REORDERING = ("ShuffleDataset", "RepeatDataset", "PrefetchDataset", "CacheDataset", "MapDataset")
@@ -26,6 +28,17 @@ def by_file(dataset: Dataset, count: int, index: int) -> Dataset | None:
     if sharded is None:
         return None
     return Dataset._of(EagerTensor(boxed(sharded), dataset_ops.VARIANT), dataset.element_spec)
+
+
+def shuffle_alike(dataset: Dataset, seeds: random.Random) -> None:
+    """Workers that each keep their rows of every batch would otherwise repeat some and drop others.
+
+    It changes the shuffles in place, so that other datasets that are cut from them still agree.
+    """
+    if isinstance(dataset._tensor, EagerTensor):
+        for value in dataset_ops.recipe_in(dataset._tensor.value).walk():
+            if isinstance(value, Seeds):
+                value.set_default(seeds.getrandbits(31))
 
 
 def _changed(recipe: Recipe, **arguments: Any) -> Recipe:
