@@ -111,6 +111,24 @@ def test_wav_files_are_those_of_pythons_wave(eager):
     assert (audio * 32768).numpy().tolist() == [[16384, -32768, -32768], [1, 32767, 32767], [0] * 3]
 
 
+@pytest.mark.parametrize("is_extensible", [False, True])
+@pytest.mark.parametrize(
+    ("coding", "data"),
+    [
+        (1, bytes([192, 0])),
+        *((1, bytes(n - 1) + b"\x40" + bytes(n - 1) + b"\x80") for n in (2, 3, 4)),
+        *((3, struct.pack(f"<2{kind}", 0.5, -1)) for kind in "fd"),
+    ],
+)
+def test_other_kinds_of_sample_written_to_a_pipe(eager, coding, data, is_extensible):
+    sizes = 1, 100, 50 * len(data), len(data) // 2, 4 * len(data)
+    header = struct.pack("<HHIIHH", 0xFFFE if is_extensible else coding, *sizes)
+    header += struct.pack("<HHIH14x", 22, sizes[-1], 4, coding) * is_extensible
+    start = b"RIFF\xff\xff\xff\xffWAVEfmt " + struct.pack("<I", len(header)) + header
+    audio, rate = tf.audio.decode_wav(start + b"data\xff\xff\xff\xff" + data)
+    assert (audio.numpy().tolist(), rate) == ([[0.5], [-1]], 100)
+
+
 def test_every_truncation_of_a_wav_file_is_refused(eager):
     contents = wav_file()
     for length in range(len(contents)):
@@ -122,8 +140,8 @@ def test_every_truncation_of_a_wav_file_is_refused(eager):
     ("offset", "patch", "message"),
     [
         (16, b"\xff\xff\xff\x7f", "claims"),
-        (40, b"\xff\xff\xff\xff", "claims"),
-        (20, b"\3\0", "16-bit PCM"),
+        (40, b"\xfe\xff\xff\xff", "claims"),
+        (20, b"\3\0", "16 bits and coding 3"),
         (22, b"\0\0", "0 channels"),
         (24, b"\xff\xff\xff\xff", "do not fit"),
     ],

@@ -1,4 +1,4 @@
-"""WAV files of 16-bit PCM samples."""
+"""WAV files. Integer and float samples are read, and 16-bit ones are written."""
 
 from __future__ import annotations
 
@@ -15,7 +15,12 @@ from headrace._src.graph.tensor import Tensor
 _CHUNK = struct.Struct("<4sI")
 _FORMAT = struct.Struct("<HHIIHH")
 """The coding, channels, frames a second, bytes a second, bytes a frame and bits a sample."""
-_PCM, _FULL_SCALE = 1, 2**15
+_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+_READABLE = {_PCM: (8, 16, 24, 32), _FLOAT: (32, 64)}
+"""The bits a sample, by coding."""
+_UNKNOWN_SIZE = 2**32 - 1
+"""What a program that writes to a pipe gives its data chunk."""
+_FULL_SCALE = 2**15
 _MOST_SAMPLES = 2**31 - 1
 
 
@@ -35,6 +40,7 @@ def _chunks(contents: bytes) -> list[memoryview]:
             raise ValueError("the WAV file ends without a format chunk and a data chunk")
         label, size = _CHUNK.unpack_from(contents, at)
         at += _CHUNK.size
+        size = len(contents) - at if (label, size) == (b"data", _UNKNOWN_SIZE) else size
         if size > len(contents) - at:
             raise ValueError(f"the WAV chunk {label!r} claims {size} of {len(contents) - at} bytes")
         if label in (b"fmt ", b"data"):
@@ -43,15 +49,31 @@ def _chunks(contents: bytes) -> list[memoryview]:
     return [found[b"fmt "], found[b"data"]]
 
 
-def _channels_and_rate(header: memoryview) -> tuple[int, int]:
+def _format(header: memoryview) -> tuple[int, int, int, int]:
+    """The coding, bytes a sample, channels and frames a second."""
     if len(header) < _FORMAT.size:
         raise ValueError(f"the WAV format chunk has only {len(header)} bytes")
     coding, channels, rate, byte_rate, frame_bytes, bits = _FORMAT.unpack_from(header)
-    if (coding, bits) != (_PCM, 16):
-        raise ValueError(f"only 16-bit PCM is read, but this has {bits} bits and coding {coding}")
-    if not channels or (frame_bytes, byte_rate) != (2 * channels, 2 * channels * rate):
+    if coding == _EXTENSIBLE:
+        coding = int.from_bytes(header[24:26], "little")
+    if bits not in _READABLE.get(coding, ()):
+        problem = f"this has {bits} bits and coding {coding}"
+        raise ValueError(f"only PCM of 8 to 32 bits and floats are read, but {problem}")
+    width = bits // 8
+    if not channels or (frame_bytes, byte_rate) != (width * channels, width * channels * rate):
         raise ValueError(f"the WAV header's sizes do not fit {channels} channels at {rate} Hz")
-    return channels, rate
+    return coding, width, channels, rate
+
+
+def _samples(data: memoryview, coding: int, width: int) -> np.ndarray:
+    if coding == _FLOAT:
+        return np.frombuffer(data, f"<f{width}")
+    if width == 1:  # Only these are unsigned.
+        return np.frombuffer(data, np.uint8) / np.float32(128) - 1
+    if width == 3:
+        padded = np.pad(np.frombuffer(data, np.uint8).reshape(-1, 3), [(0, 0), (1, 0)])
+        data, width = padded.ravel().data, 4
+    return np.frombuffer(data, f"<i{width}") / np.float32(2 ** (8 * width - 1))
 
 
 def _infer_decode(contents: Spec, desired_channels: int, desired_samples: int) -> list[Spec]:
@@ -64,16 +86,15 @@ def _infer_decode(contents: Spec, desired_channels: int, desired_samples: int) -
 
 def _decode(contents: np.ndarray, desired_channels: int, desired_samples: int) -> list[Any]:
     header, data = _chunks(contents.item())
-    channels, rate = _channels_and_rate(header)
-    count = len(data) // (2 * channels)
-    samples = np.frombuffer(data, "<i2", count * channels).reshape(count, channels)
+    coding, width, channels, rate = _format(header)
+    count = len(data) // (width * channels)
+    samples = _samples(data[: count * channels * width], coding, width).reshape(count, channels)
     rows = count if desired_samples == -1 else desired_samples
     columns = channels if desired_channels == -1 else desired_channels
     if max(rows, 1) * columns > _MOST_SAMPLES:
         raise ValueError(f"{rows} samples of {columns} channels are more than {_MOST_SAMPLES}")
     audio = np.zeros((rows, columns), np.float32)
     audio[:count] = samples[:rows].take(np.arange(columns), 1, mode="clip")
-    audio /= _FULL_SCALE
     return [audio, rate]
 
 
