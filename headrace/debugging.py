@@ -31,6 +31,8 @@ from headrace._src.ops.assertions import (
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    disable_check_numerics="frontend.diagnostics",
+    enable_check_numerics="frontend.diagnostics",
     disable_traceback_filtering="frontend.diagnostics",
     enable_traceback_filtering="frontend.diagnostics",
     is_traceback_filtering_enabled="frontend.diagnostics",

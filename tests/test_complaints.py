@@ -431,3 +431,46 @@ def test_a_program_with_no_console_may_print(eager, monkeypatch, capfd):
     monkeypatch.setattr("sys.stderr", None)
     tf.print(1)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_the_op_that_first_gives_a_nan_can_be_found(wrap, eager, jit):
+    def step(x):
+        for _ in tf.range(2):
+            x = tf.math.log(x)
+        return tf.reduce_sum(x * 2)
+
+    x, checked = tf.constant([9.0, 0.5]), wrap(step)
+    assert np.isnan(step(x))
+    tf.debugging.enable_check_numerics()
+    try:
+        assert np.isfinite(checked(x + 1))
+        words = r"Log.*\[2\]: 1 NaN and 0 infinite, from \[2.19.* -0.69.*\n.*tf.math.log\(x\)"
+        with pytest.raises(tf.errors.InvalidArgumentError, match=words):
+            checked(x)
+    finally:
+        tf.debugging.disable_check_numerics()
+    assert np.isnan(checked(x))
+
+
+@pytest.mark.parametrize(
+    ("fail", "words"),
+    [
+        (lambda: tf.concat([tf.ones([1, 2])] * 5000 + [tf.ones([1, 3])], 0), "[1, 2], [1, 3]."),
+        (lambda: tf.debugging.assert_less([[0] * 9, [0] * 8 + [7]], 5), "at [1, 8]:] [7 5]"),
+        (lambda: tf.debugging.assert_equal(["a"] * 5 + ["b"], "a"), "at [5]:] [b a]"),
+        (lambda: tf.nest.assert_same_structure([0] * 9000, [0] * 9001), "9000 items against 9001"),
+        (lambda: tf.constant(np.array(["x", np.nan], object)), "got nan at [1]"),
+    ],
+)
+def test_an_error_about_many_things_is_short_and_names_the_odd_one(fail, words, eager):
+    with pytest.raises((tf.errors.OpError, TypeError, ValueError)) as raised:
+        fail()
+    assert words in str(raised.value) and len(str(raised.value)) < 2000
+
+
+def test_the_loggers_level_silences_the_warning_of_retracing(eager, caplog, recwarn):
+    with caplog.at_level("ERROR", "tensorflow"):
+        same = tf.function(lambda x: x)
+        assert [int(same(n)) for n in range(20)] == list(range(20))
+    assert not recwarn

@@ -141,6 +141,8 @@ def _strings(value: Any, dtype: DType | None) -> np.ndarray:
     items = array.reshape(-1)
     for position, item in enumerate(items):
         if not isinstance(item, (str, bytes)):
-            raise TypeError(f"Expected a string, but got {reprlib.repr(item)}.")
+            index = list(map(int, np.unravel_index(position, array.shape)))
+            problem = f"Expected a string, but got {reprlib.repr(item)}"
+            raise TypeError(f"{problem} at {index}." if index else f"{problem}.")
         items[position] = item.encode() if isinstance(item, str) else bytes(item)
     return array

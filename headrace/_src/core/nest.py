@@ -20,6 +20,8 @@ from collections.abc import (
 )
 from typing import Any
 
+from headrace._src.core.text import shortened
+
 Path = tuple[Any, ...]
 
 
@@ -125,7 +127,7 @@ def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool
     count = len(flatten(structure, expand_composites))
     if count != len(flat_sequence):
         raise ValueError(
-            f"The structure {_outline(structure)} has {count} leaves, "
+            f"The structure {shortened(_outline(structure))} has {count} leaves, "
             f"but flat_sequence has {len(flat_sequence)} items."
         )
     return pack_from(structure, iter(flat_sequence), expand_composites)
@@ -161,9 +163,8 @@ def assert_same_structure(
     try:
         _compare(nest1, nest2, check_types, expand_composites)
     except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"The structures {_outline(nest1)} and {_outline(nest2)} differ: {error}."
-        ) from None
+        first, second, why = map(shortened, (_outline(nest1), _outline(nest2), error))
+        raise type(error)(f"The structures {first} and {second} differ: {why}.") from None
 
 
 def _compare(a: Any, b: Any, check_types: bool, expand: bool) -> None:

@@ -22,6 +22,7 @@ class Behavior:
     threads: int = 0
     """For steps whose session does not choose. 0 means every core."""
     op_determinism: bool = False
+    checks_numerics: bool = False
     tensor_float_32: bool | None = None
     """Whether a GPU may round what it multiplies. It does not unless it is asked to."""
 

@@ -6,6 +6,8 @@ import sys
 import threading
 
 from headrace._src.core import activity, devices, tracebacks
+from headrace._src.core.settings import behavior
+from headrace._src.graph import eager
 from headrace._src.graph.default_graph import get_default_graph
 from headrace._src.graph.defaults import executing_eagerly
 from headrace._src.graph.operation import Operation
@@ -50,6 +52,22 @@ def disable_traceback_filtering() -> None:
 def is_traceback_filtering_enabled() -> bool:
     """Which of those was last chosen."""
     return tracebacks.filtering
+
+
+def enable_check_numerics(stack_height_limit: int = 30, path_length_limit: int = 50) -> None:
+    """Makes the first op that gives a NaN or an infinity raise InvalidArgumentError.
+
+    Steps that have not run yet will be interpreted, and checked. The error has one line of the
+    program and no stack, so the limits have nothing to shorten.
+    """
+    behavior.checks_numerics = True
+    eager.forget_signatures()
+
+
+def disable_check_numerics() -> None:
+    """Ends those checks. The steps that had them stay interpreted."""
+    behavior.checks_numerics = False
+    eager.forget_signatures()
 
 
 def add_check_numerics_ops() -> Operation:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
+import logging
 import threading
 import warnings
 import weakref
@@ -24,6 +25,7 @@ from headrace._src.frontend import (
 from headrace._src.frontend.concrete_function import Call, ConcreteFunction
 from headrace._src.frontend.function_arguments import Key
 from headrace._src.frontend.function_calls import TracedGraph
+from headrace._src.frontend.logs import get_logger
 from headrace._src.frontend.tracking import Trackable
 from headrace._src.graph.building import graph_of
 from headrace._src.graph.default_graph import eager_context, outside_functions
@@ -221,7 +223,7 @@ class Function:
         if len(recent) < _TRACES_TO_WARN_AT or self._calls - recent[0][0] >= _AMONG_CALLS:
             return
         changes = list(function_arguments.changes(self._signature.parameters, recent[-2][1], key))
-        if changes:
+        if changes and get_logger().isEnabledFor(logging.WARNING):  # Which is how programs hush it.
             self._recent = None
             causes = "; ".join(function_arguments.explain(*change) for change in changes)
             message = f"{self._name} keeps being traced again, which is slow: {causes}."

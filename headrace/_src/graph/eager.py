@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import activity, dtypes, errors, user_line
+from headrace._src.core.settings import behavior
 from headrace._src.graph import evaluation, recording, seeds, signatures
 from headrace._src.graph.cells import call_locked
 from headrace._src.graph.eager_tensor import EagerTensor
@@ -107,6 +108,8 @@ def _prepare(
     except (TypeError, ValueError) as error:
         raise _failure(definition, error) from None
     prepared = _choose_kernel(definition, specs, attrs, inferred)
+    if behavior.checks_numerics:
+        prepared = prepared._replace(kernel=partial(_checked, prepared.kernel))
     if definition.effect is not Effect.EXTERNAL:  # Its attributes hold a new function each time.
         if len(_prepared) >= _KEPT_SIGNATURES:
             _prepared.clear()
@@ -115,6 +118,16 @@ def _prepare(
         except TypeError:
             pass  # An attribute is not hashable, so the op is checked whenever it runs.
     return prepared
+
+
+def forget_signatures() -> None:
+    _prepared.clear()
+
+
+def _checked(kernel: Kernel, /, *values: Any, **attrs: Any) -> Any:
+    result = kernel(*values, **attrs)
+    evaluation.require_finite(result if isinstance(result, (list, tuple)) else [result], values)
+    return result
 
 
 def checked_specs(definition: OpDef, inputs: Sequence[EagerTensor]) -> list[Spec]:

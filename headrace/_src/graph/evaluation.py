@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, errors, shapes
+from headrace._src.core import dtypes, errors, shapes, tensor_text
 from headrace._src.graph.list_values import TensorList
 from headrace._src.graph.registry import Effect, OpDef, Spec
 from headrace._src.ir.scalar_functions import HALF_DTYPES
@@ -53,6 +53,19 @@ def run_kernel(
         return [_as_dtype(results, outputs[0].dtype.numpy)]
     pairs = zip(results if outputs else (), outputs, strict=True)
     return [_as_dtype(result, spec.dtype.numpy) for result, spec in pairs]
+
+
+def require_finite(results: Sequence[Any], inputs: Sequence[Any]) -> None:
+    """For `enable_check_numerics`."""
+    floats = (x for x in results if isinstance(x, (np.ndarray, np.generic)))
+    for x in (x for x in floats if x.dtype.kind in "fc" or x.dtype in HALF_DTYPES):
+        if not np.isfinite(x).all():
+            counts = f"{np.isnan(x).sum()} NaN and {np.isinf(x).sum()} infinite"
+            given = " ".join(tensor_text.start(x, 6) for x in inputs[:8] if type(x) is np.ndarray)
+            raise ValueError(
+                f"Detected Infinity or NaN in a result of shape {list(x.shape)}: {counts}"
+                + (f", from {given}" if given else "")
+            )
 
 
 def _widened(value: Any) -> Any:

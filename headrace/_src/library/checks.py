@@ -73,13 +73,24 @@ def _compare(
         x, y = convert_all(*map(_values, [*operands, 0][:2]), names=("x", "y"))
         other, shown = ("y", _labelled(x=x, y=y)) if operands[1:] else ("0", _labelled(x=x))
         claim = f"Condition x {relation} {other} did not hold element-wise:"
-        data = _told(message, data, [claim, *shown])
         on_arrays, on_tensors = _RELATIONS[relation]
-        holds = on_tensors(x, y)
-        known = x.spec.constant is not None and y.spec.constant is not None
-        if known and not np.all(on_arrays(x.spec.constant, y.spec.constant)):
-            _fail_now(scope, data, summarize)
-        return _require_all(holds, data, summarize)
+        holds, a, b = on_tensors(x, y), x.spec.constant, y.spec.constant
+        if a is not None and b is not None and not np.all(found := on_arrays(a, b)):
+            first = _first_failure(found, a, b)
+            _fail_now(
+                scope or f"{default_name}/",
+                _told(message, data, [claim, *shown, *first]),
+                summarize,
+            )
+        return _require_all(holds, _told(message, data, [claim, *shown]), summarize)
+
+
+def _first_failure(holds: np.ndarray, *operands: np.ndarray) -> list[Any]:
+    """The elements that are shown first may all be as they should."""
+    if not (at := np.unravel_index(np.argmin(holds), holds.shape)):
+        return []
+    pair = np.array([np.broadcast_to(x, holds.shape)[at] for x in operands], operands[0].dtype)
+    return [f"The first to fail is at {list(map(int, at))}:", pair]
 
 
 def _fail_now(scope: str, data: Sequence[Any], summarize: int | None) -> None:

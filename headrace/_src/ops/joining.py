@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes, shapes, text
 from headrace._src.core.tensor_shape import Dimension
 from headrace._src.graph import dispatch
 from headrace._src.graph.building import apply, convert, is_tensor, make_op, op_scope
@@ -44,7 +44,7 @@ def _infer_concat(*inputs: Spec) -> Spec:
     try:
         dims: Any = functools.reduce(shapes.merge, others)
     except ValueError:
-        listed = ", ".join(map(shapes.describe, parts))
+        listed = text.shortened(", ".join(map(shapes.describe, dict.fromkeys(parts))))
         raise ValueError(f"shapes may differ only on axis {axis}, but are {listed}") from None
     lengths = tuple(part[axis] for part in parts)
     return Spec(dtype, _with_dim(dims, axis, sum(lengths) if shapes.is_known(lengths) else None))

@@ -13,8 +13,9 @@ from headrace._src.compiler.instruction import ControlInstruction, Instruction
 from headrace._src.compiler.staging import Stage
 from headrace._src.core import activity, waiting
 from headrace._src.core.activity import Kind, Subject
+from headrace._src.core.settings import behavior
 from headrace._src.graph.cells import call_locked
-from headrace._src.graph.evaluation import KERNEL_ERRORS
+from headrace._src.graph.evaluation import KERNEL_ERRORS, require_finite
 from headrace._src.runtime import control, replay
 from headrace._src.runtime.measurements import InterpretedOp
 
@@ -53,7 +54,7 @@ class Interpreter:
 
     def run(self, slots: list[Any], deadline: float | None) -> None:
         with np.errstate(all="ignore"):
-            if activity.listeners:
+            if activity.listeners or behavior.checks_numerics:
                 return self._run_all(self._program, slots, deadline)
             key = replay.key_of(self._stage, slots)
             if recording := self._recordings.get(key):
@@ -77,6 +78,8 @@ class Interpreter:
             check_deadline(deadline)
             inputs = [slots[slot] for slot in instruction.inputs]
             results = run(instruction, inputs, deadline)
+            if behavior.checks_numerics:
+                _check(instruction, inputs, results)
             _store(slots, instruction.outputs, results)
             if recorder:
                 recorder.add(instruction, inputs, results, finished)
@@ -152,6 +155,13 @@ class Interpreter:
 def _store(slots: list[Any], places: Sequence[int], values: Sequence[Any]) -> None:
     for slot, value in zip(places, values):  # noqa: B905 (The keyword makes it much slower.)
         slots[slot] = value
+
+
+def _check(instruction: Instruction, inputs: list[Any], results: list[Any]) -> None:
+    try:
+        require_finite(results, inputs)
+    except ValueError as error:
+        raise instruction.failure(error) from None
 
 
 def _execute(instruction: Instruction, inputs: list[Any]) -> list[Any]:

@@ -65,7 +65,7 @@ class Plan:
             for instruction in schedule.instructions
             if isinstance(instruction, ControlInstruction)
         }
-        jit = settings.jit_mode()
+        jit = "never" if settings.behavior.checks_numerics else settings.jit_mode()
         environment = Environment(
             schedule, bodies, threads, arenas, jit, closing, guard, make_runner, is_loop_body
         )

@@ -140,7 +140,8 @@ def _why_never(
     instruction: Instruction,
 ) -> str:
     if stage.native and environment.jit == "never":
-        return "HEADRACE_JIT is never"
+        is_checked = settings.behavior.checks_numerics
+        return "its numerics are checked" if is_checked else "HEADRACE_JIT is never"
     return instruction.obstacle() or on_host.get(instruction) or why_on_host(stage)
 
 

@@ -61,6 +61,7 @@ class Model:
             return self.signatures[name or DEFAULT_SIGNATURE]
         except KeyError:
             problem = f'Serving signature key "{name or DEFAULT_SIGNATURE:.200}" not found.'
+            problem += f" The model has {sorted(self.signatures)!s:.500}."
             raise errors.FailedPreconditionError(None, None, problem) from None
 
     def predict(

@@ -32,6 +32,8 @@ from headrace._src.ops.unary import is_finite as is_finite, is_inf as is_inf, is
 
 __getattr__, __dir__ = _namespaces.hooks(
     __name__,
+    disable_check_numerics="frontend.diagnostics",
+    enable_check_numerics="frontend.diagnostics",
     is_non_decreasing="ops.arrays.numerics",
     is_numeric_tensor="ops.arrays.numerics",
     is_strictly_increasing="ops.arrays.numerics",

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from headrace._src.core import errors
 from headrace._src.serving.servables import invalid
 
+_USAGE = "To predict, POST to /v1/models/NAME:predict. For its status, GET /v1/models/NAME."
 _MODEL_PATH = re.compile(
     r"/v1/models/([^/:]+)(?:/versions/([0-9]{1,30})|/labels/([^/:]+))?"
     r"(/metadata|:predict|:classify|:regress|:stream)?",
@@ -33,7 +34,7 @@ def model_route(method: str, path: str) -> tuple[Target, str]:
     found = _MODEL_PATH.fullmatch(path)
     action = (found[4] or "").lower() if found else ""
     if not found or method != ("POST" if action.startswith(":") else "GET"):
-        raise invalid(f"Malformed request: {method} {path}")
+        raise invalid(f"Malformed request: {method} {path}. {_USAGE}")
     name, version, label, _ = found.groups()
     if version and int(version) >= 1 << 63:
         raise invalid(f"Failed to convert version: {version} to numeric.")
