@@ -332,7 +332,7 @@ TARGETS = {
         session_models, load_in_session, (*BAD_MODEL, RuntimeError), mutate_model
     ),
     "object_model": Target(
-        object_models, load_objects, (*BAD_MODEL, AssertionError, NotImplementedError), mutate_model
+        object_models, load_objects, (*BAD_MODEL, AssertionError, RuntimeError), mutate_model
     ),
     "export_source": Target(
         session_models,

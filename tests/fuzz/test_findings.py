@@ -257,6 +257,24 @@ def test_a_tables_initializer_that_wants_an_argument(tmp_path):
         tf.saved_model.load(str(tmp_path))
 
 
+def test_a_tables_restore_function_that_takes_other_tensors(tmp_path):
+    saved_object_cases.write(tf, "tables", tmp_path)
+    model = SavedModel.FromString((tmp_path / "saved_model.pb").read_bytes())
+    for node in model.meta_graphs[0].object_graph_def.nodes:
+        for functions in node.saveable_objects.values():
+            functions.restore_function = functions.save_function
+    (tmp_path / "saved_model.pb").write_bytes(model.SerializeToString())
+    with pytest.raises(tf.errors.DataLossError, match="restore function takes"):
+        tf.saved_model.load(str(tmp_path))
+
+
+def test_an_op_that_cannot_run_may_have_a_long_type():
+    graph = tf.compat.v1.GraphDef(node=[{"name": "x", "op": LONG}])
+    with tf.Graph().as_default(), pytest.raises(tf.errors.UnimplementedError) as caught:
+        tf.compat.v1.Session().run(tf.import_graph_def(graph, return_elements=["x"]))
+    assert len(str(caught.value)) < judging.LONGEST_MESSAGE
+
+
 def test_an_integer_may_have_any_number_of_leading_zeros():
     texts = ["-" + "0" * 5000 + "12", "0" * 5000]
     assert tf.strings.to_number(texts, tf.int32).numpy().tolist() == [-12, 0]
@@ -327,7 +345,13 @@ def test_a_stored_bool_is_0_or_1():
 
 
 @pytest.mark.parametrize(
-    "change", [{"position": "3"}, {"ready": [5]}, {"ready": [Chunk([np.ones(2, np.int8)])]}]
+    "change",
+    [
+        {"position": "3"},
+        {"position": -(2**31)},
+        {"ready": [5]},
+        {"ready": [Chunk([np.ones(2, np.int8)])]},
+    ],
 )
 def test_an_iterators_state_that_makes_no_sense(change):
     iterator = iter(tf.data.Dataset.range(9))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from headrace._src.compiler.instruction import Schedule
 from headrace._src.core import devices, errors
+from headrace._src.core.text import shortened
 from headrace._src.graph.operation import Operation, describe_failure
 
 _NAMED = 5
@@ -81,8 +82,10 @@ def check_runnable(schedule: Schedule) -> None:
     if not found:
         return
     lines = [
-        f"\n  {op_type} ({', '.join(repr(op.name) for op in ops[:_NAMED])}"
-        f"{f' and {len(ops) - _NAMED} more' if len(ops) > _NAMED else ''}): {why}"
+        shortened(
+            f"\n  {op_type} ({', '.join(repr(op.name) for op in ops[:_NAMED])}"
+            f"{f' and {len(ops) - _NAMED} more' if len(ops) > _NAMED else ''}): {why}"
+        )
         for (op_type, why), ops in sorted(found.items())
     ]
     message = "This run needs ops that headrace cannot run:" + "".join(lines)

@@ -163,12 +163,13 @@ class Cursor:
             )
         self._ready, self._ended = deque(state["ready"]), state["ended"]
         for name in self.saved:
-            if hasattr(current := getattr(self, name), "restore"):
-                current.restore(state[name.lstrip("_")])
-            elif type(current) is int and type(state[name.lstrip("_")]) is not int:
-                raise TypeError(name)
+            current, stored = getattr(self, name), state[name.lstrip("_")]
+            if hasattr(current, "restore"):
+                current.restore(stored)
+            elif type(current) is int and (type(stored) is not int or stored < min(current, 0)):
+                raise TypeError(name)  # It is a count or a position.
             else:
-                setattr(self, name, state[name.lstrip("_")])
+                setattr(self, name, stored)
 
 
 class Stage(Cursor):

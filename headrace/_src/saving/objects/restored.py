@@ -63,7 +63,15 @@ class _Stateful:
         return {ending: start + ending for ending in self._endings()} if start else {}
 
     def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
-        return self._self_restore._call(nest.flatten(restored_tensors))
+        tensors = nest.flatten(restored_tensors)
+        given, taken = (
+            [x.dtype.name for x in xs] for xs in (tensors, self._self_restore._argument_specs)
+        )
+        if given != taken:
+            raise TypeError(
+                f"an object's restore function takes {taken!s:.200}, and not {given!s:.200}"
+            )
+        return self._self_restore._call(tensors)
 
 
 class LoadedResource(LoadedObject, TrackableResource):
