@@ -274,3 +274,7 @@ def test_a_gather_of_empty_slices_has_a_gradient_whatever_its_indices(eager):
         tape.watch(x)
         y = tf.gather(x, [5, 0, 1], axis=1)
     assert (y.shape, tape.gradient(y, x).shape) == ((0, 3), (0, 2))
+
+
+def test_empty_rows_may_have_any_segment_ids(eager):
+    assert tf.unsorted_segment_sum(tf.zeros([1, 0]), [2**31 - 1], 3).shape == (3, 0)

@@ -199,6 +199,14 @@ def test_third_derivative_of_a_product_of_zeros():
     assert run(derivative, [0, 0, 5, 0, 7]) == 35
 
 
+def test_second_derivative_of_a_complex_product():
+    def derivative(x):
+        y = tf.imag(tf.reduce_prod(tf.complex(x, [1.0, 2.0, 3.0])))
+        return tf.gradients(tf.gradients(y, x)[0][0], x)[0]
+
+    assert run(derivative, [4, 5, 6]).tolist() == [0, 3, 2]
+
+
 def test_integer_results_truncate(jit):
     assert run(tf.reduce_mean, [-1, -2], dtype=np.int32) == -1
     assert run(tf.reduce_mean, [2**31 - 1] * 3, dtype=np.int32) == 2**31 - 1

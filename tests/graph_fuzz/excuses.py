@@ -90,6 +90,8 @@ def open_in_tensorflow(instruction, inputs, results):
         return inputs[1] == 0
     if re.search(r"Resize\w+Grad\w*_grad", instruction.op.name):  # It takes this to be 0.
         return True
+    if "ProdGrad_grad" in instruction.op.name and any(map(is_complex, inputs)):
+        return True  # It goes by way of cumprod, whose gradient there does not conjugate.
     if not floats:
         return False
     x = floats[0]

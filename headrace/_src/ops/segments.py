@@ -94,7 +94,8 @@ def _reduce_unsorted(function: str, data: Array, ids: Array, num_segments: np.nd
         at = np.argwhere(values >= count)[0].tolist()
         return f"segment_ids{at or ''} = {values[tuple(at)]} is not in [0, {count})"
 
-    primitives.require(ids <= min(count - 1, np.iinfo(ids.dtype).max), explain, ids)
+    if data.size:  # Any id will do for an empty row.
+        primitives.require(ids <= min(count - 1, np.iinfo(ids.dtype).max), explain, ids)
     dtype = dtypes.as_dtype(data.dtype)
     if function in ("add", "multiply"):
         start = int(function == "multiply")
