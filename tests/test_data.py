@@ -264,6 +264,18 @@ def test_a_loop_may_concatenate_thousands_of_datasets(tmp_path):
     assert (len(whole), list(map(int, second))) == (2000, list(range(700, 2000)))
 
 
+def test_a_loop_may_add_hundreds_of_stages():
+    code = """
+        import headrace as tf
+        for stage in tf.data.Dataset.zip, lambda x: x.shuffle(3):
+            dataset = tf.data.Dataset.range(3)
+            for _ in range(300 if stage == tf.data.Dataset.zip else 999):
+                dataset = stage(dataset)
+            print(sorted(map(int, dataset)))
+    """
+    assert run_code(code) == "[0, 1, 2]\n" * 2
+
+
 def test_an_abandoned_iterator_frees_its_threads_files_and_generator(tmp_path):
     write_records(path := str(tmp_path / "records"), 100)
     closed, before = threading.Event(), set(threading.enumerate())

@@ -23,6 +23,7 @@ INFINITE, UNKNOWN = -1, -2
 """Cardinalities."""
 AUTOTUNE = -1
 ALL = sys.maxsize
+_FEW_STAGES, _MOST_STAGES, _FRAMES_A_STAGE = 50, 1000, 10
 
 INTERRUPTIONS = (errors.CancelledError, errors.DeadlineExceededError)
 """The errors that belong to the caller's step, and not to an element."""
@@ -41,6 +42,10 @@ class Recipe:
 
     def __init__(self, kind: type[Cursor], **arguments: Any) -> None:
         self.kind, self.arguments = kind, arguments
+        self.depth = _depth_of(kind, arguments)
+        if self.depth > _FEW_STAGES:  # Each calls the next, so Python's usual limit is too low.
+            frames = 1000 + _FRAMES_A_STAGE * min(self.depth, _MOST_STAGES)
+            sys.setrecursionlimit(max(sys.getrecursionlimit(), frames))
         self.arguments |= self._call(kind.prepare) or {}
 
     def open(self, context: Context) -> Cursor:
@@ -72,6 +77,15 @@ class Recipe:
         return function(**{name: given[name] for name in _parameters(function) if name in given})
 
 
+def _depth_of(kind: type[Cursor], arguments: Mapping[str, Any]) -> int:
+    """How many cursors a dataset has inside one another."""
+    values = (
+        x for value in arguments.values() for x in (value if type(value) is list else [value])
+    )
+    inputs = (x for x in values if type(x) is Recipe)
+    return max((x.depth + (kind.nests or x.kind is not kind) for x in inputs), default=1)
+
+
 @functools.cache
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(inspect.signature(function).parameters)
@@ -89,6 +103,9 @@ class Cursor:
     """The attributes that a checkpoint holds: plain data, chunks, or objects that have `state`."""
     vectors: ClassVar[tuple[str, ...]] = ()
     """The inputs that arrive as arrays. The others must be scalars, and arrive as Python values."""
+
+    nests: ClassVar[bool] = True
+    """Whether an input of its own kind gets a cursor of its own."""
 
     prepare: ClassVar[Callable[..., Mapping[str, Any] | None]] = staticmethod(lambda: None)
     """Runs as the dataset is made. It raises ValueError, or gives any more arguments."""

@@ -63,6 +63,8 @@ class _Chain(Cursor):
 class Concatenate(_Chain):
     """One cursor serves nested ones too, since a loop may concatenate thousands of datasets."""
 
+    nests = False
+
     def __init__(self, context: Context, input_dataset: Recipe, another_dataset: Recipe) -> None:
         super().__init__(context)
         self._halves = input_dataset, another_dataset
