@@ -169,6 +169,7 @@ REFUSED = [
     *((kind, f"{LONG}[".encode(), "aaa") for kind in ("device_name", "einsum")),
     ("einsum", b"abc," * 60 + b"!", "not an einsum equation"),
     ("regex", b"a" * 3000 + b"[", "is not valid"),
+    ("workers_file", stored.dumps(np.empty((2**31, 0), object)), "model.workers is damaged"),
     ("workers_file", with_worker(session=1), "model.workers is damaged"),
     ("workers_file", with_worker(session={"a": True}), "model.workers is damaged"),
     ("workers_file", with_worker(hooks=[["a", ["1", 2]]]), "model.workers is damaged"),

@@ -237,7 +237,7 @@ def _read_states(path: str) -> dict[bytes, bytes]:
     if not files.exists(path):
         return {}
     try:
-        states = dict(stored.loads(files.read(path)).tolist())
+        states = dict(stored.loads(files.read(path)))
         if all(type(name) is type(x) is bytes and _is_state(x) for name, x in states.items()):
             return states
     except (errors.DataLossError, *stored.FAULTS):
