@@ -341,6 +341,18 @@ def test_a_state_that_would_take_no_elements_for_ever(change):
         reader.restore(stored.dumps(state))
 
 
+def test_a_stored_shape_is_made_of_integers():
+    outline = json.dumps(["strings", [["list"], 2**62]]).encode()
+    with pytest.raises(tf.errors.DataLossError):
+        stored.loads(stored.dumps(None)[:16] + struct.pack("<Q", len(outline)) + outline)
+
+
+def test_a_long_tag_that_is_merged_twice():
+    summary = tf.compat.v1.Summary(value=[{"tag": LONG}]).SerializeToString()
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"Duplicate tag a{200}\b"):
+        tf.raw_ops.MergeSummary(inputs=[summary, summary])
+
+
 def test_a_stored_bool_is_0_or_1():
     assert stored.loads(stored.dumps(np.array([True]))[:-1] + b"\7").tobytes() == b"\1"
 

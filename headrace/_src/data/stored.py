@@ -145,7 +145,7 @@ class _Reader:
         return np.fromiter(items, object, len(items)).reshape(parts[0])
 
     def _array(self, dtype: Any, shape: list[int]) -> np.ndarray:
-        block = self._take(math.prod(shape) * np.dtype(dtype).itemsize)
+        block = self._take(math.prod(_all_of(shape, int)) * np.dtype(dtype).itemsize)
         if dtype == np.bool_:  # Compiled code takes a bool's byte to be 0 or 1.
             return np.frombuffer(block, np.uint8).astype(np.bool_).reshape(shape)
         return np.frombuffer(block, dtype).reshape(shape).copy()

@@ -125,6 +125,6 @@ def merged(*inputs: np.ndarray) -> Any:
     seen = set()
     for value in summary.value:
         if value.tag and value.tag in seen:
-            raise ValueError(f"Duplicate tag {value.tag} found in summary inputs")
+            raise ValueError(f"Duplicate tag {value.tag:.200} found in summary inputs")
         seen.add(value.tag)
     return summary
